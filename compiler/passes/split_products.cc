@@ -20,9 +20,7 @@ constexpr int64_t kAlignedBytes = 16;
 
 int64_t count_parts(const Node& product, const CompileOptions& options) {
   const DType dtype = product.operand(0).dtype();
-  const bool is_on_tensor_cores =
-      dtype == DType::kBF16 || (dtype == DType::kF32 && options.precision == Precision::kTF32);
-  if (!is_on_tensor_cores || product.result().rank() != 2) return 1;
+  if (dtype != DType::kBF16 || product.result().rank() != 2) return 1;
   const Extents result = product.result().type().extents();
   const int64_t tiles = ceil_div(result[0], kTileRows) * ceil_div(result[1], kTileColumns);
   const int64_t depth = product.operand(1).shape()[0].extent();

@@ -16,7 +16,8 @@ namespace lmc {
 /// kernel does, as it reads them. If the product is a carry's next value, the parts are carried
 /// instead.
 ///
-/// It applies to products on a GPU's tensor cores.
+/// It applies to 16-bit products on a GPU. In tf32, cuBLAS's kernels for a batch of parts are
+/// slower than its own split.
 void split_products(Function& function, const CompileOptions& options);
 
 }  // namespace lmc

@@ -80,8 +80,7 @@ std::vector<Trial> all_trials() {
     add({kCuda, kTF32, scan}, "lstm", {{33, 20, 5}});
   }
   // Deep enough for the gradient's product to be split.
-  for (Precision precision : {kBF16, kTF32})
-    add({kCuda, precision, kStepwise}, "lstm", {{260, 3, 3, 0.5}});
+  add({kCuda, kBF16, kStepwise}, "lstm", {{260, 3, 3, 0.5}});
   // This is the yardstick of the full-size tests.
   add({kCuda, kF64, kStepwise}, "lstm", {{33, 3, 5, 0.5}});
   add({kCpu, kF32}, "lstm", {{1, 1, 1}, {257, 20, 4}});
