@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kUsualScoreSteps = 4;
 constexpr int64_t kUsualScoreBatch = 64;
 /// Results wait on the device for this many calls, so that the host seldom has to.
-constexpr int64_t kCallsKept = 16;
+constexpr int64_t kCallsKept = 32;
 constexpr int64_t kUsualBeams = 8;
 
 void record_score(EntryPoint& entry, const Dim& steps, const Dim& batch,

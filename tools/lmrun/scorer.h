@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "runtime/text/vocabulary.h"
@@ -46,18 +47,27 @@ class Scorer {
   struct Cursor {
     int64_t next = 0;
     int64_t end = 0;
+
+    int64_t length() const { return end - next; }
   };
 
+  static std::vector<Cursor> shortest_first(const Lines& lines);
   void call(std::span<const Cursor> rows, const std::vector<uint8_t>& starts, const Lines& lines);
-  void collect(std::vector<double>& results);
+  void fetch();
+  void distribute(std::vector<double>& results);
 
   Session& session_;
   const lmc_tensor_info& tokens_;
+  const lmc_tensor_info& losses_;
   int64_t steps_;
   int64_t batch_;
   int64_t calls_kept_;
   std::vector<int32_t> window_;
-  std::vector<Cursor> uncollected_;  // [calls, batch]
+  // The rows of each call whose losses are still on the device, and of each whose are in `bytes_`.
+  std::vector<Cursor> unfetched_;
+  std::vector<Cursor> fetched_;
+  std::string bytes_;
+  std::vector<double> numbers_;
 };
 
 }  // namespace lmc
