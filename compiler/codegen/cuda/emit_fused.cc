@@ -58,7 +58,6 @@ class KernelWriter {
     out_.line("await_earlier_commands();");
     out_.line("let_next_command_start();");
     define_outside_loops(0);
-    warm_next_slices();
     int level = 0;
     for (const auto& reductions : kernel_.reductions()) {
       for (const auto& [loop, ids] : reductions) accumulate(kernel_.loops[loop], ids);
@@ -200,17 +199,6 @@ class KernelWriter {
       std::erase_if(loads, [&](ScalarId id) { return !is_settled(id); });
       if (loads.empty() || loop.variables.empty() || trips_of(loop) > kMaxHeldTrips) continue;
       visit(loop, loads, [] {});
-    }
-  }
-
-  // In a stepwise loop, the next step's slices can come from memory while its product runs.
-  void warm_next_slices() {
-    for (ScalarId id : loads_over(graph_.bits_of(kernel_.parallel))) {
-      const auto argument = static_cast<int>(graph_[id].integer);
-      const Extents& strides = graph_.arguments()[argument].address.loop_strides;
-      if (strides.empty() || !defined_.contains(id)) continue;
-      out_.line("warm_up({} + {});", first_address(graph_[id].index, argument),
-                strides.back() / byte_size(graph_[id].dtype));
     }
   }
 
