@@ -31,6 +31,8 @@ constexpr std::array kPipeline{
     "narrow-products",
     "simplify",
     "choose-scan-strategy",
+    "join-products",
+    "recompute-residuals",
     "pad-products",
     "simplify",
     "sum-with-padding",

@@ -41,6 +41,7 @@ struct Product {
 /// The op `partial_softmax`, of x[m,k] and w[n,k].
 struct PartialSoftmax {
   int64_t m, n, k;
+  int64_t pitch;  ///< of x and w
   Address x, w, bias, result;
 };
 

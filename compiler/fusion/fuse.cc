@@ -175,7 +175,8 @@ class RegionFuser {
     const Extents w = node.operand(1).type().extents();
     const PartialSoftmax action{.m = node.operand(0).type().elements().extent() / w[1],
                                 .n = w[0],
-                                .k = w[1],
+                                .k = node.integer("terms"),
+                                .pitch = w[1],
                                 .x = start(node.operand(0)),
                                 .w = start(node.operand(1)),
                                 .bias = start(node.operand(2)),
@@ -213,8 +214,10 @@ class RegionFuser {
     RegionFuser body(storage_, loop_depth_ + 1, Segments(scan));
     body.add_nodes(scan.body());
     for (size_t i = 0; i < scan.emit_count(); ++i) {
-      body.add_writes(Write::Kind::kCopies, scan.emit(i),
-                      storage_.home(scan.stacked(i))->at_iteration(loop_depth_, scan.reverse()));
+      const View slot = storage_.home(scan.stacked(i))->at_iteration(loop_depth_, scan.reverse());
+      const View* home = storage_.home(scan.emit(i));
+      if (!home || home->base != slot.base)
+        body.add_writes(Write::Kind::kCopies, scan.emit(i), slot);
     }
     for (size_t i = 0; i < scan.carry_count(); ++i) {
       const View& carry = *storage_.home(scan.carry(i));

@@ -168,7 +168,21 @@ void Storage::place_scan(Scan scan, size_t loop_depth) {
     require(scan.sequence(i), Layout::kStrided);
     homes_.emplace(scan.slice(i), view(scan.sequence(i)).at_iteration(loop_depth, scan.reverse()));
   }
+  for (size_t i = 0; i < scan.emit_count(); ++i) place_emit(scan, i, loop_depth);
   place(scan.body(), loop_depth + 1);
+}
+
+// A product's operand that is emitted too is written once, straight to its place in the stack.
+void Storage::place_emit(Scan scan, size_t index, size_t loop_depth) {
+  const Value emit = scan.emit(index);
+  const Node* node = emit.node();
+  if (!node || node->parent() != &scan.body() || is_view(*node) || is_opaque(*node)) return;
+  const auto multiplies = [&](const Node* user) {
+    return user && user->parent() == &scan.body() && is_product(*user) &&
+           has_elements(user->result());
+  };
+  if (std::ranges::any_of(users_[emit], multiplies))
+    homes_.emplace(emit, homes_.at(scan.stacked(index)).at_iteration(loop_depth, scan.reverse()));
 }
 
 // A carry lives inside the product that makes it, or else inside its own padded copy. Either saves

@@ -58,6 +58,7 @@ class Storage {
   void place_opaque(Node& node, size_t loop_depth);
   void place_sums(const Node& node);
   void place_scan(Scan scan, size_t loop_depth);
+  void place_emit(Scan scan, size_t index, size_t loop_depth);
   void place_carry(Scan scan, size_t index);
   const Node* product_of_carry(Scan scan, size_t index);
   void place_inlined(Node& node);

@@ -58,7 +58,7 @@ void refuse_compilers_own(const Node& node) {
     throw Error("{}: this op is for the compiler alone", node);
   }
   for (const char* note :
-       {"chunk_rows", "half", "knob", "quantized", "reason", "strategy", "teams"}) {
+       {"chunk_rows", "half", "knob", "quantized", "reason", "strategy", "teams", "terms"}) {
     if (node.has(note)) throw Error("{}: the attribute {} is for the compiler alone", node, note);
   }
 }

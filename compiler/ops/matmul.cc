@@ -43,6 +43,9 @@ Types infer_partial_softmax(const Node& node) {
     reject(node, "{}, {} and {} are not bf16[...,k], bf16[n,k] and f32[n]", describe(x),
            describe(w), describe(bias));
   }
+  if (const int64_t terms = node.integer("terms");
+      terms < 1 || !w.shape()[1].is_static() || terms > w.shape()[1].extent())
+    reject(node, "{} does not have {} terms in a row", describe(w), terms);
   const int64_t parts = ceil_div(w.shape()[0].extent(), kSoftmaxPart);
   return {{DType::kF32, joined(without_last(x.shape()), {2 * parts})}};
 }
@@ -75,8 +78,8 @@ Value partial_products(Value a, Value b, int64_t parts) {
   return create(kPartialProducts, {a, b}, {{"parts", parts}}).result();
 }
 
-Value partial_softmax(Value x, Value w, Value bias) {
-  return create(kPartialSoftmax, {x, w, bias}).result();
+Value partial_softmax(Value x, Value w, Value bias, int64_t terms) {
+  return create(kPartialSoftmax, {x, w, bias}, {{"terms", terms}}).result();
 }
 
 }  // namespace lmc

@@ -103,15 +103,16 @@ Value sum(Value x);
 
 extern const RegisteredOp kMatmul, kPartialProducts, kPartialSoftmax, kGather, kPick, kScatterAdd;
 
-/// [..., k] x [k, n] -> [..., n]. Operands of bf16 give f32.
+/// [..., k] x [k, n] -> [..., n]. Operands of bf16 give f32. pad-products adds the attribute
+/// `terms`, past which both operands are zeros along k.
 Value matmul(Value a, Value b);
 /// [m, k] x [k, n] -> [m, parts * n]: side by side, the products of each of `parts` equal runs of
 /// k. It is for the compiler's own use on a GPU, and has no gradient.
 Value partial_products(Value a, Value b, int64_t parts);
 /// [..., k], [n, k], [n] -> [..., 2 * parts]. Of each run of kSoftmaxPart logits in x w' + bias,
-/// the maximum, and after all those, the sum of exp(logit - maximum). It is for the compiler's own
-/// use too.
-Value partial_softmax(Value x, Value w, Value bias);
+/// the maximum, and after all those, the sum of exp(logit - maximum). It reads the first `terms` of
+/// the k columns. It is for the compiler's own use too.
+Value partial_softmax(Value x, Value w, Value bias, int64_t terms);
 inline constexpr int64_t kSoftmaxPart = 256;
 /// Rows of a table: [n, rest...] at [ids...] -> [ids..., rest...].
 Value gather(Value table, Value indices);

@@ -5,6 +5,7 @@
 #include "compiler/fusion/elements.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/ops.h"
+#include "compiler/passes/common/weights.h"
 #include "compiler/passes/eliminate_dead_code.h"
 #include "compiler/passes/pass.h"
 #include "support/format.h"
@@ -12,33 +13,25 @@
 namespace lmc {
 namespace {
 
-bool converts(const Node& node) { return node.is(kCast) || node.is(kPad); }
-
-/// The load that `value` comes from through conversions and views alone, or null.
-const Node* load_behind(Value value) {
-  const Node* node = value.node();
-  if (!node || node->is(kLoad)) return node;
-  return converts(*node) || (is_view(*node) && !node->is(kBroadcast))
-             ? load_behind(node->operand(0))
-             : nullptr;
-}
-
 bool are_same_steps(const Node& a, const Node& b) {
   return &a.op() == &b.op() && a.attributes == b.attributes &&
          a.result().type() == b.result().type() &&
-         (a.is(kLoad) || are_same_steps(*a.operand(0).node(), *b.operand(0).node()));
+         std::ranges::equal(a.operands, b.operands,
+                            [](Value x, Value y) { return are_same_steps(*x.node(), *y.node()); });
 }
 
-/// The steps that lead from a load to `copy`, taken from `source` instead.
-Value repeat_steps(Value copy, Value source) {
-  if (copy.made_by(kLoad)) return source;
-  ValueMap map{{copy.node()->operand(0), repeat_steps(copy.node()->operand(0), source)}};
-  return clone(*copy.node(), map).result();
+/// The steps that lead from loads to `copy`, taken from `source` instead, if there is one.
+Value repeat_steps(Value copy, Value source = {}) {
+  const Node& node = *copy.node();
+  if (node.is(kLoad)) return source ? source : load(node.text("global"), copy.type());
+  ValueMap map;
+  for (Value operand : node.operands) map[operand] = repeat_steps(operand, source);
+  return clone(node, map).result();
 }
 
 class CopyCache {
  public:
-  explicit CopyCache(Module& module) : module_(module) {}
+  explicit CopyCache(Module& module) : module_(module), fixed_(module) {}
 
   void run() {
     for (Function& function : module_.functions) load_copies(function);
@@ -54,6 +47,22 @@ class CopyCache {
     Value example;
   };
 
+  // Writing a joined copy would slow an update, so only fixed weights get one.
+  bool converts(const Node& node) const {
+    return node.is(kCast) || node.is(kPad) ||
+           (node.is(kConcat) && node.result().dtype() == DType::kBF16 &&
+            fixed_.contains(node.result()));
+  }
+
+  /// The first load that `value` comes from through conversions and views alone, or null.
+  const Node* load_behind(Value value) const {
+    const Node* node = value.node();
+    if (!node || node->is(kLoad)) return node;
+    return converts(*node) || (is_view(*node) && !node->is(kBroadcast))
+               ? load_behind(node->operand(0))
+               : nullptr;
+  }
+
   void load_copies(Function& function) {
     Users users = find_users(function.body);
     ValueMap loads;
@@ -63,7 +72,7 @@ class CopyCache {
         continue;
       const Value value = node.result();
       if (std::ranges::all_of(users[value],
-                              [](const Node* user) { return user && converts(*user); }))
+                              [&](const Node* user) { return user && converts(*user); }))
         continue;
       const InsertionPoint point(node);
       loads[value] =
@@ -100,15 +109,13 @@ class CopyCache {
     Function& refresh = module_.functions.emplace_back();
     refresh.name = kRefreshFunction;
     const InsertionPoint end(refresh.body);
-    for (const Copy& copy : copies_) {
-      store(copy.name,
-            repeat_steps(copy.example, load(copy.parameter, module_.global(copy.parameter).type)));
-    }
+    for (const Copy& copy : copies_) store(copy.name, repeat_steps(copy.example));
     // Only now, as the examples must keep their steps until then.
     for (const auto& [region, loads] : replacements_) replace_uses(*region, loads);
   }
 
   Module& module_;
+  FixedWeights fixed_;
   std::vector<Copy> copies_;
   std::vector<std::pair<Region*, ValueMap>> replacements_;
 };

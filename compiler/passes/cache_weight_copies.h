@@ -12,6 +12,8 @@ namespace lmc {
 ///
 /// The update then writes the copy while it has the new weight in a register, and evaluation
 /// converts nothing. kRefreshFunction rebuilds every copy after a caller has written a parameter.
+///
+/// A 16-bit concat of several parameters is kept too, if no function stores any of them.
 void cache_weight_copies(Module& module);
 
 }  // namespace lmc

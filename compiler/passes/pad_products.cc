@@ -11,7 +11,9 @@
 namespace lmc {
 namespace {
 
-constexpr int64_t kRowBytes = 16;
+constexpr int64_t kLeastRowBytes = 16;
+constexpr int64_t kCacheLineBytes = 128;
+constexpr double kMostGrowth = 1.3;
 
 bool is_transposed(Value x) { return x.rank() == 2 && x.made_by(kTranspose); }
 
@@ -23,6 +25,12 @@ Shape with_last(Shape shape, const Dim& extent) {
 Value unpad(Value padded, const Shape& shape) {
   for (int64_t axis = 0; axis < padded.rank(); ++axis) padded = slice(padded, axis, 0, shape[axis]);
   return padded;
+}
+
+// Views stay outermost here too.
+Value unpad_below_transpose(Value padded, const Shape& shape) {
+  if (!is_transposed(padded) || padded.shape() == shape) return unpad(padded, shape);
+  return transpose(unpad(padded.node()->operand(0), {shape[1], shape[0]}));
 }
 
 class Padder {
@@ -41,28 +49,55 @@ class Padder {
   }
 
  private:
+  Dim least_aligned(const Dim& extent) const {
+    return round_up(extent.extent(), kLeastRowBytes / byte_size(dtype_));
+  }
+
+  // Only 16-bit operands are copies anyway, so only they are padded further than they must be.
+  Dim aligned(const Dim& extent) const {
+    for (int64_t bytes = kCacheLineBytes; dtype_ == DType::kBF16 && bytes > kLeastRowBytes;
+         bytes /= 2) {
+      const int64_t wide = round_up(extent.extent(), bytes / byte_size(dtype_));
+      if (static_cast<double>(wide) <= kMostGrowth * static_cast<double>(extent.extent()))
+        return wide;
+    }
+    return least_aligned(extent);
+  }
+
+  // One row's time is that of reading the matrix, and an output is best written where it lies. Such
+  // products still share the matrix's copy with the others.
+  Value part_to_read(const Node& node, Value wide_b) const {
+    const Shape& own = node.operand(1).shape();
+    const bool is_one_row = node.operand(0).type().elements() == own[0];
+    if (!is_one_row && std::ranges::count(body_.yields, node.result()) == 0) return wide_b;
+    Dim k = wide_b.shape()[0];
+    if (is_one_row && k != own[0]) k = least_aligned(own[0]);
+    const auto point = InsertionPoint::after(wide_b);
+    return unpad_below_transpose(wide_b, {k, least_aligned(own[1])});
+  }
+
   // Only extents that run along memory matter.
   void pad_product(Node& node) {
     const Value a = node.operand(0);
     const Value b = node.operand(1);
-    const auto aligned = [&](const Dim& extent) {
-      return round_up(extent.extent(), kRowBytes / byte_size(dtype_));
-    };
-    const Dim k = !is_transposed(a) || is_transposed(b) ? aligned(b.shape()[0]) : b.shape()[0];
-    const Value wide_b = padded(b, {k, aligned(b.shape()[1])});
+    const Dim rows = !is_transposed(a) || is_transposed(b) ? aligned(b.shape()[0]) : b.shape()[0];
+    const Value copy = padded(b, {rows, aligned(b.shape()[1])});
     if (const Node* scan = node.parent()->owner; scan && is_persistent(*scan)) {
-      const auto point = InsertionPoint::after(wide_b);
-      node.operands[1] = unpad(wide_b, b.shape());
+      const auto point = InsertionPoint::after(copy);
+      node.operands[1] = unpad(copy, b.shape());
       return;
     }
+    const Value wide_b = part_to_read(node, copy);
+    const Dim k = wide_b.shape()[0];
     Shape shape = with_last(a.shape(), k);
     if (is_transposed(a)) shape[0] = aligned(shape[0]);
     const Value wide_a = padded(a, shape);
     if (wide_a == a && wide_b == b) return;
     const InsertionPoint point(node);
     const Value result = node.result();
-    replace_uses(body_,
-                 {{result, unpad(matmul(wide_a, wide_b).named(result.name()), result.shape())}});
+    const Value wide = matmul(wide_a, wide_b).named(result.name());
+    if (k != b.shape()[0]) wide.node()->attributes["terms"] = b.shape()[0].extent();
+    replace_uses(body_, {{result, unpad(wide, result.shape())}});
   }
 
   // Views stay outermost, so that all products of one tensor share one padded copy.

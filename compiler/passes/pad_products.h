@@ -4,17 +4,18 @@
 
 namespace lmc {
 
-/// Pads the operands of products of this type with zeros, so that every row in memory is a multiple
-/// of 16 bytes. The pass does this for the type that the precision sends to tensor cores.
+/// Pads the operands of products of this type with zeros, so that their rows are aligned in memory.
+/// The pass does this for the type that the precision sends to tensor cores.
 ///
-///   x[700,650] @ w[650,650]   becomes   slice(pad(x)[700,656] @ pad(w)[656,656])
+///   x[700,650] @ w[650,650]   becomes   slice(pad(x)[700,704] @ pad(w)[704,704])
 ///
-/// cuBLAS needs that for its best tensor-core kernels, which are three times as fast. It costs
-/// nothing at run time: the kernel that makes an operand writes it into a wider buffer, whose
+/// cuBLAS's best kernels, which are three times as fast, need multiples of 16 bytes. Rows of bf16
+/// grow by up to 30% toward whole cache lines, so that a row of a tile is one request and not two.
+/// Padding costs no kernel: the one that makes an operand writes it into a wider buffer, whose
 /// margin stays zero, and the slice is a view.
 ///
-/// A persistent kernel takes any width. Its weights become a slice of the same padded tensor,
-/// so that it can read them 16 bytes at a time.
+/// A persistent kernel takes any width, and a product of one row gains nothing past 16 bytes. Their
+/// weights become a slice of the same padded tensor.
 void pad_products(Function& function, DType dtype);
 
 }  // namespace lmc

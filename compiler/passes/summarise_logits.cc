@@ -7,6 +7,7 @@
 #include "compiler/ops/ops.h"
 #include "compiler/passes/eliminate_dead_code.h"
 #include "compiler/passes/pass.h"
+#include "support/arithmetic.h"
 
 namespace lmc {
 namespace {
@@ -18,9 +19,11 @@ constexpr int64_t kLeastLogits = 128 * kLeastRows * kSoftmaxPart;
 constexpr int64_t kAlignedTerms = 8;
 constexpr int64_t kMostOperandElements = int64_t{1} << 30;
 
-/// x @ transpose(w) + bias. Padding may have given w more rows than there are logits.
+/// x @ transpose(w) + bias. Padding may have given w more rows than there are logits, and x and w
+/// columns of zeros past `terms`.
 struct Linear {
   Value x, w, bias;
+  int64_t terms;
 };
 
 bool reduces_rows(const Node* node, const OpDef& op) {
@@ -80,7 +83,8 @@ class Summariser {
     const Node* product = y.made_by(kMatmul);
     const Node* turned = product ? product->operand(1).made_by(kTranspose) : nullptr;
     if (!turned || turned->axes("permutation") != Axes{1, 0}) return std::nullopt;
-    return Linear{product->operand(0), turned->operand(0), bias};
+    const Dim terms = product->has("terms") ? product->dim("terms") : turned->result().shape()[0];
+    return Linear{product->operand(0), turned->operand(0), bias, terms.extent()};
   }
 
   static bool suits_tiles(const Linear& linear, Value logits) {
@@ -99,7 +103,9 @@ class Summariser {
     const auto point = InsertionPoint::after(logits);
     const Value w = slice(linear.w, 0, 0, classes);
     const Value bias = linear.bias ? linear.bias : zeros({DType::kF32, {classes}});
-    const Values parts = split(partial_softmax(linear.x, w, bias).named(logits.name()), 2);
+    const int64_t read_terms = round_up(linear.terms, kAlignedTerms);
+    const Values parts =
+        split(partial_softmax(linear.x, w, bias, read_terms).named(logits.name()), 2);
     const Value largest_logit = max(parts[0], {-1});
     const Value column = reshape(largest_logit, joined(largest_logit.shape(), {1}));
     replacements_[largest.result()] = largest_logit;

@@ -43,8 +43,8 @@ KernelSource emit(const PartialSoftmax& softmax, const Target& target) {
   write_instruction(out);
   out.line("await_earlier_commands();");
   out.line("let_next_command_start();");
-  out.line("PartialSoftmax<{}, {}, {}>(argument<bf16>(p0), argument<bf16>(p1))", softmax.m,
-           softmax.k, softmax.n);
+  out.line("PartialSoftmax<{}, {}, {}, {}>(argument<bf16>(p0), argument<bf16>(p1))", softmax.m,
+           softmax.k, softmax.n, softmax.pitch);
   out.line("    .run(argument<float>(p2), argument<float>(p3), instruction);");
   out.close();
   const int64_t tiles = ceil_div(softmax.m, kRows) * ceil_div(softmax.n, kSoftmaxPart);

@@ -183,6 +183,8 @@ TEST(ModelFile, IsWrittenOnlyForAModel) {
   expect_unwritten("derived @d : f32[]", "for the compiler alone");
   expect_unwritten("func @f(%x: f32[8,8]) { %y = matmul %x, %x quantized=1 return %y }",
                    "the attribute quantized is for the compiler alone");
+  expect_unwritten("func @f(%x: f32[8,8]) { %y = matmul %x, %x terms=1 return %y }",
+                   "the attribute terms is for the compiler alone");
   expect_unwritten("func @f(%x: f32[8,8]) { %y = partial_products %x, %x parts=2 return %y }",
                    "this op is for the compiler alone");
   expect_unwritten("func @f(%x: f32[]) { %y = all_reduce %x return %y }",

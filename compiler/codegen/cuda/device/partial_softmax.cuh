@@ -5,7 +5,7 @@
 // fill it two stages ahead of the multiplying, on into the block's next tile. Each of the two
 // warpgroups multiplies 64 of a tile's rows.
 
-template <int kM, int kK, int kN>
+template <int kM, int kK, int kN, int kPitch>
 class PartialSoftmax {
  public:
   LMC_INLINE PartialSoftmax(const bf16* x, const bf16* w) : x_(x), w_(w) {
@@ -167,9 +167,9 @@ class PartialSoftmax {
   // Where this thread's i-th line of the next tile starts in its operand.
   LMC_INLINE unsigned start_of_line(int i) const {
     const int line = i * kLinesAtOnce + threadIdx.x / 8;
-    if (i < kRows / kLinesAtOnce) return min_(down(next_tile_) * kRows + line, kM - 1) * kK;
+    if (i < kRows / kLinesAtOnce) return min_(down(next_tile_) * kRows + line, kM - 1) * kPitch;
     const int place = (line - kRows) / 8 * 2 + line % 2;
-    return min_(class_at(next_tile_, place, line % 8 / 2), kN - 1) * kK;
+    return min_(class_at(next_tile_, place, line % 8 / 2), kN - 1) * kPitch;
   }
 
   const bf16* x_;
