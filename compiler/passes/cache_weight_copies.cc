@@ -13,6 +13,8 @@
 namespace lmc {
 namespace {
 
+bool is_plain_view(const Node& node) { return is_view(node) && !node.is(kBroadcast); }
+
 bool are_same_steps(const Node& a, const Node& b) {
   return &a.op() == &b.op() && a.attributes == b.attributes &&
          a.result().type() == b.result().type() &&
@@ -43,24 +45,34 @@ class CopyCache {
  private:
   struct Copy {
     std::string name;
-    std::string parameter;
+    std::string parameter;  // the first of a joined copy, none of which is ever stored
     Value example;
   };
 
   // Writing a joined copy would slow an update, so only fixed weights get one.
+  bool joins_weights(const Node& node) const {
+    return node.is(kConcat) && fixed_.contains(node.result());
+  }
+
   bool converts(const Node& node) const {
     return node.is(kCast) || node.is(kPad) ||
-           (node.is(kConcat) && node.result().dtype() == DType::kBF16 &&
-            fixed_.contains(node.result()));
+           (joins_weights(node) && node.result().dtype() == DType::kBF16);
   }
 
   /// The first load that `value` comes from through conversions and views alone, or null.
   const Node* load_behind(Value value) const {
     const Node* node = value.node();
     if (!node || node->is(kLoad)) return node;
-    return converts(*node) || (is_view(*node) && !node->is(kBroadcast))
+    return converts(*node) || joins_weights(*node) || is_plain_view(*node)
                ? load_behind(node->operand(0))
                : nullptr;
+  }
+
+  bool is_only_converted(Value value, Users& users) const {
+    return std::ranges::all_of(users[value], [&](const Node* user) {
+      return user && (converts(*user) ||
+                      (is_plain_view(*user) && is_only_converted(user->result(), users)));
+    });
   }
 
   void load_copies(Function& function) {
@@ -71,9 +83,7 @@ class CopyCache {
       if (!source || module_.global(source->text("global")).kind != Global::Kind::kParameter)
         continue;
       const Value value = node.result();
-      if (std::ranges::all_of(users[value],
-                              [&](const Node* user) { return user && converts(*user); }))
-        continue;
+      if (is_only_converted(value, users)) continue;
       const InsertionPoint point(node);
       loads[value] =
           load(copy_for(value, source->text("global")), value.type()).named(value.name());

@@ -18,6 +18,8 @@ constexpr int64_t kLeastRows = 512;
 // A smaller result does not repay the kernel that joins the operands.
 constexpr int64_t kLeastElements = 1 << 19;
 
+int64_t depth_of(const Node& product) { return product.operand(1).shape()[0].extent(); }
+
 // Transposed weights stay so, since products read them best along their rows.
 Value join_weights(Value w, Value r) {
   if (!w.made_by(kTranspose) || !r.made_by(kTranspose)) return concat({w, r}, 0);
@@ -34,10 +36,12 @@ class Joiner {
     for (size_t i = 0; i < scan_.sequence_count(); ++i) {
       const Value slice = scan_.slice(i);
       if (!is_worth_joining(slice) || !is_weight_product(scan_.sequence(i))) continue;
-      if (Node* inner = product_added_to(slice)) {
-        join(slice, *scan_.sequence(i).node(), *inner);
-        return true;
-      }
+      const Node& hoisted = *scan_.sequence(i).node();
+      Node* inner = product_added_to(slice);
+      // Each step copies the operands, so they must be narrower than the result.
+      if (!inner || depth_of(hoisted) + depth_of(*inner) > slice.shape()[1].extent()) continue;
+      join(slice, hoisted, *inner);
+      return true;
     }
     return false;
   }
@@ -101,12 +105,11 @@ void join_products(Module& module, const CompileOptions& options) {
   if (!options.target.is_cuda()) return;
   const FixedWeights fixed(module);
   for (Function& function : module.functions) {
+    eliminate_dead_code(function.body);
     for (Node& node : function.body.nodes) {
       if (!node.is(kScan) || is_persistent(node)) continue;
-      while (Joiner(Scan(node), function, fixed).run()) {
-      }
+      while (Joiner(Scan(node), function, fixed).run()) eliminate_dead_code(function.body);
     }
-    eliminate_dead_code(function.body);
   }
 }
 

@@ -16,7 +16,7 @@ namespace lmc {
 /// results take a trip through memory that costs half as much again.
 ///
 /// It applies to 16-bit products on a GPU. The weights must be parameters that the module never
-/// stores, so that cache-weight-copies can join them once.
+/// stores, so that cache-weight-copies can join them once. A scan within a scan is left alone.
 void join_products(Module& module, const CompileOptions& options);
 
 }  // namespace lmc

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "compiler/fusion/elements.h"
 #include "compiler/fusion/storage.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ops/collectives.h"
 #include "compiler/ops/ops.h"
+#include "compiler/passes/common/dataflow.h"
 #include "compiler/passes/eliminate_dead_code.h"
 #include "compiler/passes/pass.h"
 
@@ -27,10 +30,18 @@ Value unpad(Value padded, const Shape& shape) {
   return padded;
 }
 
-// Views stay outermost here too.
-Value unpad_below_transpose(Value padded, const Shape& shape) {
-  if (!is_transposed(padded) || padded.shape() == shape) return unpad(padded, shape);
-  return transpose(unpad(padded.node()->operand(0), {shape[1], shape[0]}));
+// The leading part of a padded matrix. A transpose stays outermost.
+Value trimmed(Value matrix, const Shape& shape) {
+  if (matrix.shape() == shape) return matrix;
+  const auto point = InsertionPoint::after(matrix);
+  if (!is_transposed(matrix)) return unpad(matrix, shape);
+  return transpose(unpad(matrix.node()->operand(0), {shape[1], shape[0]}));
+}
+
+// Whether it is a view of an input or a global.
+bool is_given(Value x) {
+  while (x.node() && is_view(*x.node())) x = x.node()->operand(0);
+  return x.node() ? x.node()->is(kLoad) : !x.region()->owner;
 }
 
 class Padder {
@@ -39,7 +50,9 @@ class Padder {
 
   void run() {
     std::vector<Node*> products;
+    leaving_.insert(body_.yields.begin(), body_.yields.end());
     walk(body_, [&](Node& node) {
+      if (node.is(kAllReduce)) leaving_.insert(node.operands.begin(), node.operands.end());
       if (node.is(kMatmul) && node.operand(0).dtype() == dtype_ && is_opaque(node))
         products.push_back(&node);
     });
@@ -49,54 +62,49 @@ class Padder {
   }
 
  private:
-  Dim least_aligned(const Dim& extent) const {
+  Dim aligned(const Dim& extent) const {
     return round_up(extent.extent(), kLeastRowBytes / byte_size(dtype_));
   }
 
-  // Only 16-bit operands are copies anyway, so only they are padded further than they must be.
-  Dim aligned(const Dim& extent) const {
-    for (int64_t bytes = kCacheLineBytes; dtype_ == DType::kBF16 && bytes > kLeastRowBytes;
-         bytes /= 2) {
+  // The extent in memory. Only operands that are 16-bit copies anyway grow further than they must.
+  Dim stored(const Node& product, const Dim& extent) const {
+    if (dtype_ != DType::kBF16 || std::ranges::any_of(product.operands, is_given))
+      return aligned(extent);
+    const double most = kMostGrowth * static_cast<double>(extent.extent());
+    for (int64_t bytes = kCacheLineBytes; bytes > kLeastRowBytes; bytes /= 2) {
       const int64_t wide = round_up(extent.extent(), bytes / byte_size(dtype_));
-      if (static_cast<double>(wide) <= kMostGrowth * static_cast<double>(extent.extent()))
-        return wide;
+      if (static_cast<double>(wide) <= most) return wide;
     }
-    return least_aligned(extent);
-  }
-
-  // One row's time is that of reading the matrix, and an output is best written where it lies. Such
-  // products still share the matrix's copy with the others.
-  Value part_to_read(const Node& node, Value wide_b) const {
-    const Shape& own = node.operand(1).shape();
-    const bool is_one_row = node.operand(0).type().elements() == own[0];
-    if (!is_one_row && std::ranges::count(body_.yields, node.result()) == 0) return wide_b;
-    Dim k = wide_b.shape()[0];
-    if (is_one_row && k != own[0]) k = least_aligned(own[0]);
-    const auto point = InsertionPoint::after(wide_b);
-    return unpad_below_transpose(wide_b, {k, least_aligned(own[1])});
+    return aligned(extent);
   }
 
   // Only extents that run along memory matter.
   void pad_product(Node& node) {
     const Value a = node.operand(0);
     const Value b = node.operand(1);
-    const Dim rows = !is_transposed(a) || is_transposed(b) ? aligned(b.shape()[0]) : b.shape()[0];
-    const Value copy = padded(b, {rows, aligned(b.shape()[1])});
+    const Dim depth = b.shape()[0];
+    const Dim width = b.shape()[1];
+    const bool pads_depth = !is_transposed(a) || is_transposed(b);
+    Value wide_b = padded(b, {pads_depth ? stored(node, depth) : depth, stored(node, width)});
     if (const Node* scan = node.parent()->owner; scan && is_persistent(*scan)) {
-      const auto point = InsertionPoint::after(copy);
-      node.operands[1] = unpad(copy, b.shape());
+      const auto point = InsertionPoint::after(wide_b);
+      node.operands[1] = unpad(wide_b, b.shape());
       return;
     }
-    const Value wide_b = part_to_read(node, copy);
-    const Dim k = wide_b.shape()[0];
+    // One row's time is that of reading the matrix, and a result that leaves should be small.
+    const bool is_one_row = a.type().elements() == depth;
+    const bool is_tight = is_one_row || leaving_.contains(node.result());
+    const Dim k = is_one_row && pads_depth ? aligned(depth) : wide_b.shape()[0];
+    if (is_tight) wide_b = trimmed(wide_b, {k, aligned(width)});
     Shape shape = with_last(a.shape(), k);
-    if (is_transposed(a)) shape[0] = aligned(shape[0]);
-    const Value wide_a = padded(a, shape);
+    if (is_transposed(a)) shape[0] = stored(node, shape[0]);
+    Value wide_a = padded(a, shape);
+    if (is_tight && is_transposed(a)) wide_a = trimmed(wide_a, {aligned(a.shape()[0]), k});
     if (wide_a == a && wide_b == b) return;
     const InsertionPoint point(node);
     const Value result = node.result();
     const Value wide = matmul(wide_a, wide_b).named(result.name());
-    if (k != b.shape()[0]) wide.node()->attributes["terms"] = b.shape()[0].extent();
+    if (k != depth) wide.node()->attributes["terms"] = depth.extent();
     replace_uses(body_, {{result, unpad(wide, result.shape())}});
   }
 
@@ -135,6 +143,7 @@ class Padder {
   Region& body_;
   DType dtype_;
   ValueMap copies_;
+  ValueSet leaving_;  // outputs, and what the ranks sum
 };
 
 void run(Module& module, const CompileOptions& options) {

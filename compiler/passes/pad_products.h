@@ -9,8 +9,8 @@ namespace lmc {
 ///
 ///   x[700,650] @ w[650,650]   becomes   slice(pad(x)[700,704] @ pad(w)[704,704])
 ///
-/// cuBLAS's best kernels, which are three times as fast, need multiples of 16 bytes. Rows of bf16
-/// grow by up to 30% toward whole cache lines, so that a row of a tile is one request and not two.
+/// cuBLAS's best kernels, which are three times as fast, need multiples of 16 bytes. Rows of 16-bit
+/// copies grow by up to 30% toward whole cache lines, so that a tile's row is one request, not two.
 /// Padding costs no kernel: the one that makes an operand writes it into a wider buffer, whose
 /// margin stays zero, and the slice is a view.
 ///

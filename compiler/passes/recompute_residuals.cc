@@ -12,6 +12,7 @@
 namespace lmc {
 namespace {
 
+// Of the ops between a value and those that it follows from. It bounds the search and the work.
 constexpr int kMostDepth = 6;
 
 /// The value in its scan's body that the sequence stacks, or null.

@@ -13,6 +13,7 @@ namespace lmc {
 ///   as, bs = scan { ... yield emit(a, b) };  scan over(a = as, b = bs) { c = tanh(a * b); ... }
 ///
 /// On a GPU a step's kernel is bound by memory, so the arithmetic is free. The bits are the same.
+/// A scan within a scan is left alone.
 void recompute_residuals(Function& function);
 
 }  // namespace lmc

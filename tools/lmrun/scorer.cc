@@ -54,7 +54,8 @@ std::vector<double> Scorer::score(const Lines& lines) {
   world().require_same(bytes_of(lines.ids()), "way of reading text");
   std::vector<Cursor> waiting = shortest_first(lines);
 
-  // The device idles from a fetch until the next call, so all other work comes before the fetch.
+  // The device idles from a fetch until the next call, so all other work comes before the fetch,
+  // even making room for the results.
   std::vector<double> results;
   const auto catch_up = [&] {
     results.resize(lines.ids().size() - 1);
@@ -118,7 +119,8 @@ void Scorer::call(std::span<const Cursor> rows, const std::vector<uint8_t>& star
 
 void Scorer::fetch() {
   session_.read(losses_.name, bytes_.data());
-  fetched_.swap(unfetched_);
+  fetched_.assign(unfetched_.begin(), unfetched_.end());
+  unfetched_.clear();
 }
 
 void Scorer::distribute(std::vector<double>& results) {
