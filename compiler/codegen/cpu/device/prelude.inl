@@ -106,6 +106,17 @@ LMC_INLINE double sigmoid_(double x) { return 1 / (1 + __builtin_exp(-x)); }
 LMC_INLINE double sqrt_(double x) { return __builtin_sqrt(x); }
 LMC_INLINE double rsqrt_(double x) { return 1 / __builtin_sqrt(x); }
 
+// Reads an array of one AVX-512 vector as a whole. If its halves were read apart, g++ would keep it
+// in memory all through the loop that sums into it.
+template <class T, int kCount>
+LMC_INLINE void copy_through_register(const T (&from)[kCount], T (&to)[kCount]) {
+  typedef T Vector __attribute__((vector_size(sizeof from)));
+  Vector whole;
+  __builtin_memcpy(&whole, from, sizeof from);
+  asm("" : "+v"(whole));
+  __builtin_memcpy(to, &whole, sizeof to);
+}
+
 // Folds the upper half of the lanes onto the lower, until one is left. `fold` takes vectors too.
 template <class T, int kCount, class Fold>
 LMC_INLINE T fold_lanes(const T (&lanes)[kCount], Fold fold) {
@@ -117,10 +128,16 @@ LMC_INLINE T fold_lanes(const T (&lanes)[kCount], Fold fold) {
     if constexpr (sizeof(T) >= 4 && sizeof folded >= 16) {
       constexpr int kBytes = sizeof folded >= kVectorBytes ? kVectorBytes : sizeof folded;
       typedef T Vector __attribute__((vector_size(kBytes)));
+      const T* source = lanes;
+      T copy[kCount];
+      if constexpr (sizeof lanes == 64 && kVectorBytes == 64) {
+        copy_through_register(lanes, copy);
+        source = copy;
+      }
       LMC_UNROLL for (int l = 0; l < kHalf; l += kBytes / sizeof(T)) {
         Vector low, high;
-        __builtin_memcpy(&low, lanes + l, kBytes);
-        __builtin_memcpy(&high, lanes + kHalf + l, kBytes);
+        __builtin_memcpy(&low, source + l, kBytes);
+        __builtin_memcpy(&high, source + kHalf + l, kBytes);
         low = fold(low, high);
         __builtin_memcpy(folded + l, &low, kBytes);
       }
