@@ -43,6 +43,15 @@ def masked_sum(layer):
     return layer.run([layer.state("h")], step)
 
 
+def with_idle_state(layer):
+    idle = layer.state("idle")
+    return layer.run([layer.state("h")], lambda h, x: h + x * idle)
+
+
+def as_wide_as_its_input(layer):
+    return layer.run([layer.state("h", layer.input_width)], lambda h, x: h + x)
+
+
 def flat(result):
     y, state = result
     return [y, *state] if isinstance(state, tuple) else [y, state]
@@ -110,6 +119,30 @@ class Cases:
             module.weight_ih_l1.data = module.weight_ih_l1.data + 1  # at a new address
         self.assert_same(ours, theirs, [x], in_halves)
 
+    def test_results_and_gradients_outlive_later_calls_and_change_in_place(self):
+        ours, theirs = self.twins(lstm, nn.LSTM, 3, 5, 2)
+        batches = self.randn(3, 4, 2, 3)
+        states = []
+        for module in ours, theirs:
+            module.bias_hh_l0.requires_grad_(False)
+            states.append([])
+            for x in batches:
+                y, (h, c) = module(x)
+                states[-1].append(h)
+                if module is theirs:  # whose backward pass reads its outputs
+                    y, c = y.clone(), c.clone()
+                (y.mul_(2).sum() + c.mul_(3).sum()).backward()
+                module.weight_ih_l0.grad.mul_(0.5)
+        torch.testing.assert_close(*states, rtol=1e-10, atol=1e-12)
+        gradients = ([p.grad for p in module.parameters()] for module in (ours, theirs))
+        torch.testing.assert_close(*gradients, rtol=1e-10, atol=1e-12)
+
+    def test_a_state_that_no_loop_carries_stays_as_it_was(self):
+        module = Recurrent(with_idle_state, 3, 3).to(self.device, torch.float64)
+        x, idle, h = self.randn(4, 2, 3), self.randn(1, 2, 3), self.randn(1, 2, 3)
+        _, state = module(x, (idle, h))
+        torch.testing.assert_close(state, (idle, h + x.sum(0) * idle), rtol=1e-10, atol=1e-12)
+
     def test_backward_sees_the_masks_of_its_forward_call(self):
         module = Recurrent(masked_sum, 64, 64).to(self.device)
         x = torch.ones(4, 2, 64, device=self.device)
@@ -140,6 +173,23 @@ class CpuTest(Cases, ToolCase):
         for module in copies:
             torch.testing.assert_close(module(x), expected, rtol=0, atol=0)
 
+    def test_more_layers_need_no_more_copies(self):
+        def copies(layers):
+            module, x = Recurrent(lstm, 3, 3, layers), torch.zeros(4, 2, 3, requires_grad=True)
+            state = torch.zeros(layers, 2, 3), torch.zeros(layers, 2, 3)
+
+            def one_pass():
+                torch.autograd.grad(module(x, state)[0], [x, *module.parameters()], x)
+
+            one_pass()
+            with torch.autograd.profiler.profile() as profile:
+                one_pass()
+            return sum(e.name in ("aten::copy_", "aten::cat") for e in profile.function_events)
+
+        # Forward, x, h and c go in and come out. Backward, they go in with a cotangent, and the
+        # gradients of x and of all the parameters come out.
+        self.assertEqual([copies(1), copies(3)], [12, 12])
+
     def test_mistakes(self):
         module, x = Recurrent(lstm, 3, 5), torch.zeros(4, 2, 3)
         for pattern, call in {
@@ -152,6 +202,9 @@ class CpuTest(Cases, ToolCase):
             "unknown cell 'lstn'.*lstm": lambda: Recurrent("lstn", 3, 5),
             "same parameters": lambda: Recurrent(
                 lambda layer: (masked_sum if layer.is_training else lstm)(layer), 3, 3
+            ),
+            r"one width in all layers, but rnn.state.h_l1 is \[6\]": lambda: Recurrent(
+                as_wide_as_its_input, 3, 5, 2, bidirectional=True
             ),
             "needs a GPU": lambda: Recurrent(lstm, 3, 5, precision="bf16")(x),
         }.items():

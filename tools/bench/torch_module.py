@@ -7,6 +7,8 @@ module is called as any other, so its time includes Python's. The package lmc mu
 
 import argparse
 import copy
+import statistics
+import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -74,6 +76,17 @@ def worst_error(results: Sequence[Tensor], exact: Sequence[Tensor]) -> float:
     return float(torch.stack(errors).max())
 
 
+def host_ms(one_pass: Pass) -> float:
+    """What a pass takes to enqueue on an idle GPU. No pass can take less, however fast the GPU."""
+    seconds = []
+    for _ in range(101):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        one_pass()
+        seconds.append(time.perf_counter() - start)
+    return 1e3 * statistics.median(seconds)
+
+
 class Replayed:
     """A pass as a CUDA graph, which writes the tensors that it gave while it was captured."""
 
@@ -136,6 +149,9 @@ def main() -> None:
         peer = measure("torch.compile, f32", make_pass(loop, tensors))
     ratio = peer.ms / own[precisions[0]].ms
     print(f"\nlmc.torch is {ratio:.2f} times as fast; an H100's target is {TARGET}.")
+    if on_gpu:
+        ours.precision = precisions[0]
+        print(f"The host needs {host_ms(make_pass(ours, tensors)):.3f} ms to enqueue its pass.")
     for precision, figures in own.items():
         if not figures.error <= TOLERANCES[precision]:
             raise SystemExit(f"the error in {precision} is over {TOLERANCES[precision]}")

@@ -1,7 +1,6 @@
 #include "tools/python/bindings/pure_function.h"
 
 #include <functional>
-#include <map>
 
 #include "compiler/builder/builder.h"
 #include "compiler/ir/rewrite.h"
@@ -10,9 +9,11 @@
 namespace lmc::python {
 namespace {
 
+using Named = std::map<std::string, Value>;
+
 struct Ports {
-  std::map<std::string, Value> inputs;
-  std::map<std::string, Value> outputs;
+  Named inputs;
+  Named outputs;
 };
 
 /// The tag names parameters, which are no more.
@@ -24,24 +25,57 @@ void drop_stock_tags(Region& region) {
   });
 }
 
-Ports repeat_without_globals(EntryPoint& entry, const Function& function) {
+Shape stacked(Shape shape, size_t count) {
+  shape.insert(shape.begin(), static_cast<int64_t>(count));
+  return shape;
+}
+
+/// Declares the inputs that hold the stacks, and returns each member's part.
+Named take_stacks(EntryPoint& entry, const Module& model, const Stacks& stacks, Named& inputs) {
+  Named parts;
+  for (const auto& [name, members] : stacks) {
+    const Type& type = model.global(members.at(0)).type;
+    inputs[name] = entry.input(name, {type.dtype, stacked(type.shape, members.size())});
+    for (int64_t index = 0; const std::string& member : members) {
+      parts[member] = reshape(slice(inputs[name], 0, index++, 1), type.shape);
+    }
+  }
+  return parts;
+}
+
+Value stack(const std::vector<std::string>& members, const Named& globals) {
+  Values parts;
+  for (const std::string& member : members) {
+    const Value part = globals.at(member);
+    parts.push_back(reshape(part, stacked(part.shape(), 1)));
+  }
+  return concat(parts, 0);
+}
+
+Ports repeat_without_globals(EntryPoint& entry, const Module& model, const Function& function,
+                             const Stacks& stacks) {
   Ports ports;
   ValueMap map;
-  const auto take = [&](Value value, const std::string& name) {
-    Value& input = ports.inputs[name];
-    if (!input) input = entry.input(name, value.type());
-    map[value] = input;
+  const auto take = [&](const std::string& name, const Type& type) {
+    return ports.inputs[name] = entry.input(name, type);
   };
-  for (Value argument : function.body.arguments()) take(argument, argument.name());
+  for (Value argument : function.body.arguments()) {
+    map[argument] = take(argument.name(), argument.type());
+  }
+  Named first = take_stacks(entry, model, stacks, ports.inputs);
+  Named last = first;
   for (const Node& node : function.body.nodes) {
     if (node.is(kLoad)) {
-      take(node.result(), node.text("global"));
+      Value& global = first[node.text("global")];
+      if (!global) global = take(node.text("global"), node.result().type());
+      map[node.result()] = global;
     } else if (node.is(kStore)) {
-      ports.outputs[node.text("global") + ".next"] = lookup(map, node.operand(0));
+      last[node.text("global")] = lookup(map, node.operand(0));
     } else {
       clone(node, map);
     }
   }
+  for (const auto& [name, members] : stacks) ports.outputs[name + ".next"] = stack(members, last);
   for (size_t i = 0; i < function.output_names.size(); ++i) {
     ports.outputs[function.output_names[i]] = lookup(map, function.body.yields[i]);
   }
@@ -49,32 +83,32 @@ Ports repeat_without_globals(EntryPoint& entry, const Function& function) {
   return ports;
 }
 
-Module rebuild(const Module& model, const std::string& name,
+Module rebuild(const Module& model, const std::string& name, const Stacks& stacks,
                const std::function<void(EntryPoint&, const Ports&)>& finish) {
   Builder builder(Module{.dimensions = model.dimensions});
   builder.entry_point(name, [&](EntryPoint& entry) {
-    finish(entry, repeat_without_globals(entry, model.function(name)));
+    finish(entry, repeat_without_globals(entry, model, model.function(name), stacks));
   });
   return builder.finish();
 }
 
-Value find_port(const std::map<std::string, Value>& ports, const std::string& name) {
+Value find_port(const Named& ports, const std::string& name) {
   if (!ports.contains(name)) throw Error("there is no tensor '{}' to differentiate", name);
   return ports.at(name);
 }
 
 }  // namespace
 
-Module pure_function(const Module& model, const std::string& entry) {
-  return rebuild(model, entry, [](EntryPoint& pure, const Ports& ports) {
+Module pure_function(const Module& model, const std::string& entry, const Stacks& stacks) {
+  return rebuild(model, entry, stacks, [](EntryPoint& pure, const Ports& ports) {
     for (const auto& [name, value] : ports.outputs) pure.output(name, value);
   });
 }
 
-Module gradient_function(const Module& model, const std::string& entry,
+Module gradient_function(const Module& model, const std::string& entry, const Stacks& stacks,
                          const std::vector<std::string>& outputs,
                          const std::vector<std::string>& inputs) {
-  return rebuild(model, entry, [&](EntryPoint& backward, const Ports& ports) {
+  return rebuild(model, entry, stacks, [&](EntryPoint& backward, const Ports& ports) {
     Value product;
     for (const std::string& name : outputs) {
       const Value output = find_port(ports.outputs, name);

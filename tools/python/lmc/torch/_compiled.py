@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from lmc._core import Error, Instance, Model, Plan, TensorInfo, _gradient_functi
 
 ENTRY = "call"
 MOST_PLANS = 64
+ALIGNMENT = 64  # elements, so that kernels may store whole vectors
 DTYPES = {
     "bool": torch.bool,
     "i32": torch.int32,
@@ -25,6 +26,7 @@ DTYPES = {
     "f32": torch.float32,
     "f64": torch.float64,
 }
+Stacks = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,29 @@ class Variant:
         return compile_in(environment, function, None, options)
 
 
+class Block:
+    """Buffers of one dtype in one allocation, so that one launch copies them all."""
+
+    def __init__(self, infos: Sequence[TensorInfo], device: torch.device) -> None:
+        self.places = {}
+        size = 0
+        for info in infos:
+            dense = torch.empty(info.shape, device="meta")
+            self.places[info.name] = dense.shape, dense.stride(), size
+            size += -(-dense.numel() // ALIGNMENT) * ALIGNMENT
+        self.memory = torch.empty(size, dtype=DTYPES[infos[0].dtype], device=device)
+
+    def parts(self, memory: Tensor) -> dict[str, Tensor]:
+        return {name: memory.as_strided(*place) for name, place in self.places.items()}
+
+
 class Call:
     """A plan's entry point, from tensors to new tensors, on PyTorch's current stream.
 
     Each set of addresses costs a GPU a new CUDA graph. So only the `steady` inputs, which stay put
     from call to call, are used where they lie. The rest pass through buffers that are bound once.
+    Launching those copies costs the host more than they cost a GPU, so the steady inputs' gradients
+    share one.
     """
 
     def __init__(self, plan: Plan, device: torch.device, steady: Collection[str]) -> None:
@@ -64,10 +84,15 @@ class Call:
         self.instance = Instance(plan, threads=torch.get_num_threads(), gpu=device.index or 0)
         self.steady = [info.name for info in plan.inputs(ENTRY) if info.name in steady]
         self.bound: dict[str, Hashable] = {}
-        self.inputs = {
-            info.name: self._buffer(info) for info in plan.inputs(ENTRY) if info.name not in steady
-        }
-        self.outputs = {info.name: self._buffer(info) for info in plan.outputs(ENTRY)}
+        weight_gradients = {f"{name}.gradient" for name in steady}
+        together = [info for info in plan.outputs(ENTRY) if info.name in weight_gradients]
+        with torch.inference_mode(False):  # or no later call outside that mode could write them
+            self.inputs = self._buffers(plan.inputs(ENTRY), but=steady)
+            self.outputs = self._buffers(plan.outputs(ENTRY), but=weight_gradients)
+            self.block = Block(together, device) if together else None
+        shared = self.block.parts(self.block.memory) if self.block else {}
+        for name, buffer in (self.inputs | self.outputs | shared).items():
+            self.instance.bind(name, to_dlpack(buffer))
 
     def __call__(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """An input that is left out is zero."""
@@ -85,13 +110,17 @@ class Call:
             self.instance.run(ENTRY)
             if self.device.type == "cpu":
                 self.instance.wait()  # reports a fault
-            return {name: buffer.clone() for name, buffer in self.outputs.items()}
+            results = {name: buffer.clone() for name, buffer in self.outputs.items()}
+            if self.block:
+                results |= self.block.parts(self.block.memory.clone())
+            return results
 
-    def _buffer(self, info: TensorInfo) -> Tensor:
-        with torch.inference_mode(False):  # or no later call outside that mode could write it
-            buffer = torch.empty(info.shape, dtype=DTYPES[info.dtype], device=self.device)
-        self.instance.bind(info.name, to_dlpack(buffer))
-        return buffer
+    def _buffers(self, infos: Sequence[TensorInfo], but: Collection[str]) -> dict[str, Tensor]:
+        return {
+            info.name: torch.empty(info.shape, dtype=DTYPES[info.dtype], device=self.device)
+            for info in infos
+            if info.name not in but
+        }
 
     def _follow(self, name: str, tensor: Tensor) -> None:
         # The binding keeps the memory alive, so no other tensor can come to have its address.
@@ -102,15 +131,18 @@ class Call:
 
 
 class Calls:
-    """The plans that a module has used last, each compiled when it was first needed."""
+    """The plans that a module has used last, each compiled when it was first needed.
 
-    def __init__(self, steady: Collection[str]) -> None:
-        self.steady = frozenset(steady)
+    Each of `stacks` names states that come and go as one tensor.
+    """
+
+    def __init__(self, steady: Collection[str], stacks: Stacks) -> None:
+        self.steady, self.stacks = frozenset(steady), stacks
         self.lock = threading.Lock()
         self.kept: OrderedDict[Hashable, Call] = OrderedDict()
 
-    def __reduce__(self) -> tuple[type["Calls"], tuple[frozenset[str]]]:
-        return Calls, (self.steady,)
+    def __reduce__(self) -> tuple[type["Calls"], tuple[frozenset[str], Stacks]]:
+        return Calls, (self.steady, self.stacks)
 
     def apply(
         self, variant: Variant, inputs: Mapping[str, Tensor], outputs: tuple[str, ...]
@@ -121,11 +153,11 @@ class Calls:
         return tuple(Function.apply(self, variant, tuple(inputs), outputs, *inputs.values()))
 
     def forward(self, variant: Variant) -> Call:
-        return self._find(variant, (), lambda: _pure_function(variant.model, ENTRY))
+        return self._find(variant, (), lambda: _pure_function(variant.model, ENTRY, self.stacks))
 
     def backward(self, variant: Variant, outputs: tuple[str, ...], inputs: tuple[str, ...]) -> Call:
         def record() -> Model:
-            return _gradient_function(variant.model, ENTRY, outputs, inputs)
+            return _gradient_function(variant.model, ENTRY, self.stacks, outputs, inputs)
 
         return self._find(variant, (outputs, inputs), record)
 

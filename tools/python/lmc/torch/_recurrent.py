@@ -70,18 +70,23 @@ class Recurrent(nn.Module):
             tensor = torch.empty(_extents(parameter.name, parameter.shape))
             self.register_parameter(_short(parameter.name), nn.Parameter(tensor))
         self.reset_parameters()
-        self._calls = Calls(steady=self._fills)
 
         # For each of the cell's states, such as h and c, its name in every layer and direction.
         self._states: dict[str, list[str]] = {}
         self._state_shapes: dict[str, list[int]] = {}
         for state in model.states:
             if state.name.startswith(STATE_PREFIX):
-                kind = state.name.removeprefix(STATE_PREFIX).rpartition("_l")[0]
+                kind = state.name.rpartition("_l")[0]
                 self._states.setdefault(kind, []).append(state.name)
-                self._state_shapes[kind] = _extents(state.name, state.shape[1:])
+                shape = _extents(state.name, state.shape[1:])
+                if self._state_shapes.setdefault(kind, shape) != shape:
+                    raise lmc.Error(
+                        f"a state has one width in all layers, but {state.name} is {shape} "
+                        f"and {self._states[kind][0]} is {self._state_shapes[kind]}"
+                    )
             elif not state.name.startswith("random."):
                 raise lmc.Error(f"a cell's state must come from layer.state, unlike {state.name}")
+        self._calls = Calls(steady=self._fills, stacks=self._states)
 
     def reset_parameters(self) -> None:
         for name, (kind, a, b) in self._fills.items():
@@ -111,7 +116,7 @@ class Recurrent(nn.Module):
         if lengths is not None:
             lengths = _checked_lengths(torch.as_tensor(lengths), batch).to(x.device).clamp(0, steps)
         if hx is not None:
-            inputs |= self._split_state(hx, batch)
+            inputs |= self._checked_state(hx, batch)
 
         # The first length gets a plan of its own, so that windows of one length pay for no padding.
         self._first_steps = self._first_steps or steps
@@ -129,12 +134,13 @@ class Recurrent(nn.Module):
         if draws:
             inputs[SEED] = torch.randint(1 << 62, [], device=x.device)
         variant = Variant(model, (("steps", room), ("batch", batch)), x.device, precision)
-        finals = [f"{name}.next" for names in self._states.values() for name in names]
+        finals = [f"{kind}.next" for kind in self._states]
         y, *last = self._calls.apply(variant, inputs, ("y", *finals))
 
         if room != steps:
             y = y[:steps]
-        return y.transpose(0, 1) if self.batch_first else y, self._join_state(last)
+        state = last[0] if len(last) == 1 else tuple(last)
+        return y.transpose(0, 1) if self.batch_first else y, state
 
     def flatten_parameters(self) -> None:
         """Does nothing. Code that was written for torch.nn.LSTM calls it."""
@@ -215,21 +221,13 @@ class Recurrent(nn.Module):
             raise ValueError(f"precision {self.precision} does not suit tensors of {dtype}")
         return self.precision
 
-    def _split_state(self, state: Tensor | Sequence[Tensor], batch: int) -> dict[str, Tensor]:
+    def _checked_state(self, state: Tensor | Sequence[Tensor], batch: int) -> dict[str, Tensor]:
         parts = [state] if isinstance(state, Tensor) else state
         shapes = [[len(self._states[k]), batch, *rest] for k, rest in self._state_shapes.items()]
         if (given := [list(part.shape) for part in parts]) != shapes:
-            raise ValueError(f"expected the state {list(self._states)} as {shapes}, not {given}")
-        return {
-            name: tensor
-            for names, part in zip(self._states.values(), parts, strict=True)
-            for name, tensor in zip(names, part.unbind(), strict=True)
-        }
-
-    def _join_state(self, last: list[Tensor]) -> Tensor | tuple[Tensor, ...]:
-        tensors = iter(last)
-        parts = [torch.stack([next(tensors) for _ in names]) for names in self._states.values()]
-        return parts[0] if len(parts) == 1 else tuple(parts)
+            kinds = [kind.removeprefix(STATE_PREFIX) for kind in self._states]
+            raise ValueError(f"expected the state {kinds} as {shapes}, not {given}")
+        return dict(zip(self._states, parts, strict=True))
 
 
 def _short(name: str) -> str:
