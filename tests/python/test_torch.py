@@ -206,6 +206,16 @@ class CpuTest(Cases, ToolCase):
             r"one width in all layers, but rnn.state.h_l1 is \[6\]": lambda: Recurrent(
                 as_wide_as_its_input, 3, 5, 2, bidirectional=True
             ),
+            "same parameters and states": lambda: Recurrent(
+                lambda layer: (with_idle_state if layer.is_training else as_wide_as_its_input)(
+                    layer
+                ),
+                3,
+                3,
+            ),
+            "no dot, unlike in rnn.state.h.next": lambda: Recurrent(
+                lambda layer: layer.run([layer.state("h.next")], lambda h, x: h + x), 3, 3
+            ),
             "needs a GPU": lambda: Recurrent(lstm, 3, 5, precision="bf16")(x),
         }.items():
             with self.assertRaisesRegex((ValueError, TypeError, lmc.Error), pattern):

@@ -177,8 +177,8 @@ void bind_model(nb::module_& module) {
       },
       "name"_a, "settings"_a, "cell"_a.none());
   module.def("_pure_function", pure_function, "model"_a, "entry"_a, "stacks"_a)
-      .def("_gradient_function", gradient_function, "model"_a, "entry"_a, "stacks"_a,
-           "outputs"_a, "inputs"_a);
+      .def("_gradient_function", gradient_function, "model"_a, "entry"_a, "stacks"_a, "outputs"_a,
+           "inputs"_a);
 }
 
 void bind_entry_point(nb::module_& module) {

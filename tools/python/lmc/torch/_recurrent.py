@@ -77,6 +77,8 @@ class Recurrent(nn.Module):
         for state in model.states:
             if state.name.startswith(STATE_PREFIX):
                 kind = state.name.rpartition("_l")[0]
+                if "." in kind.removeprefix(STATE_PREFIX):  # h.next is what h becomes
+                    raise lmc.Error(f"a state's own name must have no dot, unlike in {kind}")
                 self._states.setdefault(kind, []).append(state.name)
                 shape = _extents(state.name, state.shape[1:])
                 if self._state_shapes.setdefault(kind, shape) != shape:
@@ -160,7 +162,9 @@ class Recurrent(nn.Module):
         if form not in self._recordings:
             model = self._record(form)
             if any(_shapes(model) != _shapes(other.model) for other in self._recordings.values()):
-                raise lmc.Error("a cell must have the same parameters in training and evaluation")
+                raise lmc.Error(
+                    "a cell must have the same parameters and states in training and evaluation"
+                )
             self._recordings[form] = Recording(model, any(s.name == SEED for s in model.states))
         return self._recordings[form]
 
@@ -234,8 +238,9 @@ def _short(name: str) -> str:
     return name.removeprefix(PARAMETER_PREFIX)
 
 
-def _shapes(model: lmc.Model) -> dict[str, list[int | lmc.Dim]]:
-    return {parameter.name: parameter.shape for parameter in model.parameters}
+def _shapes(model: lmc.Model) -> dict[str, str]:
+    states = [state for state in model.states if state.name.startswith(STATE_PREFIX)]
+    return {variable.name: str(variable.shape) for variable in [*model.parameters, *states]}
 
 
 def _extents(name: str, shape: Sequence[int | lmc.Dim]) -> list[int]:
