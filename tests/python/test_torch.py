@@ -203,6 +203,11 @@ class CpuTest(Cases, ToolCase):
             "same parameters": lambda: Recurrent(
                 lambda layer: (masked_sum if layer.is_training else lstm)(layer), 3, 3
             ),
+            "same parameters and": lambda: Recurrent(  # with the same state
+                lambda layer: (masked_sum if layer.is_training else as_wide_as_its_input)(layer),
+                3,
+                3,
+            ),
             r"one width in all layers, but rnn.state.h_l1 is \[6\]": lambda: Recurrent(
                 as_wide_as_its_input, 3, 5, 2, bidirectional=True
             ),

@@ -4,6 +4,7 @@
 
 #include "compiler/builder/builder.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ops/checks.h"
 #include "support/error.h"
 
 namespace lmc::python {
@@ -25,17 +26,12 @@ void drop_stock_tags(Region& region) {
   });
 }
 
-Shape stacked(Shape shape, size_t count) {
-  shape.insert(shape.begin(), static_cast<int64_t>(count));
-  return shape;
-}
-
 /// Declares the inputs that hold the stacks, and returns each member's part.
 Named take_stacks(EntryPoint& entry, const Module& model, const Stacks& stacks, Named& inputs) {
   Named parts;
   for (const auto& [name, members] : stacks) {
     const Type& type = model.global(members.at(0)).type;
-    inputs[name] = entry.input(name, {type.dtype, stacked(type.shape, members.size())});
+    inputs[name] = entry.input(name, {type.dtype, joined({std::ssize(members)}, type.shape)});
     for (int64_t index = 0; const std::string& member : members) {
       parts[member] = reshape(slice(inputs[name], 0, index++, 1), type.shape);
     }
@@ -47,7 +43,7 @@ Value stack(const std::vector<std::string>& members, const Named& globals) {
   Values parts;
   for (const std::string& member : members) {
     const Value part = globals.at(member);
-    parts.push_back(reshape(part, stacked(part.shape(), 1)));
+    parts.push_back(reshape(part, joined({1}, part.shape())));
   }
   return concat(parts, 0);
 }

@@ -74,8 +74,7 @@ class Call:
 
     Each set of addresses costs a GPU a new CUDA graph. So only the `steady` inputs, which stay put
     from call to call, are used where they lie. The rest pass through buffers that are bound once.
-    Launching those copies costs the host more than they cost a GPU, so the steady inputs' gradients
-    share one.
+    Each copy is a launch that the host must make, so the steady inputs' gradients share one.
     """
 
     def __init__(self, plan: Plan, device: torch.device, steady: Collection[str]) -> None:
