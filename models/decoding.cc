@@ -23,9 +23,11 @@ void record_score(EntryPoint& entry, const Dim& steps, const Dim& batch,
                               [&](Value state) { return select(starts, 0, state); });
   const Value losses = softmax_cross_entropy(scores, slice(tokens, 0, 1, steps));
 
+  // By row, so that the host finds a line's losses side by side.
   const Value calls = entry.state("score.calls", {DType::kI32});
-  const Value kept = entry.state("score.losses", {DType::kF32, {kCallsKept, steps, batch}});
-  entry.update(kept, select(equal(iota({DType::kI32, kept.shape()}, 0), calls), losses, kept));
+  const Value kept = entry.state("score.losses", {DType::kF32, {batch, kCallsKept, steps}});
+  const Value is_due = equal(iota({DType::kI32, kept.shape()}, 1), calls);
+  entry.update(kept, select(is_due, reshape(transpose(losses), {batch, 1, steps}), kept));
   entry.update(calls, calls + 1);
 }
 

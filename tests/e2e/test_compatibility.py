@@ -87,6 +87,16 @@ class FixtureTest(ToolCase):
             self.assert_evaluates("run", expected, "--target=cpu")
             self.assert_evaluates("cpu.plan", expected)
 
+    def test_a_model_folder_scores_and_generates(self):
+        for expected in self.each_version():
+            lines = self.ok("lmrun", "score", "run", "--text=text.txt", "--target=cpu").stdout
+            scores = [float(line.split()[0]) for line in lines.splitlines()[:3]]
+            for score, stored in zip(scores, expected["first_scores"], strict=True):
+                self.assertAlmostEqual(score, stored, delta=1e-4)
+            for way, text in expected["texts"].items():
+                words = ("generate", "run", "--prompt=a", way, "--target=cpu")
+                self.assertEqual(self.ok("lmrun", *words).stdout, f"{text}\n")
+
     def test_a_checkpoint_resumes(self):
         for expected in self.each_version():
             result = self.result("train", "--resume=run", "--max-steps=60", *TEXTS)

@@ -1,9 +1,9 @@
 #include "tools/lmrun/scorer.h"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
-#include "runtime/core/dtype.h"
 #include "support/bytes.h"
 #include "support/error.h"
 #include "tools/common/compile_model.h"
@@ -40,11 +40,13 @@ Scorer::Scorer(Session& session)
       losses_(session.tensor("score.losses")),
       steps_(tokens_.shape[0] - 1),
       batch_(tokens_.shape[1]),
-      calls_kept_(losses_.shape[0]) {
-  if (tokens_.rank != 2 || steps_ < 1 || losses_.rank != 3 || losses_.shape[1] != steps_ ||
-      losses_.shape[2] != batch_) {
+      calls_kept_(losses_.shape[1]) {
+  if (tokens_.rank != 2 || steps_ < 1 || losses_.rank != 3 || losses_.shape[0] != batch_ ||
+      calls_kept_ < 1 || losses_.shape[2] != steps_ ||
+      (losses_.dtype != LMC_F32 && losses_.dtype != LMC_F64)) {
     throw Error(
-        "'score.tokens' must be [steps + 1, batch], and 'score.losses' [calls, steps, batch]");
+        "'score.tokens' must be [steps + 1, batch], and 'score.losses' floats [batch, calls, "
+        "steps]");
   }
   window_.resize((steps_ + 1) * batch_);
   bytes_.resize(losses_.bytes);
@@ -72,7 +74,7 @@ std::vector<double> Scorer::score(const Lines& lines) {
       rows[row] = waiting.back();
       waiting.pop_back();
     }
-    if (std::ssize(unfetched_) == calls_kept_ * batch_) catch_up();
+    if (calls_ == calls_kept_) catch_up();
     call(rows, starts, lines);
     for (Cursor& row : rows) row.next = std::min(row.next + steps_, row.end);
   }
@@ -104,7 +106,7 @@ void Scorer::call(std::span<const Cursor> rows, const std::vector<uint8_t>& star
       window_[step * batch_ + row] = lines.ids()[std::min(rows[row].next + step, rows[row].end)];
     }
   }
-  if (unfetched_.empty()) session_.reset_state("score.calls");
+  if (calls_ == 0) session_.reset_state("score.calls");
   session_.write_tokens(tokens_, window_.data());
   const lmc_view flags{.data = starts.data(),
                        .memory = LMC_HOST,
@@ -114,25 +116,33 @@ void Scorer::call(std::span<const Cursor> rows, const std::vector<uint8_t>& star
                        .byte_strides = {1, 1}};
   check(lmc_write(session_.instance(), "score.starts", &flags));
   session_.run("score");
-  unfetched_.insert(unfetched_.end(), rows.begin(), rows.end());
+
+  const int64_t room = (calls_kept_ - calls_) * steps_;
+  for (int64_t row = 0; row < batch_; ++row) {
+    if ((calls_ > 0 && !starts[row]) || rows[row].length() == 0) continue;
+    unfetched_.push_back({.first_loss = (row * calls_kept_ + calls_) * steps_,
+                          .first_result = rows[row].next,
+                          .length = std::min(rows[row].length(), room)});
+  }
+  ++calls_;
 }
 
 void Scorer::fetch() {
   session_.read(losses_.name, bytes_.data());
-  fetched_.assign(unfetched_.begin(), unfetched_.end());
-  unfetched_.clear();
+  fetched_.swap(unfetched_);
+  calls_ = 0;
 }
 
 void Scorer::distribute(std::vector<double>& results) {
-  numbers_.resize(fetched_.size() * steps_);
-  runtime::convert(bytes_.data(), losses_.dtype, numbers_.data(), LMC_F64, std::ssize(numbers_));
-  for (int64_t i = 0; i < std::ssize(fetched_); ++i) {
-    const auto [next, end] = fetched_[i];
-    const int64_t first = i / batch_ * steps_ * batch_ + i % batch_;
-    for (int64_t step = 0; step < std::min(steps_, end - next); ++step) {
-      results[next + step] = -numbers_[first + step * batch_];
+  const auto negate = [&]<class Loss>(Loss loss) {
+    for (const Run& run : fetched_) {
+      for (int64_t i = 0; i < run.length; ++i) {
+        std::memcpy(&loss, &bytes_[(run.first_loss + i) * sizeof loss], sizeof loss);
+        results[run.first_result + i] = -loss;
+      }
     }
-  }
+  };
+  losses_.dtype == LMC_F64 ? negate(double{}) : negate(float{});
   fetched_.clear();
 }
 

@@ -51,6 +51,13 @@ class Scorer {
     int64_t length() const { return end - next; }
   };
 
+  /// Neighbouring losses of one line.
+  struct Run {
+    int64_t first_loss;
+    int64_t first_result;
+    int64_t length;
+  };
+
   static std::vector<Cursor> shortest_first(const Lines& lines);
   void call(std::span<const Cursor> rows, const std::vector<uint8_t>& starts, const Lines& lines);
   void fetch();
@@ -63,11 +70,11 @@ class Scorer {
   int64_t batch_;
   int64_t calls_kept_;
   std::vector<int32_t> window_;
-  // The rows of each call whose losses are still on the device, and of each whose are in `bytes_`.
-  std::vector<Cursor> unfetched_;
-  std::vector<Cursor> fetched_;
+  int64_t calls_ = 0;  // since the last fetch
+  // The losses that are still on the device, and those that are in `bytes_`.
+  std::vector<Run> unfetched_;
+  std::vector<Run> fetched_;
   std::string bytes_;
-  std::vector<double> numbers_;
 };
 
 }  // namespace lmc
