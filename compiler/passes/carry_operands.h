@@ -11,6 +11,9 @@ namespace lmc {
 ///   scan carry(h = h0, copy = bf16(h0)) { ... copy @ w ...; yield carry(next, bf16(next)) }
 ///
 /// The kernel that ends a step then writes the copy, so a step is two launches instead of three.
+///
+/// Likewise for an operand that join-products made of carries and slices: a step then also writes
+/// the next step's slice, and the last one writes its own again.
 void carry_operands(Function& function);
 
 }  // namespace lmc
