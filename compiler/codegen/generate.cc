@@ -11,6 +11,7 @@
 #include "compiler/codegen/cuda/emit_fused.h"
 #include "compiler/codegen/cuda/emit_partial_softmax.h"
 #include "compiler/codegen/cuda/emit_persistent.h"
+#include "compiler/codegen/cuda/emit_resident_loop.h"
 
 namespace lmc {
 namespace {
@@ -59,6 +60,8 @@ class Generator {
       if (product->epilogue) call(command, cpu::emit_epilogue(product->epilogue->kernel));
     } else if (const auto* softmax = std::get_if<PartialSoftmax>(&command.action)) {
       call(command, cuda::emit(*softmax, options_.target));
+    } else if (const auto* resident = std::get_if<ResidentLoop>(&command.action)) {
+      call(command, cuda::emit(*resident, history_, options_.target));
     } else if (const auto* scan = std::get_if<Recurrence>(&command.action)) {
       const cuda::Tiling tiling =
           cuda::tile(*scan, cuda::Teams::of(scan->node->axes("teams")), options_);

@@ -9,6 +9,9 @@ namespace lmc {
 /// Builds indented source, so that generated kernels are fit to read.
 class SourceWriter {
  public:
+  SourceWriter() = default;
+  explicit SourceWriter(size_t depth) : depth_(depth) {}
+
   template <class... Args>
   void line(std::string_view pattern, const Args&... args) {
     text_.append(2 * depth_, ' ').append(strf(pattern, args...)).push_back('\n');

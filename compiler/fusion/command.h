@@ -26,6 +26,9 @@ struct Epilogue {
   Kernel kernel;
   int64_t segments;
   bool writes_a;
+
+  /// Of a segment.
+  int64_t width() const { return kernel.graph.extent(kernel.parallel.back()); }
 };
 
 /// c[m,n] = a[m,k] b[k,n], through a library.
@@ -36,6 +39,7 @@ struct Product {
   bool is_quantized;
   std::optional<Epilogue> epilogue;
   int64_t parts = 1;  ///< as in schema/plan.fbs
+  int64_t terms = k;  ///< past these, a and b are zeros
 };
 
 /// The op `partial_softmax`, of x[m,k] and w[n,k].
@@ -48,6 +52,12 @@ struct PartialSoftmax {
 struct Loop {
   int64_t count;
   std::vector<Command> body;
+};
+
+/// A loop of one product and its epilogue, as one kernel. The product's c never reaches memory.
+struct ResidentLoop {
+  int64_t count;
+  Product product;
 };
 
 /// A `cudnn_layer` or its gradient, with a view for each operand and each result.
@@ -74,8 +84,8 @@ bool overlap(const std::set<T>& a, const std::set<T>& b) {
 
 /// One thing for the runtime to do.
 struct Command {
-  using Action =
-      std::variant<Launch, Product, PartialSoftmax, Loop, Recurrence, CudnnCall, Collective>;
+  using Action = std::variant<Launch, Product, PartialSoftmax, Loop, ResidentLoop, Recurrence,
+                              CudnnCall, Collective>;
 
   std::string label;
   Action action;

@@ -160,7 +160,8 @@ class RegionFuser {
         .c = matrix(node.result()),
         .b_is_invariant = !node.parent()->defines(node.operand(1)) && !saves_memory,
         .is_quantized = node.has("quantized"),
-        .parts = node.is(kPartialProducts) ? node.integer("parts") : 1};
+        .parts = node.is(kPartialProducts) ? node.integer("parts") : 1,
+        .terms = node.has("terms") ? node.dim("terms").extent() : b[0]};
     grouping_.add(
         Command{to_string(node),
                 action,

@@ -10,7 +10,6 @@ namespace lmc {
 /// becomes one command, in which a thread computes some columns of each gate, and at once runs the
 /// kernel on them. They are then still in its cache, and the threads meet once instead of twice.
 ///
-/// The kernel must read the product only at its own row, and at its own column of each segment.
 /// Both stay apart if either touches an input or an output, since a caller may bind views to those.
 void attach_epilogues(Program& program);
 

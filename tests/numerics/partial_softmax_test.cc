@@ -76,7 +76,8 @@ TEST_P(PartialSoftmax, MatchesOnTheGpu) {
 
 INSTANTIATE_TEST_SUITE_P(, PartialSoftmax,
                          ::testing::Values(Loss{131, 20, 32'100}, Loss{500, 70, 9001},
-                                           Loss{300, 197, 14'000}, Loss{2100, 384, 2002}),
+                                           Loss{300, 197, 14'000}, Loss{2100, 384, 2002},
+                                           Loss{2900, 256, 3001}, Loss{200, 300, 40'000}),
                          ::testing::PrintToStringParamName());
 
 }  // namespace

@@ -1,17 +1,12 @@
 #include "compiler/codegen/cuda/emit_fused.h"
 
 #include <algorithm>
-#include <bit>
-#include <numeric>
 
-#include "compiler/codegen/scalar_text.h"
-#include "compiler/codegen/source_writer.h"
+#include "compiler/codegen/cuda/vector_writer.h"
 
 namespace lmc::cuda {
 namespace {
 
-constexpr int64_t kMaxVector = 4;
-constexpr int64_t kWidestAccessBytes = 16;
 // A loop of no more trips is unrolled, and what one visit computes stays in registers for the next.
 constexpr int64_t kMaxHeldTrips = 12;
 constexpr int64_t kMaxColumnLanes = 32;
@@ -19,16 +14,11 @@ constexpr int64_t kMaxScatteredColumns = 8;
 
 // A thread has one point, or kMaxVector neighbouring ones. `lanes_` threads share each point's
 // loops.
-class KernelWriter {
+class KernelWriter : VectorWriter {
  public:
   KernelWriter(const Kernel& kernel, const History& history, const Target& target,
                SourceWriter& out)
-      : kernel_(kernel),
-        graph_(kernel.graph),
-        history_(history),
-        out_(out),
-        text_(graph_,
-              [this](ScalarId id) { return trip_subscript(id) + (width(id) > 1 ? "[l]" : ""); }) {
+      : VectorWriter(kernel, history, out) {
     if (kernel.reduces_rows) {
       for (const Kernel::Loop& loop : kernel.loops) vectorise_last(loop.variables, kMaxVector);
     } else {
@@ -81,17 +71,6 @@ class KernelWriter {
            product(kernel_.extents(kernel_.parallel)) < int64_t{kThreads} * target.multiprocessors;
   }
 
-  // A vector is one access, so that a warp's accesses leave no gaps.
-  void vectorise_last(const std::vector<ScalarId>& variables, int64_t most) {
-    if (variables.empty()) return;
-    for (ScalarId id : kernel_.live_scalars()) {
-      if (graph_[id].kind == Scalar::Kind::kLoad && graph_.depends_on(id, variables.back()))
-        most = std::min(most, kWidestAccessBytes / byte_size(graph_[id].dtype));
-    }
-    const int64_t count = std::gcd(graph_.extent(variables.back()), most);
-    if (count > 1) vectors_[variables.back()] = count;
-  }
-
   // The extents in vectors.
   Extents space(const std::vector<ScalarId>& variables) const {
     Extents extents = kernel_.extents(variables);
@@ -113,64 +92,12 @@ class KernelWriter {
     while (lanes_ * 2 <= most && lanes_ < longest && wants_more()) lanes_ *= 2;
   }
 
-  int64_t width(ScalarId id) const {
-    for (const auto& [variable, count] : vectors_) {
-      if (graph_.depends_on(id, variable)) return count;
-    }
-    return 1;
-  }
-
-  std::string trip_subscript(ScalarId id) const { return held_.contains(id) ? "[trip]" : ""; }
-  static std::string each(int64_t count) { return count > 1 ? strf("EACH(l, {}) ", count) : ""; }
-
-  void declare(ScalarId id, int64_t trips = 0) {
-    out_.line("{} v{}{}{};", text_.type(id), id, trips ? strf("[{}]", trips) : "",
-              width(id) > 1 ? strf("[{}]", width(id)) : "");
-  }
-
-  void assign(ScalarId id, const std::string& expression) {
-    if (width(id) == 1 && !held_.contains(id)) {
-      out_.line("{} v{} = {};", text_.type(id), id, expression);
-    } else {
-      if (!held_.contains(id)) declare(id);
-      out_.line("{}{} = {};", each(width(id)), text_.name(id), expression);
-    }
-    defined_.insert(id);
-  }
-
   void bind(const std::vector<ScalarId>& variables, const std::string& flat) {
     const std::vector<std::string> at = coordinates(flat, space(variables));
     for (size_t axis = 0; axis < at.size(); ++axis) {
       const int64_t count = width(variables[axis]);
       assign(variables[axis], count > 1 ? strf("{} * {} + l", at[axis], count) : at[axis]);
     }
-  }
-
-  // How many of a vector's elements one access can move: 0 unless they are neighbours in memory.
-  int64_t alignment(const Index& index, int argument) const {
-    const Address& address = graph_.arguments()[argument].address;
-    const DType dtype = graph_.arguments()[argument].dtype;
-    int64_t count = 0;
-    int64_t aligned =
-        std::gcd(index.constant, std::min(kMaxVector, kWidestAccessBytes / byte_size(dtype)));
-    for (const auto& [scalar, coefficient] : index.terms) {
-      if (width(scalar) == 1) {
-        aligned = std::gcd(aligned, coefficient);
-      } else if (vectors_.contains(scalar) && coefficient == 1) {
-        count = width(scalar);
-      } else {
-        return 0;
-      }
-    }
-    for (int64_t bytes : address.loop_strides)
-      aligned = std::gcd(aligned, bytes / byte_size(dtype));
-    return count ? std::gcd(std::gcd(aligned, address.offset / byte_size(dtype)), count) : 0;
-  }
-
-  // A loop touches each slice of a sequence once, so those should not push its weights out of L2.
-  bool is_streamed(int argument) const {
-    const Address& address = graph_.arguments()[argument].address;
-    return !address.loop_strides.empty() || history_.passing.contains(address.buffer);
   }
 
   // Whether the scalar can be had while earlier commands still run.
@@ -204,27 +131,6 @@ class KernelWriter {
 
   int64_t trips_of(const Kernel::Loop& loop) const {
     return ceil_div(product(space(loop.variables)), lanes_);
-  }
-
-  std::string first_address(const Index& index, int argument) const {
-    const ScalarText first(graph_, [this](ScalarId id) { return width(id) > 1 ? "[0]" : ""; });
-    return strf("a{} + ({})", argument, first.index(index));
-  }
-
-  std::vector<ScalarId> missing(const std::vector<ScalarId>& roots) const {
-    return graph_.needed_by(roots, [&](ScalarId id) { return defined_.contains(id); });
-  }
-
-  void define(ScalarId id) {
-    const Scalar& scalar = graph_[id];
-    const auto argument = static_cast<int>(scalar.integer);
-    const int64_t aligned =
-        scalar.kind == Scalar::Kind::kLoad ? alignment(scalar.index, argument) : 0;
-    if (aligned == 0) return assign(id, text_.expression(id));
-    if (!held_.contains(id)) declare(id);
-    out_.line("load<{}, {}>(v{}{}, {});", aligned, is_streamed(argument), id, trip_subscript(id),
-              first_address(scalar.index, argument));
-    defined_.insert(id);
   }
 
   void define_outside_loops(int level) {
@@ -282,33 +188,8 @@ class KernelWriter {
               text_.fold(id, "a", "b"));
   }
 
-  void store(const std::vector<Store>& stores) {
-    for (const Store& store : stores) {
-      int64_t count = 1;
-      for (const auto& term : store.index.terms) count = std::max(count, width(term.first));
-      if (const int64_t aligned = alignment(store.index, store.argument); aligned > 1) {
-        out_.open("");
-        out_.line("{} values[{}];", text_.type(store.value), count);
-        out_.line("{}values[l] = {};", each(count), text_.name(store.value));
-        out_.line("store<{}, {}>({}, values);", aligned, is_streamed(store.argument),
-                  first_address(store.index, store.argument));
-        out_.close();
-      } else {
-        out_.line("{}{}", each(count), text_.store(store));
-      }
-    }
-  }
-
-  const Kernel& kernel_;
-  const ScalarGraph& graph_;
-  const History& history_;
-  SourceWriter& out_;
-  ScalarText text_;
-  std::map<ScalarId, int64_t> vectors_;  // the elements that a thread has of each such variable
   int64_t points_ = 1;
   int64_t lanes_ = 1;
-  std::set<ScalarId> defined_;
-  std::set<ScalarId> held_;  // kept for every trip of their loop
 };
 
 int64_t write_scatter(const Scatter& scatter, SourceWriter& out) {

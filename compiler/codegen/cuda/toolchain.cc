@@ -67,12 +67,10 @@ class CudaToolchain : public Toolchain {
     std::string text = strf("#define LMC_FAST_MATH {}\n", has_fast_math_ ? 1 : 0) +
                        device_source("cuda/device/prelude.cuh") +
                        device_source("device/common.inl");
-    if (!is_persistent) {
-      return text + device_source("cuda/device/fused.cuh") +
-             device_source("cuda/device/partial_softmax.cuh");
-    }
-    for (const char* name :
-         {"team", "cluster", "mailbox", "tile", "weights", "product", "reduction"}) {
+    const auto fused = {"fused", "warpgroup", "partial_softmax", "resident_loop"};
+    const auto persistent = {"team",    "cluster", "mailbox",  "tile",
+                             "weights", "product", "reduction"};
+    for (const char* name : is_persistent ? persistent : fused) {
       text += device_source(strf("cuda/device/{}.cuh", name));
     }
     return text;
