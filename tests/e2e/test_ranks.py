@@ -332,8 +332,16 @@ class RefusedRanksTest(RanksCase):
         self.assertAlmostEqual(budget(2) / budget(1), 0.5, delta=0.05)
 
     def test_all_take_the_least_budget(self) -> None:
-        done = self.run_ranks((1, self.usual), (1, (*self.usual, "--memory-budget=1KB")))
-        self.assertRegex(done.stderr, "lmrun: error: (?!rank 1).*budget is 1.0 KB")
+        def megabytes_of_rank_0(*words_of_rank_1: Word) -> float:
+            words = (*self.usual, "--max-steps=1", "--overwrite")
+            done = self.run_ranks((1, words), (1, (*words, *words_of_rank_1)))
+            self.assertEqual(done.returncode, 0, done.stderr)
+            return float(re.search(r"an arena of ([\d.]+) MB", done.stderr)[1])
+
+        self.write("data/train.txt", " ".join(f"w{number}" for number in range(3000)))
+        self.new(batch=12, steps=35)
+        self.assertGreater(megabytes_of_rank_0(), 4)
+        self.assertLessEqual(megabytes_of_rank_0("--memory-budget=3MB"), 3)
 
     def test_a_command_that_is_not_divided_says_so(self) -> None:
         bench = ("bench", "model.fbs", "--target=cpu", "--data=data", "--min-ms=1")
