@@ -6,6 +6,9 @@
 #include <iostream>
 
 #include "support/format.h"
+#include "tools/check/comparison.h"
+#include "tools/check/compiled_module.h"
+#include "tools/reference/interpreter.h"
 #include "tools/reference/samples.h"
 
 namespace lmc::testing {
@@ -25,6 +28,15 @@ void expect_close(const NamedElements& actual, const NamedElements& expected, do
   std::cout << strf("{}: worst relative error {:.2e}, in {}\n",
                     ::testing::UnitTest::GetInstance()->current_test_info()->name(), worst,
                     worst_name);
+}
+
+void expect_matches_interpreter(const std::function<Module()>& record, const BackEnd& back_end) {
+  Module module = record();
+  CompiledModule compiled(record(), back_end.options());
+  Interpreter reference(module);
+  for (const Finding& finding :
+       compare_executors(module, compiled, reference, {back_end.precision, back_end.tolerance()}))
+    EXPECT_FALSE(finding.differs()) << finding.explain();
 }
 
 std::string identifier(std::string text) {

@@ -4,9 +4,7 @@
 #include "compiler/ir/text.h"
 #include "support/format.h"
 #include "tests/harness/back_end.h"
-#include "tools/check/comparison.h"
-#include "tools/check/compiled_module.h"
-#include "tools/reference/interpreter.h"
+#include "tests/numerics/comparison.h"
 
 namespace lmc::testing {
 namespace {
@@ -53,12 +51,7 @@ TEST_P(JoinedProducts, AreOneInThePlan) {
 TEST_P(JoinedProducts, MatchOnTheGpu) {
   const BackEnd back_end{kCuda, Precision::kBF16, ScanStrategy::kStepwise};
   if (const auto obstacle = back_end.obstacle()) GTEST_SKIP() << *obstacle;
-  Module module = record(GetParam());
-  CompiledModule compiled(record(GetParam()), back_end.options());
-  Interpreter reference(module);
-  for (const Finding& finding :
-       compare_executors(module, compiled, reference, {back_end.precision, back_end.tolerance()}))
-    EXPECT_FALSE(finding.differs()) << finding.explain();
+  expect_matches_interpreter([] { return record(GetParam()); }, back_end);
 }
 
 INSTANTIATE_TEST_SUITE_P(, JoinedProducts, ::testing::Bool(),
