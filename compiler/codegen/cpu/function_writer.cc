@@ -49,8 +49,14 @@ void FunctionWriter::bind(ScalarId id, const std::string& expression) {
 
 void FunctionWriter::define(const std::vector<ScalarId>& roots, uint64_t later) {
   for (ScalarId id : graph_.needed_by(roots, [&](ScalarId id) { return defined_.contains(id); })) {
-    if ((graph_[id].variables & later) == 0) bind(id, [&] { return text_.expression(id); });
+    if ((graph_[id].variables & later) == 0) bind(id, [&] { return expression(id); });
   }
+}
+
+std::string FunctionWriter::expression(ScalarId id) const {
+  const bool loads_bool =
+      graph_[id].kind == Scalar::Kind::kLoad && graph_[id].dtype == DType::kBool;
+  return loads_bool ? strf("load_bool({})", text_.expression(id)) : text_.expression(id);
 }
 
 void FunctionWriter::open_loop(ScalarId variable) {

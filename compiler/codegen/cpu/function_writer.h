@@ -56,6 +56,7 @@ class FunctionWriter {
 
  private:
   bool is_copied(ScalarId id) const { return (graph_[id].variables & copied_variables_) != 0; }
+  std::string expression(ScalarId id) const;
   /// If the scalar is a random number whose position goes up with `variable`, draws the whole strip
   /// and returns the array's name.
   std::optional<std::string> draw_ahead(ScalarId id, ScalarId variable, const std::string& first,

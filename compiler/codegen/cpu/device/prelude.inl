@@ -30,6 +30,9 @@ struct bf16 {
   LMC_INLINE operator float() const { return bit_cast<float>(unsigned(bits) << 16); }
 };
 
+// g++ vectorises a `?:` on a comparison, but not one on a bool from memory.
+LMC_INLINE bool load_bool(const bool& x) { return reinterpret_cast<const unsigned char&>(x) != 0; }
+
 // Only a hint, so the address may lie outside any tensor.
 LMC_INLINE void fetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 
