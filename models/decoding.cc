@@ -8,19 +8,18 @@
 namespace lmc::models {
 namespace {
 
-// A line starts with a window, so it wastes half of one on average: windows are short and wide.
-constexpr int64_t kUsualScoreSteps = 4;
+// A longer window spreads the cost of a call, but on average half of the last one is wasted.
+constexpr int64_t kUsualScoreSteps = 8;
 constexpr int64_t kUsualScoreBatch = 64;
 /// Results wait on the device for this many calls, so that the host seldom has to.
-constexpr int64_t kCallsKept = 32;
+constexpr int64_t kCallsKept = 16;
 constexpr int64_t kUsualBeams = 8;
 
 void record_score(EntryPoint& entry, const Dim& steps, const Dim& batch,
                   const RecordLogits& logits) {
   const Value tokens = entry.input("score.tokens", {DType::kI32, {steps + 1, batch}});
-  const Value starts = entry.input("score.starts", {DType::kBool, {batch, 1}});
-  const Value scores = logits(entry, "score", slice(tokens, 0, 0, steps),
-                              [&](Value state) { return select(starts, 0, state); });
+  const Value starts = entry.input("score.starts", {DType::kBool, {steps, batch}});
+  const Value scores = logits(entry, "score", slice(tokens, 0, 0, steps), {.resets = starts});
   const Value losses = softmax_cross_entropy(scores, slice(tokens, 0, 1, steps));
 
   // By row, so that the host finds a line's losses side by side.
@@ -34,8 +33,8 @@ void record_score(EntryPoint& entry, const Dim& steps, const Dim& batch,
 void record_beam(EntryPoint& entry, const Dim& beams, const RecordLogits& logits) {
   const Value tokens = entry.input("beam.tokens", {DType::kI32, {1, beams}});
   const Value parents = entry.input("beam.parents", {DType::kI32, {beams}});
-  const Value scores =
-      logits(entry, "beam", tokens, [&](Value state) { return gather(state, parents); });
+  const auto from_parents = [&](Value state) { return gather(state, parents); };
+  const Value scores = logits(entry, "beam", tokens, {.resume = from_parents});
   entry.output("beam.log_probabilities", log_softmax(scores));
 }
 

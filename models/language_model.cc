@@ -1,6 +1,7 @@
 #include "models/language_model.h"
 
 #include <cmath>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -75,7 +76,7 @@ struct Network {
   std::string prefix;
   bool is_training = false;
   ScanOptions options = {};
-  Resume resume = {};
+  std::function<Value(Value state)> resume = {};
 };
 
 // Each row of tokens [steps + 1, batch] predicts the next.
@@ -190,10 +191,13 @@ Module record_language_model(const Recipe& recipe, const Cell& cell) {
   model.entry_point("predict", [&](EntryPoint& entry) {
     record_prediction({entry, recipe, cell, vocab, "predict"});
   });
-  record_decoding(model, vocab, [&](EntryPoint& entry, auto prefix, Value ids, Resume resume) {
-    const Network network{entry, recipe, cell, vocab, prefix, /*is_training=*/false, {}, resume};
-    return network.decode(network.encode(ids));
-  });
+  record_decoding(model, vocab,
+                  [&](EntryPoint& entry, auto prefix, Value ids, const Breaks& breaks) {
+                    Network network{entry, recipe, cell, vocab, prefix};
+                    network.options.resets = breaks.resets;
+                    network.resume = breaks.resume;
+                    return network.decode(network.encode(ids));
+                  });
   return model.finish();
 }
 

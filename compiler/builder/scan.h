@@ -33,7 +33,7 @@ struct ScanOptions {
   bool reverse = false;
   /// Needed only if there is no sequence to take it from.
   std::optional<Dim> steps;
-  /// Ignored with `resets`, which make the body another one.
+  /// Ignored with both `lengths` and `resets`.
   std::optional<StockCell> stock;
 
   /// Integers [batch]. A row runs only its first `length` steps, in either direction. In the others

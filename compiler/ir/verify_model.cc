@@ -29,10 +29,10 @@ void verify_stock_cell(const Module& module, const Node& scan) {
 
   const Values& arguments = scan.body->arguments();
   const Values& yields = scan.body->yields;
-  const bool has_lengths = arguments.size() == carries + 2;
+  const bool has_bools = arguments.size() == carries + 2;
   if (scan.integer("carries") != static_cast<int64_t>(carries) || yields.size() != carries + 1 ||
-      (has_lengths ? yields.back().type() != yields.front().type()
-                   : arguments.size() != carries + 1 || yields.back() != yields.front())) {
+      (has_bools ? yields.back().type() != yields.front().type()
+                 : arguments.size() != carries + 1 || yields.back() != yields.front())) {
     throw Error("{}: a stock {} has {} carries and one sequence, and emits h", scan, cell, carries);
   }
   const Type& h = arguments.front().type();
@@ -41,7 +41,7 @@ void verify_stock_cell(const Module& module, const Node& scan) {
       h.shape[0] != x.shape[0] || arguments[carries - 1].type() != h) {
     throw Error("{}: a stock {} cannot carry {} over steps of {}", scan, cell, h, x);
   }
-  if (has_lengths && arguments.back().type() != Type{DType::kBool, {h.shape[0]}}) {
+  if (has_bools && arguments.back().type() != Type{DType::kBool, {h.shape[0]}}) {
     throw Error("{}: a stock {}'s second sequence must have a bool for each row", scan, cell);
   }
   const Dim rows = h.shape[1] * gates;

@@ -32,19 +32,22 @@ Value find_parameter(const Function& function, const Node& scan, std::string_vie
   throw refusal(function, scan, strf("its {}, {}, is not loaded before it", role, name));
 }
 
-void check_is_stock(const Function& function, const Scan& scan) {
+void check_is_stock(const Function& function, const Scan& scan, const Bindings& dimensions) {
   const Node& node = scan.node();
   if (!node.has("stock")) {
     throw refusal(function, node, "cuDNN has only the stock cells, lstm and gru");
   }
-  if (scan.sequence_count() == 2) throw refusal(function, node, "its rows differ in length");
-  if (scan.reverse() || scan.sequence_count() != 1 || scan.emit_count() != 1) {
+  if (node.has("resets") && scan.steps().evaluate(dimensions) != 1) {
+    throw refusal(function, node, "cuDNN can reset a row only between calls of one step");
+  }
+  const size_t sequences = scan.sequence_count() - (node.has("resets") ? 1 : 0);
+  if (sequences == 2) throw refusal(function, node, "its rows differ in length");
+  if (scan.reverse() || sequences != 1 || scan.emit_count() != 1) {
     throw refusal(function, node, "a layer runs forward over one sequence and emits one value");
   }
 }
 
 Values replace_scan(const Function& function, const Scan& scan, Precision precision) {
-  check_is_stock(function, scan);
   Values operands = {scan.sequence(0)};
   for (size_t i = 0; i < scan.carry_count(); ++i) operands.push_back(scan.initial(i));
   for (const char* role : {"weight_ih", "weight_hh", "bias_ih", "bias_hh"}) {
@@ -83,6 +86,7 @@ void use_cudnn(Module& module, const CompileOptions& options) {
   for (Function& function : module.functions) {
     rewrite(function.body, [&](Node& node) -> std::optional<Values> {
       if (!node.is(kScan)) return std::nullopt;
+      check_is_stock(function, Scan(node), module.dimensions);
       return replace_scan(function, Scan(node), options.precision);
     });
     eliminate_dead_code(function.body);

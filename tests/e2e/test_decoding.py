@@ -14,6 +14,11 @@ WORDS = [word for word in VOCABULARY if word != "<eos>"]
 F32 = ("--precision", "f32")
 
 
+def random_lines(lengths):
+    draw = random.Random(1)
+    return [" ".join(draw.choices(WORDS, k=length)) for length in lengths]
+
+
 class DecodingCase(ToolCase):
     def setUp(self):
         """The folder "run" has large random weights, so that every token of a context matters."""
@@ -30,6 +35,15 @@ class DecodingCase(ToolCase):
         done = self.ok("lmrun", "score", model, "--json", *options, input=text)
         return [json.loads(line) for line in done.stdout.splitlines()]
 
+    def assert_same_scores(self, lines, options, reference, delta, model="run"):
+        ours, theirs = (
+            self.scores("\n".join(lines), "--per-token", *each, model=model)
+            for each in (options, reference)
+        )
+        for line, other in zip(ours, theirs, strict=True):
+            for a, b in zip(line["per_token"], other["per_token"], strict=True):
+                self.assertAlmostEqual(a["log_probability"], b["log_probability"], delta=delta)
+
 
 class ScoreTest(DecodingCase):
     def test_a_score_is_the_log_probability_from_a_cleared_state(self):
@@ -45,14 +59,22 @@ class ScoreTest(DecodingCase):
             self.assertAlmostEqual(score["log_probability"], expected, delta=1e-4)
 
     def test_neighbours_change_no_bit(self):
-        draw = random.Random(1)
-        lengths = [draw.randrange(30) for _ in range(700)] + [333]
-        lines = [" ".join(draw.choices(WORDS, k=length)) for length in lengths]
+        lengths = [*random.Random(1).choices(range(30), k=700), 333]
+        lines = random_lines(lengths)
         self.write("lines.txt", "\n".join(lines))
         together = self.scores("", "--text", "lines.txt")
         self.assertEqual([s["tokens"] for s in together], [length + 1 for length in lengths])
         self.assertEqual(self.scores("\n".join(lines[::-7]) + "\n"), together[::-7])
         self.assertEqual(self.scores(lines[-1]), together[-1:])
+
+    def test_a_line_inherits_no_state_from_the_one_before_it_in_its_row(self):
+        lines = random_lines([20, 0, 3, 7, 0, 0, 1, 8, 15, 140, 2])
+        one_row = ("--dim", "score_batch=1", *F32)
+        for cell in ("slstm", "projected-lstm"):
+            with self.subTest(cell):
+                self.new("model.fbs", cell=cell, layers=2, init=0.4, lr=1e-9)
+                self.train("--max-steps", 1, out=cell)
+                self.assert_same_scores(lines, one_row, F32, delta=1e-4, model=cell)
 
     def test_repeats_ids_and_gives_each_token(self):
         text = "take 1\tthe zebra\nutt2 the zebra\nutt3\n"
@@ -104,6 +126,24 @@ class ScoreTest(DecodingCase):
         self.refused("NaN", "lmrun", "score", "run", "--text", "data/test.txt")
         self.refused("NaN", "lmrun", "generate", "run")
         self.refused("NaN", "lmrun", "generate", "run", "--beam", 3)
+
+
+class ScoreOnGpuTest(DecodingCase):
+    def test_every_strategy_gives_the_cpus_scores(self):
+        if not has_gpu():
+            self.skipTest("there is no GPU")
+        # Wide enough for the loop of many rows to be one kernel, with more lines than rows.
+        self.new("model.fbs", hidden=136, layers=2, init=0.2, lr=1e-9)
+        self.train("--max-steps", 1, out="wide")
+        lines = random_lines(random.Random(1).choices(range(1, 12), k=3000))
+        for scan, precision, delta in (
+            ("auto", "bf16", 2e-2),
+            ("persistent", "f32", 1e-4),
+            ("cudnn", "f32", 1e-4),
+        ):
+            with self.subTest(scan):
+                options = ("--scan", scan, "--precision", precision)
+                self.assert_same_scores(lines, options, ("--target", "cpu"), delta, model="wide")
 
 
 class GenerateTest(DecodingCase):

@@ -2,9 +2,11 @@
 #include <gtest/gtest.h>
 
 #include "compiler/ir/text.h"
+#include "models/stock.h"
 #include "support/format.h"
 #include "tests/harness/back_end.h"
 #include "tests/numerics/comparison.h"
+#include "tools/common/compile_model.h"
 
 namespace lmc::testing {
 namespace {
@@ -76,6 +78,16 @@ INSTANTIATE_TEST_SUITE_P(, ResidentLoop,
                          ::testing::Values(Cell{1000, 180, false}, Cell{1400, 130, true},
                                            Cell{515, 37, false}, Cell{600, 256, true}),
                          ::testing::PrintToStringParamName());
+
+TEST(LoopWithResets, IsOneKernelToo) {
+  Module model = record_stock_model("ptb-small", {{"hidden", "136"}, {"layers", "1"}});
+  model.dimensions.at("score_batch") = 1024;
+  keep_entry_points(model, {"score"});
+  const auto compilation =
+      compile_for_sm_90(std::move(model), Precision::kBF16, ScanStrategy::kAuto);
+  if (!compilation) GTEST_SKIP() << "NVRTC is not installed";
+  EXPECT_TRUE(is_one_kernel(*compilation)) << compilation->explanation;
+}
 
 TEST(PlainLoop, StaysWhereTheKernelWouldNotFitOrPay) {
   for (const Cell& cell : {Cell{511, 128, false}, Cell{1024, 640, false}, Cell{9000, 64, false}}) {

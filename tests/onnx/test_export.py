@@ -103,6 +103,10 @@ class ExportTest(OnnxCase):
                 self.imported(path)
                 self.assert_close(self.call(inputs), wanted)
 
+    def test_a_stock_cell_with_resets_stays_a_scan(self):
+        self.language_model()
+        self.assertEqual(loops(self.exported("run", "--entry", "score", "--state")), {"Scan": 2})
+
     def test_text_ir(self):
         self.write("sums.lmir", SUMS)
         inputs = {"x": floats(5, 3), "ids": np.int32([2, 0, 2, 2, 1])}

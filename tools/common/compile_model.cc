@@ -63,6 +63,12 @@ void limit_rows_to_batch(Bindings& dimensions, const Bindings& chosen) {
   }
 }
 
+/// cuDNN has no resets, so it can start a line only with a call.
+void score_single_steps(Bindings& dimensions, const Bindings& chosen) {
+  if (dimensions.contains("score_steps") && !chosen.contains("score_steps"))
+    dimensions["score_steps"] = 1;
+}
+
 Target choose_target(const std::string& flag) {
   if (!flag.empty() && flag != "cuda") return Target::parse(flag);
   lmc_gpu_info gpu{};
@@ -126,6 +132,7 @@ void bind_dimensions(Model& model, const CompileFlags& flags, std::string_view w
     throw Error("{} is a language model, so its dimension '{}' cannot be 0", model.path, name);
   }
   if (flags.scan == ScanStrategy::kPersistent) limit_rows_to_batch(module.dimensions, bound);
+  if (flags.scan == ScanStrategy::kCudnn) score_single_steps(module.dimensions, bound);
   if (!model.weights.empty()) check_weights(model, stored);
 }
 

@@ -24,7 +24,7 @@ int64_t Lines::add(const Tokens& line) {
 
 void widen_scoring_for_gpu(Model& model, const RunFlags& flags) {
   constexpr int64_t kGpuBatch = 1024;
-  constexpr int64_t kMostLogits = 1 << 26;
+  constexpr int64_t kMostLogits = 1 << 27;
   if (!model.module || !model.module->dimensions.contains("score_batch")) return;
   if (flags.dimensions.contains("score_batch") || flags.scan == ScanStrategy::kPersistent ||
       !targets_gpu(flags))
@@ -49,12 +49,14 @@ Scorer::Scorer(Session& session)
         "steps]");
   }
   window_.resize((steps_ + 1) * batch_);
+  starts_.resize(steps_ * batch_);
   bytes_.resize(losses_.bytes);
 }
 
 std::vector<double> Scorer::score(const Lines& lines) {
   world().require_same(bytes_of(lines.ids()), "way of reading text");
-  std::vector<Cursor> waiting = shortest_first(lines);
+  waiting_ = shortest_first(lines);
+  rows_.assign(batch_, {});
 
   // The device idles from a fetch until the next call, so all other work comes before the fetch,
   // even making room for the results.
@@ -64,19 +66,10 @@ std::vector<double> Scorer::score(const Lines& lines) {
     distribute(results);
     fetch();
   };
-  std::vector<Cursor> rows(batch_);
-  std::vector<uint8_t> starts(batch_);
-  const auto is_busy = [](const Cursor& row) { return row.next < row.end; };
-  while (!waiting.empty() || std::ranges::any_of(rows, is_busy)) {
-    for (int64_t row = 0; row < batch_; ++row) {
-      starts[row] = is_busy(rows[row]) ? 0 : 1;
-      if (is_busy(rows[row]) || waiting.empty()) continue;
-      rows[row] = waiting.back();
-      waiting.pop_back();
-    }
+  while (!waiting_.empty() || std::ranges::any_of(rows_, &Cursor::length)) {
     if (calls_ == calls_kept_) catch_up();
-    call(rows, starts, lines);
-    for (Cursor& row : rows) row.next = std::min(row.next + steps_, row.end);
+    fill_window(lines.ids());
+    call();
   }
   catch_up();
   distribute(results);
@@ -99,32 +92,41 @@ std::vector<Scorer::Cursor> Scorer::shortest_first(const Lines& lines) {
   return sorted;
 }
 
-void Scorer::call(std::span<const Cursor> rows, const std::vector<uint8_t>& starts,
-                  const Lines& lines) {
-  for (int64_t step = 0; step <= steps_; ++step) {
+void Scorer::fill_window(std::span<const int32_t> ids) {
+  const int64_t kept_steps = calls_kept_ * steps_;
+  for (int64_t row = 0; row < batch_; ++row) window_[row] = ids[rows_[row].next];
+  for (int64_t step = 0; step < steps_; ++step) {
+    const int64_t place = calls_ * steps_ + step;
     for (int64_t row = 0; row < batch_; ++row) {
-      window_[step * batch_ + row] = lines.ids()[std::min(rows[row].next + step, rows[row].end)];
+      Cursor& cursor = rows_[row];
+      const bool starts = cursor.length() == 0;
+      if (starts && !waiting_.empty()) {
+        cursor = waiting_.back();
+        waiting_.pop_back();
+      }
+      if (starts || place == 0) {
+        const int64_t length = std::min(cursor.length(), kept_steps - place);
+        if (length > 0) unfetched_.push_back({row * kept_steps + place, cursor.next, length});
+      }
+      // One line's last target is the next one's first input, <eos>. An idle row stays on it.
+      cursor.next = std::min(cursor.next + 1, cursor.end);
+      window_[(step + 1) * batch_ + row] = ids[cursor.next];
+      starts_[step * batch_ + row] = starts;
     }
   }
-  if (calls_ == 0) session_.reset_state("score.calls");
-  session_.write_tokens(tokens_, window_.data());
-  const lmc_view flags{.data = starts.data(),
-                       .memory = LMC_HOST,
-                       .dtype = LMC_BOOL,
-                       .rank = 2,
-                       .shape = {batch_, 1},
-                       .byte_strides = {1, 1}};
-  check(lmc_write(session_.instance(), "score.starts", &flags));
-  session_.run("score");
+}
 
-  const int64_t room = (calls_kept_ - calls_) * steps_;
-  for (int64_t row = 0; row < batch_; ++row) {
-    if ((calls_ > 0 && !starts[row]) || rows[row].length() == 0) continue;
-    unfetched_.push_back({.first_loss = (row * calls_kept_ + calls_) * steps_,
-                          .first_result = rows[row].next,
-                          .length = std::min(rows[row].length(), room)});
-  }
-  ++calls_;
+void Scorer::call() {
+  if (calls_++ == 0) session_.reset_state("score.calls");
+  session_.write_tokens(tokens_, window_.data());
+  const lmc_view starts{.data = starts_.data(),
+                        .memory = LMC_HOST,
+                        .dtype = LMC_BOOL,
+                        .rank = 2,
+                        .shape = {steps_, batch_},
+                        .byte_strides = {batch_, 1}};
+  check(lmc_write(session_.instance(), "score.starts", &starts));
+  session_.run("score");
 }
 
 void Scorer::fetch() {

@@ -33,8 +33,8 @@ class Lines {
 /// Unless --dim says otherwise, gives a model that will be compiled for a GPU a batch to fill it.
 void widen_scoring_for_gpu(Model& model, const RunFlags& flags);
 
-/// Runs the entry point `score`. Each row of its window works through one line, and then takes the
-/// longest that is left, so that all rows end at about the same time.
+/// Runs the entry point `score`. Each row of its window works through one line, and at the next
+/// step takes the longest that is left, so that all rows end at about the same time.
 class Scorer {
  public:
   explicit Scorer(Session& session);
@@ -59,7 +59,8 @@ class Scorer {
   };
 
   static std::vector<Cursor> shortest_first(const Lines& lines);
-  void call(std::span<const Cursor> rows, const std::vector<uint8_t>& starts, const Lines& lines);
+  void fill_window(std::span<const int32_t> ids);
+  void call();
   void fetch();
   void distribute(std::vector<double>& results);
 
@@ -69,7 +70,10 @@ class Scorer {
   int64_t steps_;
   int64_t batch_;
   int64_t calls_kept_;
+  std::vector<Cursor> waiting_;
+  std::vector<Cursor> rows_;
   std::vector<int32_t> window_;
+  std::vector<uint8_t> starts_;
   int64_t calls_ = 0;  // since the last fetch
   // The losses that are still on the device, and those that are in `bytes_`.
   std::vector<Run> unfetched_;

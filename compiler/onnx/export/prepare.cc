@@ -52,9 +52,9 @@ bool replace_state(Function& function, const Module& module, bool exposes_state)
   });
 }
 
-// ONNX Runtime has these layers for f32 alone.
+// ONNX's layers have no resets, and ONNX Runtime has them for f32 alone.
 std::optional<Values> replace_stock_cell(Node& node) {
-  if (!node.is(kScan) || !node.has("stock")) return std::nullopt;
+  if (!node.is(kScan) || !node.has("stock") || node.has("resets")) return std::nullopt;
   const Scan scan(node);
   if (scan.carry(0).dtype() != DType::kF32) return std::nullopt;
   Values operands{scan.sequence(0)};
