@@ -41,7 +41,8 @@ void verify_stock_cell(const Module& module, const Node& scan) {
       h.shape[0] != x.shape[0] || arguments[carries - 1].type() != h) {
     throw Error("{}: a stock {} cannot carry {} over steps of {}", scan, cell, h, x);
   }
-  if (has_bools && arguments.back().type() != Type{DType::kBool, {h.shape[0]}}) {
+  if ((has_bools || scan.has("resets")) &&
+      arguments.back().type() != Type{DType::kBool, {h.shape[0]}}) {
     throw Error("{}: a stock {}'s second sequence must have a bool for each row", scan, cell);
   }
   const Dim rows = h.shape[1] * gates;

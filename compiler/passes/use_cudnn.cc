@@ -38,7 +38,9 @@ void check_is_stock(const Function& function, const Scan& scan, const Bindings& 
     throw refusal(function, node, "cuDNN has only the stock cells, lstm and gru");
   }
   if (node.has("resets") && scan.steps().evaluate(dimensions) != 1) {
-    throw refusal(function, node, "cuDNN can reset a row only between calls of one step");
+    throw refusal(
+        function, node,
+        strf("with resets it must have 1 step, not {}", scan.steps().evaluate(dimensions)));
   }
   const size_t sequences = scan.sequence_count() - (node.has("resets") ? 1 : 0);
   if (sequences == 2) throw refusal(function, node, "its rows differ in length");

@@ -134,7 +134,8 @@ class ScoreOnGpuTest(DecodingCase):
             self.skipTest("there is no GPU")
         # Wide enough for the loop of many rows to be one kernel, with more lines than rows.
         self.new("model.fbs", hidden=136, layers=2, init=0.2, lr=1e-9)
-        self.train("--max-steps", 1, out="wide")
+        self.train("--max-steps", 1, "--scan", "cudnn", out="wide")
+        self.assertIn("score_steps = 8", self.ok("lmc", "dump", "wide").stdout)
         lines = random_lines(random.Random(1).choices(range(1, 12), k=3000))
         for scan, precision, delta in (
             ("auto", "bf16", 2e-2),

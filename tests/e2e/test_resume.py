@@ -113,6 +113,8 @@ class ResumeTest(ResumeCase):
         self.train(model="model.plan", out="unbroken")
         self.train("--max-steps", 9, model="model.plan")
         self.result("train", "--resume=run", "--max-steps=20")
+        # Training does not use this dimension.
+        self.ok("lmc", "compile", "model.fbs", "--data=data", "--dim=score_steps=1")
         self.result("train", "model.plan", "--resume=run", "--max-steps=1000")
         self.assert_same_run("run")
         self.refused("holds its own model", "lmrun", "train", "model.fbs", "--resume=run")

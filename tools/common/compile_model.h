@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,9 @@ namespace lmc {
 // The properties in which a plan keeps its --target and --scan.
 inline constexpr const char* kTargetProperty = "plan.target";
 inline constexpr const char* kScanProperty = "plan.scan";
+
+/// Training uses none of these, and --scan may change their defaults.
+inline constexpr std::array kDecodingDimensions{"score_steps", "score_batch", "beams"};
 
 /// Binds every dimension of a model that is not yet a plan: from --dim, else from its vocabulary
 /// or its weights, else the default stays. `weights` is the content of the model's weights file,

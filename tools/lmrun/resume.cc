@@ -37,6 +37,9 @@ PlanHandle open_plan_of(Module& module, const TrainFlags& flags, const fs::path&
   // A run adds properties, such as how it reads text, but none that the plan's code depends on.
   Module compiled = model_of_plan(*given.plan, flags.model);
   compiled.properties = module.properties;
+  for (const char* name : kDecodingDimensions) {
+    if (module.dimensions.contains(name)) compiled.dimensions[name] = module.dimensions.at(name);
+  }
   if (write_model(compiled) != write_model(module)) {
     throw Error("{} is not a plan of the model in {}, with the same dimensions", flags.model,
                 origin);

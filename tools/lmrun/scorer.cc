@@ -41,12 +41,16 @@ Scorer::Scorer(Session& session)
       steps_(tokens_.shape[0] - 1),
       batch_(tokens_.shape[1]),
       calls_kept_(losses_.shape[1]) {
-  if (tokens_.rank != 2 || steps_ < 1 || losses_.rank != 3 || losses_.shape[0] != batch_ ||
+  const lmc_tensor_info& starts = session.tensor("score.starts");
+  if (tokens_.rank != 2 || steps_ < 1 || starts.rank != 2 || starts.shape[0] != steps_ ||
+      starts.shape[1] != batch_ || losses_.rank != 3 || losses_.shape[0] != batch_ ||
       calls_kept_ < 1 || losses_.shape[2] != steps_ ||
       (losses_.dtype != LMC_F32 && losses_.dtype != LMC_F64)) {
     throw Error(
-        "'score.tokens' must be [steps + 1, batch], and 'score.losses' floats [batch, calls, "
-        "steps]");
+        "'score.tokens' must be [steps + 1, batch], 'score.starts' [steps, batch], and "
+        "'score.losses' floats [batch, calls, steps]\n"
+        "  to fix: record the model again with record_decoding or `lmc new`, and give it the same "
+        "--weights");
   }
   window_.resize((steps_ + 1) * batch_);
   starts_.resize(steps_ * batch_);

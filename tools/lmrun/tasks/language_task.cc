@@ -33,7 +33,10 @@ Corpus read_corpus(Model& model, const RunFlags& flags) {
                 .valid = {texts.read(Split::kValid), *model.vocabulary},
                 .test = {texts.read(Split::kTest), *model.vocabulary}};
 
-  settle_dimensions(model, flags);
+  // A run saves its model, which must not keep what --scan does to the dimensions of decoding.
+  RunFlags lasting = flags;
+  if (!model.plan) lasting.scan.reset();
+  settle_dimensions(model, lasting);
   const int64_t steps = model.dimension("steps");
   const int64_t batch = model.dimension("batch");
   corpus.train.require(steps, batch, strf("training with batch {} and {} steps", batch, steps));

@@ -20,7 +20,7 @@ struct Ports {
 /// The tag names parameters, which are no more.
 void drop_stock_tags(Region& region) {
   walk(region, [](Node& node) {
-    for (const char* name : {"stock", "weight_ih", "weight_hh", "bias_ih", "bias_hh"}) {
+    for (const char* name : {"stock", "resets", "weight_ih", "weight_hh", "bias_ih", "bias_hh"}) {
       node.attributes.erase(name);
     }
   });
