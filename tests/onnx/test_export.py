@@ -105,7 +105,16 @@ class ExportTest(OnnxCase):
 
     def test_a_stock_cell_with_resets_stays_a_scan(self):
         self.language_model()
-        self.assertEqual(loops(self.exported("run", "--entry", "score", "--state")), {"Scan": 2})
+        path = self.exported("run", "--entry", "score", "--state")
+        self.assertEqual(loops(path), {"Scan": 2})
+        inputs = {f"score.state.{kind}_l{i}": floats(3, 16) for kind in "hc" for i in (0, 1)}
+        inputs |= {
+            "score.tokens": RANDOM.integers(WORDS, size=(5, 3), dtype=np.int32),
+            "score.starts": np.eye(4, 3, dtype=bool),
+            "score.calls": np.array(2, np.int32),
+            "score.losses": floats(3, 16, 4),
+        }
+        self.assert_round_trip(path, inputs)
 
     def test_text_ir(self):
         self.write("sums.lmir", SUMS)

@@ -184,6 +184,32 @@ class OperatorTest(OnnxCase):
         numbers = {"zero": 0, "one": 1, "two": 2, "back": -3, "end": END}
         self.check(nodes, {k: integers(v) for k, v in numbers.items()}, (2, 7), (7, 4), opset=18)
 
+    def test_a_reshape_decides_an_extent_beside_a_common_axis(self):
+        nodes = [
+            node("Slice", "x one two", "second"),
+            node("Shape", "x", "columns", start=1),
+            node("Reshape", "second columns", "y"),
+        ]
+        weights = {"one": integers(1), "two": integers(2)}
+        path = self.save(model(nodes, {"x": ["rows", "columns"]}, "y", weights))
+        self.assert_round_trip(path, {"x": floats(2, 3)}, {"x": floats(5, 4)})
+        self.save_tensors("in", {"x": floats(1, 3)})
+        words = ("call", "model", "--inputs", "in", "--outputs", "out", "--target", "cpu")
+        self.refused("extent_of_second_must_be_1", "lmrun", *words)
+
+    def test_an_equation_stays_with_its_extent_when_another_becomes_known(self):
+        # The first Add solves for the rows of `part`. The second makes them a plain number.
+        nodes = [
+            node("Shape", "x", "shape"),
+            node("Div", "shape two", "halves"),
+            node("ConstantOfShape", "halves", "part"),
+            node("Add", "part w", "y"),
+            node("Add", "x v", "z"),
+        ]
+        weights = {"two": integers(2), "w": floats(3, 1), "v": floats(6, 1)}
+        path = self.save(model(nodes, {"x": ["n", "m"]}, "y z", weights))
+        self.assert_round_trip(path, {"x": floats(6, 8)}, {"x": floats(6, 5)})
+
     def test_attributes_of_older_opsets(self):
         nodes = [
             node("Unsqueeze", "x", "cube", axes=[0]),

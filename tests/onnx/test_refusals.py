@@ -43,6 +43,10 @@ class UnsupportedTest(OnnxCase):
         source = model([node("Pad", "x pads", "y")], X, "y", {"pads": integers(0, -1, 0, 0)})
         self.import_refused("a negative pad, which crops, is not supported", source)
 
+    def test_an_input_axis_that_would_have_to_be_empty(self):
+        nodes = [node("Concat", "x x", "twice", axis=0), node("Add", "twice x", "y")]
+        self.import_refused(r"cannot broadcast %twice \(f32\[2\*n,3\]\)", model(nodes, X, "y"))
+
     def test_attributes(self):
         for pattern, attributes in {
             'LSTM "y": the attribute "output_sequence" is not supported': {"output_sequence": 1},

@@ -22,6 +22,17 @@ Value apply_op(const OpDef& op, Values operands) {
   return cast(&op == &kDivide ? cast(result, DType::kI64) : result, DType::kF64);
 }
 
+/// Divides out the input axes that every term has. None is 0, so the roots stay the same.
+Dim without_common_axes(Dim dim) {
+  if (dim.is_static()) return dim;
+  const std::vector<std::string> candidates = dim.terms().begin()->first;
+  for (const std::string& symbol : candidates) {
+    const Integer quotient = Integer(dim) / Dim::symbol(symbol);
+    if (!may_be_zero(symbol) && quotient.polynomial()) dim = *quotient.polynomial();
+  }
+  return dim;
+}
+
 }  // namespace
 
 Dim Dimensions::of_input(const std::string& name) {
@@ -32,13 +43,14 @@ Dim Dimensions::of_input(const std::string& name) {
 }
 
 Dim Dimensions::extent(const Integer& integer, std::string_view hint) {
+  // Equations go by name, so each extent keeps its own even when it no longer needs a dimension.
+  const std::string symbol = names_.claim(to_identifier(strf("{}{}", kComputedPrefix, hint)));
   if (integer.polynomial()) return *integer.polynomial();
   const InsertionPoint inside(function().body);
   const Computed computed = compute(integer);
   if (const auto found = extents_.find(computed.value); found != extents_.end()) {
     return found->second;
   }
-  const std::string symbol = names_.claim(to_identifier(strf("{}{}", kComputedPrefix, hint)));
   if (const std::optional<Dim> solved = solution(symbol)) {
     check(equal(integer, *solved), strf("{}_must_be_{}", symbol, *solved));
     return extents_[computed.value] = *solved;
@@ -55,7 +67,7 @@ void Dimensions::check(const Integer& condition, std::string_view name) {
 
 // Only the latest dimension is solved for, so that no equation leads back to itself.
 void Dimensions::unify(const Dim& a, const Dim& b) const {
-  const Dim difference = a - b;
+  const Dim difference = without_common_axes(a - b);
   std::vector<std::string> mentions;
   for (const auto& [symbols, coefficient] : difference.terms()) {
     mentions.insert(mentions.end(), symbols.begin(), symbols.end());

@@ -12,8 +12,6 @@ namespace {
 
 constexpr int kMaxQuotientTerms = 256;
 
-bool may_be_zero(const std::string& dimension) { return dimension.starts_with(kComputedPrefix); }
-
 /// Whether a + gap <= b, whatever the dimensions are. False if that is not plain to see.
 bool is_below(const Integer& a, const Integer& b, int64_t gap) {
   if (!a.polynomial() || !b.polynomial()) return false;

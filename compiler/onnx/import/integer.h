@@ -14,6 +14,10 @@ struct Formula;
 /// Starts the name of each dimension that a formula gives. Unlike an input's, it may be 0.
 inline constexpr std::string_view kComputedPrefix = "extent_of_";
 
+inline bool may_be_zero(std::string_view dimension) {
+  return dimension.starts_with(kComputedPrefix);
+}
+
 /// An integer that is known before the graph runs, and so may decide a shape.
 ///
 /// ONNX computes shapes with tensors, and the IR has them in its types. Arithmetic on these gives a
