@@ -210,6 +210,20 @@ class OperatorTest(OnnxCase):
         path = self.save(model(nodes, {"x": ["n", "m"]}, "y z", weights))
         self.assert_round_trip(path, {"x": floats(6, 8)}, {"x": floats(6, 5)})
 
+    def test_an_equation_stays_with_its_axis_when_a_step_becomes_known(self):
+        nodes = [
+            node("Shape", "x", "rows", end=1),
+            node("Div", "rows two", "half"),
+            node("Concat", "half ones", "steps", axis=0),
+            node("Slice", "x starts ends - steps", "part"),
+            node("Add", "part w", "y"),
+            node("Add", "x v", "z"),
+        ]
+        weights = {"two": integers(2), "ones": integers(1, 1), "w": floats(3, 1)}
+        weights |= {"starts": integers(0, 0, 0), "ends": integers(9, 3, 5), "v": floats(4, 1, 1)}
+        path = self.save(model(nodes, {"x": ["n", "m", "k"]}, "y z", weights))
+        self.assert_round_trip(path, {"x": floats(4, 6, 7)})
+
     def test_attributes_of_older_opsets(self):
         nodes = [
             node("Unsqueeze", "x", "cube", axes=[0]),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "compiler/ir/rewrite.h"
 #include "compiler/onnx/import/safe_names.h"
@@ -22,6 +23,10 @@ Value apply_op(const OpDef& op, Values operands) {
   return cast(&op == &kDivide ? cast(result, DType::kI64) : result, DType::kF64);
 }
 
+size_t hash_of(const auto& head, size_t tail) {
+  return std::hash<std::string>()(strf("{} {}", head, tail));
+}
+
 /// Divides out the input axes that every term has. None is 0, so the roots stay the same.
 Dim without_common_axes(Dim dim) {
   if (dim.is_static()) return dim;
@@ -38,20 +43,19 @@ Dim without_common_axes(Dim dim) {
 Dim Dimensions::of_input(const std::string& name) {
   if (const auto found = input_axes_.find(name); found != input_axes_.end()) return found->second;
   const std::string symbol = names_.claim(to_identifier(name));
-  const std::optional<Dim> solved = solution(symbol);
+  const std::optional<Dim> solved = solution(symbol, 0);
   return input_axes_[name] = solved ? *solved : declare(symbol, kUsualExtent);
 }
 
 Dim Dimensions::extent(const Integer& integer, std::string_view hint) {
-  // Equations go by name, so each extent keeps its own even when it no longer needs a dimension.
-  const std::string symbol = names_.claim(to_identifier(strf("{}{}", kComputedPrefix, hint)));
   if (integer.polynomial()) return *integer.polynomial();
   const InsertionPoint inside(function().body);
   const Computed computed = compute(integer);
   if (const auto found = extents_.find(computed.value); found != extents_.end()) {
     return found->second;
   }
-  if (const std::optional<Dim> solved = solution(symbol)) {
+  const std::string symbol = names_.claim(to_identifier(strf("{}{}", kComputedPrefix, hint)));
+  if (const std::optional<Dim> solved = solution(symbol, computed.fingerprint)) {
     check(equal(integer, *solved), strf("{}_must_be_{}", symbol, *solved));
     return extents_[computed.value] = *solved;
   }
@@ -82,7 +86,7 @@ void Dimensions::unify(const Dim& a, const Dim& b) const {
   if (!value.polynomial() || *value.polynomial() * term->second != rest) return;
   // A model must be sound under its defaults, too.
   if (value.polynomial()->evaluate(module_.dimensions) < 0) return;
-  throw Equation{latest, *value.polynomial()};
+  throw Equation{latest, *value.polynomial(), *premise(fingerprint(latest), *value.polynomial())};
 }
 
 void Dimensions::finish(const std::string& name) {
@@ -91,15 +95,30 @@ void Dimensions::finish(const std::string& name) {
   module_.functions.splice(module_.functions.end(), function_);
 }
 
-// An equation in a dimension that has since been solved for is dropped, and will be found again.
-std::optional<Dim> Dimensions::solution(const std::string& name) const {
-  const auto equation = equations_.find(name);
-  if (equation == equations_.end()) return std::nullopt;
-  const auto is_declared = [this](const std::string& symbol) { return declared_.contains(symbol); };
-  for (const auto& [symbols, coefficient] : equation->second.terms()) {
-    if (!std::ranges::all_of(symbols, is_declared)) return std::nullopt;
+// A later equation may have solved for one of its dimensions, or passed a name on to another
+// formula. It is then dropped, and will be found again.
+std::optional<Dim> Dimensions::solution(const std::string& name, size_t own) const {
+  const auto found = equations_.find(name);
+  if (found == equations_.end()) return std::nullopt;
+  const Equation& equation = found->second;
+  if (premise(own, equation.value) != equation.premise) return std::nullopt;
+  return equation.value;
+}
+
+std::optional<size_t> Dimensions::premise(size_t own, const Dim& value) const {
+  size_t all = own;
+  for (const auto& [symbols, coefficient] : value.terms()) {
+    for (const std::string& symbol : symbols) {
+      if (!declared_.contains(symbol)) return std::nullopt;
+      all = hash_of(all, fingerprint(symbol));
+    }
   }
-  return equation->second;
+  return all;
+}
+
+size_t Dimensions::fingerprint(const std::string& name) const {
+  const std::optional<Computed>& computed = declared_.at(name).computed;
+  return computed ? computed->fingerprint : 0;
 }
 
 Dim Dimensions::declare(const std::string& name, int64_t usual, std::optional<Computed> computed) {
@@ -143,27 +162,31 @@ Dimensions::Computed Dimensions::compute_element(Value input, int64_t index) {
   Value& argument = arguments_[input];
   if (!argument) argument = function().body.add_argument(input.type(), input.name());
   const Value list = reshape(argument, {argument.type().elements()});
-  return {cast(reshape(slice(list, 0, index, 1), {}), DType::kF64), kUsualElement};
+  return {cast(reshape(slice(list, 0, index, 1), {}), DType::kF64), kUsualElement,
+          hash_of(input.name(), index)};
 }
 
 Dimensions::Computed Dimensions::apply(const OpDef& op, const std::vector<Computed>& operands) {
   std::string recipe(op.name);
   Values values;
   std::vector<double> usual;
+  size_t hash = hash_of(op.name, 0);
   for (const Computed& operand : operands) {
     recipe += strf(" {}", static_cast<const void*>(operand.value.definition()));
     values.push_back(operand.value);
     usual.push_back(operand.usual);
+    hash = hash_of(hash, operand.fingerprint);
   }
   Computed& computed = by_recipe_[recipe];
-  if (!computed.value) computed = {apply_op(op, values), std::trunc(op.fold(usual))};
+  if (!computed.value) computed = {apply_op(op, values), std::trunc(op.fold(usual)), hash};
   return computed;
 }
 
 Dimensions::Computed Dimensions::leaf(const Dim& dim) {
   Computed& computed = by_recipe_[to_string(dim)];
   if (!computed.value) {
-    computed = {extent_of(dim, DType::kF64), static_cast<double>(dim.evaluate(module_.dimensions))};
+    computed = {extent_of(dim, DType::kF64), static_cast<double>(dim.evaluate(module_.dimensions)),
+                hash_of(dim, 0)};
   }
   return computed;
 }

@@ -16,10 +16,11 @@ namespace lmc::onnx {
 /// say. Types that hold it are already recorded, so the import starts again with this in hand.
 struct Equation {
   std::string dimension;
-  Dim value;  ///< in dimensions that were declared before it
+  Dim value;       ///< in dimensions that were declared before it
+  size_t premise;  ///< a hash of the formulas that these names stood for
 };
 
-using Equations = std::map<std::string, Dim>;
+using Equations = std::map<std::string, Equation>;
 
 /// The module's dimensions, and the function that computes those that no input's shape gives.
 class Dimensions {
@@ -44,14 +45,20 @@ class Dimensions {
   /// In the function, where all arithmetic is f64.
   struct Computed {
     Value value;
-    double usual;  ///< under the dimensions' defaults
+    double usual;        ///< under the dimensions' defaults
+    size_t fingerprint;  ///< of its formula, and the same in every reading of the graph
   };
   struct Declared {
     size_t order;
     std::optional<Computed> computed;
   };
 
-  std::optional<Dim> solution(const std::string& name) const;
+  /// `own` is the fingerprint of the dimension that is solved for.
+  std::optional<Dim> solution(const std::string& name, size_t own) const;
+  /// Nothing if the value has a dimension that is not declared.
+  std::optional<size_t> premise(size_t own, const Dim& value) const;
+  /// An input's axis has 0, since its name never moves.
+  size_t fingerprint(const std::string& name) const;
   Dim declare(const std::string& name, int64_t usual, std::optional<Computed> computed = {});
   void give(const std::string& name, Value value);
   Computed compute(const Integer& integer);

@@ -106,7 +106,7 @@ class Importer {
         if (!options.names_batch || !rename_batch(recorder, imported.module)) return imported;
         equations.clear();
       } catch (const Equation& equation) {
-        equations[equation.dimension] = equation.value;
+        equations[equation.dimension] = equation;
       }
     }
     throw Error("it has over {} dynamic axes that must equal another: give such axes one name",

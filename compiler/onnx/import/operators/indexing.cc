@@ -41,8 +41,8 @@ Value to_value(const Operation& op, const Integer& integer) {
 Tensor take(const Operation& op, const Tensor& tensor, int64_t axis, const Integer& start,
             const Integer& size, const Integer& step = 1) {
   const Value x = op.recorder().value_of(tensor);
-  const Dim count = op.extent(size);
   const Dim first = op.extent(start);
+  const Dim count = op.extent(size);
   Value part;
   if (step.number() == 1) {
     part = slice(x, axis, first, count);
