@@ -1,11 +1,9 @@
 #include "compiler/codegen/cache.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <optional>
 
 #include "support/cache_folder.h"
+#include "support/digest.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -39,11 +37,6 @@ void write_entry(const std::filesystem::path& path, const Binary& binary) try {
 }
 
 }  // namespace
-
-std::string digest(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return strf("{:016x}{:016x}", hash.high64, hash.low64);
-}
 
 Binary compile_through_cache(const Toolchain& toolchain, const std::string& source) {
   const std::optional<std::filesystem::path> folder = cache_folder();

@@ -4,9 +4,6 @@
 
 namespace lmc {
 
-/// 32 hexadecimal digits.
-std::string digest(std::string_view bytes);
-
 /// `toolchain.compile(source)`, kept on disk under a digest of the source and the toolchain's
 /// identity. The folder is $LMC_CACHE_DIR, else `lmc` in the user's cache folder. An entry that is
 /// damaged is compiled again, and a folder that cannot be written only costs time.

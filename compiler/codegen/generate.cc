@@ -12,6 +12,7 @@
 #include "compiler/codegen/cuda/emit_partial_softmax.h"
 #include "compiler/codegen/cuda/emit_persistent.h"
 #include "compiler/codegen/cuda/emit_resident_loop.h"
+#include "support/digest.h"
 
 namespace lmc {
 namespace {

@@ -90,6 +90,10 @@ class OnnxCase(ToolCase):
         self.ok("lmrun", "call", source, "--inputs", "in", "--outputs", "out", *CPU, *words)
         return self.tensors("out")
 
+    def call_refused(self, pattern, inputs):
+        self.save_tensors("in", inputs)
+        self.refused(pattern, "lmrun", "call", "model", "--inputs", "in", "--outputs", "out", *CPU)
+
     def assert_close(self, found, wanted):
         self.assertEqual(found.keys(), wanted.keys())
         for name, tensor in wanted.items():

@@ -193,9 +193,7 @@ class OperatorTest(OnnxCase):
         weights = {"one": integers(1), "two": integers(2)}
         path = self.save(model(nodes, {"x": ["rows", "columns"]}, "y", weights))
         self.assert_round_trip(path, {"x": floats(2, 3)}, {"x": floats(5, 4)})
-        self.save_tensors("in", {"x": floats(1, 3)})
-        words = ("call", "model", "--inputs", "in", "--outputs", "out", "--target", "cpu")
-        self.refused("extent_of_second_must_be_1", "lmrun", *words)
+        self.call_refused("extent_of_second_must_be_1", {"x": floats(1, 3)})
 
     def test_an_equation_stays_with_its_extent_when_another_becomes_known(self):
         # The first Add solves for the rows of `part`. The second makes them a plain number.
@@ -264,6 +262,5 @@ class OperatorTest(OnnxCase):
 
     def test_a_shape_that_breaks_a_rule_is_refused_when_it_is_known(self):
         self.imported(self.save(model([node("Squeeze", "x", "y")], {"x": ["n", 1]}, "y")))
-        self.save_tensors("in", {"x": floats(1, 1)})
-        words = ("call", "model", "--inputs", "in", "--outputs", "out", "--target", "cpu")
-        self.refused("Squeeze:y:with_no_axes_named_a_dynamic_axis_must_not_be_1", "lmrun", *words)
+        rule = "Squeeze:y:with_no_axes_named_a_dynamic_axis_must_not_be_1"
+        self.call_refused(rule, {"x": floats(1, 1)})

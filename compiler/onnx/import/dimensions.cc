@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 
 #include "compiler/ir/rewrite.h"
 #include "compiler/onnx/import/safe_names.h"
 #include "compiler/ops/ops.h"
+#include "support/digest.h"
 #include "support/error.h"
 
 namespace lmc::onnx {
@@ -21,10 +21,6 @@ Value apply_op(const OpDef& op, Values operands) {
   if (&op == &kSelect) operands[0] = cast(operands[0], DType::kBool);
   const Value result = create(op, std::move(operands)).result();
   return cast(&op == &kDivide ? cast(result, DType::kI64) : result, DType::kF64);
-}
-
-size_t hash_of(const auto& head, size_t tail) {
-  return std::hash<std::string>()(strf("{} {}", head, tail));
 }
 
 /// Divides out the input axes that every term has. None is 0, so the roots stay the same.
@@ -43,7 +39,7 @@ Dim without_common_axes(Dim dim) {
 Dim Dimensions::of_input(const std::string& name) {
   if (const auto found = input_axes_.find(name); found != input_axes_.end()) return found->second;
   const std::string symbol = names_.claim(to_identifier(name));
-  const std::optional<Dim> solved = solution(symbol, 0);
+  const std::optional<Dim> solved = solution(symbol, symbol);
   return input_axes_[name] = solved ? *solved : declare(symbol, kUsualExtent);
 }
 
@@ -86,7 +82,7 @@ void Dimensions::unify(const Dim& a, const Dim& b) const {
   if (!value.polynomial() || *value.polynomial() * term->second != rest) return;
   // A model must be sound under its defaults, too.
   if (value.polynomial()->evaluate(module_.dimensions) < 0) return;
-  throw Equation{latest, *value.polynomial(), *premise(fingerprint(latest), *value.polynomial())};
+  throw Equation{latest, *value.polynomial(), premise(fingerprint(latest), *value.polynomial())};
 }
 
 void Dimensions::finish(const std::string& name) {
@@ -97,7 +93,7 @@ void Dimensions::finish(const std::string& name) {
 
 // A later equation may have solved for one of its dimensions, or passed a name on to another
 // formula. It is then dropped, and will be found again.
-std::optional<Dim> Dimensions::solution(const std::string& name, size_t own) const {
+std::optional<Dim> Dimensions::solution(const std::string& name, const std::string& own) const {
   const auto found = equations_.find(name);
   if (found == equations_.end()) return std::nullopt;
   const Equation& equation = found->second;
@@ -105,20 +101,18 @@ std::optional<Dim> Dimensions::solution(const std::string& name, size_t own) con
   return equation.value;
 }
 
-std::optional<size_t> Dimensions::premise(size_t own, const Dim& value) const {
-  size_t all = own;
+std::string Dimensions::premise(std::string own, const Dim& value) const {
   for (const auto& [symbols, coefficient] : value.terms()) {
-    for (const std::string& symbol : symbols) {
-      if (!declared_.contains(symbol)) return std::nullopt;
-      all = hash_of(all, fingerprint(symbol));
-    }
+    for (const std::string& symbol : symbols) own += " " + fingerprint(symbol);
   }
-  return all;
+  return own;
 }
 
-size_t Dimensions::fingerprint(const std::string& name) const {
-  const std::optional<Computed>& computed = declared_.at(name).computed;
-  return computed ? computed->fingerprint : 0;
+std::string Dimensions::fingerprint(const std::string& name) const {
+  const auto found = declared_.find(name);
+  if (found == declared_.end()) return "";
+  const std::optional<Computed>& computed = found->second.computed;
+  return computed ? computed->fingerprint : name;
 }
 
 Dim Dimensions::declare(const std::string& name, int64_t usual, std::optional<Computed> computed) {
@@ -163,30 +157,31 @@ Dimensions::Computed Dimensions::compute_element(Value input, int64_t index) {
   if (!argument) argument = function().body.add_argument(input.type(), input.name());
   const Value list = reshape(argument, {argument.type().elements()});
   return {cast(reshape(slice(list, 0, index, 1), {}), DType::kF64), kUsualElement,
-          hash_of(input.name(), index)};
+          digest(strf("{}[{}]", input.name(), index))};
 }
 
 Dimensions::Computed Dimensions::apply(const OpDef& op, const std::vector<Computed>& operands) {
   std::string recipe(op.name);
   Values values;
   std::vector<double> usual;
-  size_t hash = hash_of(op.name, 0);
   for (const Computed& operand : operands) {
-    recipe += strf(" {}", static_cast<const void*>(operand.value.definition()));
+    recipe += " " + operand.fingerprint;
     values.push_back(operand.value);
     usual.push_back(operand.usual);
-    hash = hash_of(hash, operand.fingerprint);
   }
   Computed& computed = by_recipe_[recipe];
-  if (!computed.value) computed = {apply_op(op, values), std::trunc(op.fold(usual)), hash};
+  if (!computed.value) {
+    computed = {apply_op(op, values), std::trunc(op.fold(usual)), digest(recipe)};
+  }
   return computed;
 }
 
 Dimensions::Computed Dimensions::leaf(const Dim& dim) {
-  Computed& computed = by_recipe_[to_string(dim)];
+  const std::string recipe = to_string(dim);
+  Computed& computed = by_recipe_[recipe];
   if (!computed.value) {
     computed = {extent_of(dim, DType::kF64), static_cast<double>(dim.evaluate(module_.dimensions)),
-                hash_of(dim, 0)};
+                digest(recipe)};
   }
   return computed;
 }

@@ -16,8 +16,8 @@ namespace lmc::onnx {
 /// say. Types that hold it are already recorded, so the import starts again with this in hand.
 struct Equation {
   std::string dimension;
-  Dim value;       ///< in dimensions that were declared before it
-  size_t premise;  ///< a hash of the formulas that these names stood for
+  Dim value;            ///< in dimensions that were declared before it
+  std::string premise;  ///< the fingerprints of what these names stood for
 };
 
 using Equations = std::map<std::string, Equation>;
@@ -45,8 +45,8 @@ class Dimensions {
   /// In the function, where all arithmetic is f64.
   struct Computed {
     Value value;
-    double usual;        ///< under the dimensions' defaults
-    size_t fingerprint;  ///< of its formula, and the same in every reading of the graph
+    double usual;             ///< under the dimensions' defaults
+    std::string fingerprint;  ///< of its formula; the same in every reading of the graph
   };
   struct Declared {
     size_t order;
@@ -54,11 +54,10 @@ class Dimensions {
   };
 
   /// `own` is the fingerprint of the dimension that is solved for.
-  std::optional<Dim> solution(const std::string& name, size_t own) const;
-  /// Nothing if the value has a dimension that is not declared.
-  std::optional<size_t> premise(size_t own, const Dim& value) const;
-  /// An input's axis has 0, since its name never moves.
-  size_t fingerprint(const std::string& name) const;
+  std::optional<Dim> solution(const std::string& name, const std::string& own) const;
+  std::string premise(std::string own, const Dim& value) const;
+  /// That of an input's axis is its name. Empty for a name that is not declared.
+  std::string fingerprint(const std::string& name) const;
   Dim declare(const std::string& name, int64_t usual, std::optional<Computed> computed = {});
   void give(const std::string& name, Value value);
   Computed compute(const Integer& integer);
