@@ -1,6 +1,7 @@
 #include "compiler/fusion/recurrence.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "compiler/ops/ops.h"
 
@@ -8,6 +9,24 @@ namespace lmc {
 namespace {
 
 constexpr size_t kMaxWidths = 8;
+
+/// The sum over each row of (x - centre)^2, where a row has one centre.
+struct SquaredDistances {
+  Value x;
+  Value centre;  // [batch, 1]
+
+  static std::optional<SquaredDistances> of(const Node& node) {
+    if (!node.is(kReduceSum) || node.axes("axes") != Axes{1}) return std::nullopt;
+    const Node* square = node.operand(0).made_by(kMultiply);
+    if (!square || square->operand(0) != square->operand(1)) return std::nullopt;
+    const Node* distance = square->operand(0).made_by(kSubtract);
+    const Node* repeat = distance ? distance->operand(1).made_by(kBroadcast) : nullptr;
+    if (!repeat || repeat->operand(0).shape() != Shape{node.result().shape()[0], 1}) {
+      return std::nullopt;
+    }
+    return SquaredDistances{distance->operand(0), repeat->operand(0)};
+  }
+};
 
 class RecurrenceBuilder : ElementBuilder {
  public:
@@ -27,6 +46,7 @@ class RecurrenceBuilder : ElementBuilder {
     result_.time = graph_.variable(result_.steps);
     result_.row = graph_.variable(result_.rows);
     result_.state = graph_.variable(1);
+    find_moments();
 
     for (size_t i = 0; i < scan_.carry_count(); ++i) {
       for (Segment segment : segments_of(scan_.carry(i))) {
@@ -90,13 +110,35 @@ class RecurrenceBuilder : ElementBuilder {
     return view;
   }
 
-  ScalarId exchanged(const Node& node, const Indices& at) {
+  // A variance would wait for its mean. Instead, the exchange that sums a row brings both.
+  void find_moments() {
+    std::unordered_map<Value, const Node*> sums;
+    for (const Node& node : scan_.body().nodes) {
+      if (node.is(kReduceSum) && node.axes("axes") == Axes{1}) sums.emplace(node.operand(0), &node);
+      const std::optional<SquaredDistances> distances = SquaredDistances::of(node);
+      if (distances && sums.contains(distances->x)) sum_beside_[&node] = sums.at(distances->x);
+    }
+  }
+
+  const Recurrence::Exchange& exchange_of(const Node& node) {
     if (!exchanges_.contains(&node)) {
       Recurrence::Exchange exchange = exchange_for(node);
       exchanges_[&node] = result_.exchanges.size();
       result_.exchanges.push_back(std::move(exchange));
     }
-    return find_part(result_.exchanges[exchanges_[&node]].results, node.result(), at);
+    return result_.exchanges[exchanges_[&node]];
+  }
+
+  ScalarId exchanged(const Node& node, const Indices& at) {
+    if (!sum_beside_.contains(&node))
+      return find_part(exchange_of(node).results, node.result(), at);
+    const auto [x, centre] = SquaredDistances::of(node).value();
+    const std::vector<Part> moments = exchange_of(*sum_beside_.at(&node)).results;
+    const ScalarId sum = find_part(moments, node.result(), at);
+    const ScalarId count = graph_.constant(x.shape()[1].extent(), x.dtype());
+    const ScalarId apart =
+        graph_.apply("{0} / {1} - {2}", {sum, count, element(centre, {at[0], {}})}, x.dtype());
+    return graph_.apply("{0} + {1} * {2} * {2}", {moments[1].scalar, count, apart}, x.dtype());
   }
 
   Recurrence::Exchange exchange_for(const Node& node) {
@@ -125,6 +167,11 @@ class RecurrenceBuilder : ElementBuilder {
     for (Segment segment : segments_of(node.result())) {
       exchange.results.push_back(
           {segment, external(node.result().dtype(), segment, exchange.level)});
+    }
+    exchange.has_moments = std::ranges::count(sum_beside_ | std::views::values, &node) > 0;
+    if (exchange.has_moments) {
+      const Segment one = exchange.results[0].segment;
+      exchange.results.push_back({one, external(operand.dtype(), one, exchange.level)});
     }
     return exchange;
   }
@@ -186,6 +233,7 @@ class RecurrenceBuilder : ElementBuilder {
   Recurrence result_;
   std::unordered_map<Value, std::vector<Part>> carries_;
   std::map<const Node*, size_t> exchanges_;
+  std::map<const Node*, const Node*> sum_beside_;  // each sum of squared distances
 };
 
 }  // namespace

@@ -48,6 +48,8 @@ struct Recurrence {
     std::vector<Part> results;
     std::optional<Weights> weights;  ///< for a product
     std::optional<Reducer> reducer;  ///< for a reduction
+    /// A sum's second result is then the sum of the squared distances from the row's mean.
+    bool has_moments = false;
 
     int64_t operand_width() const {
       return operand.back().segment.start + operand.back().segment.width;

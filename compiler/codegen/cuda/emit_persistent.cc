@@ -24,6 +24,11 @@ std::vector<ScalarId> scalars_of(const Parts& parts) {
   return scalars;
 }
 
+const char* class_of(const Recurrence::Exchange& exchange) {
+  if (exchange.weights) return "Product";
+  return exchange.has_moments ? "Moments" : "Reduction";
+}
+
 // A step's time is that of its exchanges, one after another. All else that can is done in their
 // shadow, between sending and receiving: the loads of the next step, and the stores of this one.
 // What is computed after the last exchange is stored in the next step's shadow.
@@ -174,8 +179,8 @@ class PersistentWriter {
       const Tiling::Exchange& layout = tiling_.exchanges[i];
       const int64_t words = tiling_.lap * tiling_.slot_bytes(layout) / 8;
       lines.push_back(strf("{}<Blocks, {}_Layout{}, {}Mailbox> x{}(team, shared + {}, (uint4*){});",
-                           scan_.exchanges[i].weights ? "Product" : "Reduction",
-                           KernelSource::kSymbol, i, is_grid ? "Global" : "Shared", i, offset,
+                           class_of(scan_.exchanges[i]), KernelSource::kSymbol, i,
+                           is_grid ? "Global" : "Shared", i, offset,
                            is_grid ? workspace("mailbox", words) : "nullptr"));
       lines.push_back(
           strf("static_assert(decltype(x{})::kSharedSize == {});", i, layout.shared_pieces));
@@ -275,10 +280,11 @@ class PersistentWriter {
     }
     for_each_item(operands, [&] {
       for (size_t i : products)
-        out_.line("x{}.put(step, l, {});", i, values(scan_.exchanges[i].operand));
+        out_.line("x{}.contribute(step, l, {});", i, values(scan_.exchanges[i].operand));
       for (size_t i : reductions)
         out_.line("x{}.contribute(l, {});", i, values(scan_.exchanges[i].operand));
     });
+    for (size_t i : products) out_.line("x{}.put(step);", i);
     if (!reductions.empty()) out_.line("__syncthreads();");
     for (size_t i : reductions) out_.line("x{}.put(step);", i);
     out_.line("__syncthreads();");

@@ -44,7 +44,7 @@ class Tally {
       const Recurrence::Exchange& exchange = scan.exchanges[i];
       levels = std::max(levels, exchange.level);
       add_transfer(tiling.exchanges[i]);
-      exchange.weights ? add_product(tiling.exchanges[i], exchange.dtype) : add_reduction();
+      exchange.weights ? add_product(tiling.exchanges[i], exchange.dtype) : add_reduction(exchange);
     }
     each_step(kLevel.at(static_cast<size_t>(tiling.link)), levels);
   }
@@ -93,8 +93,8 @@ class Tally {
     each_step(kSplitByte, layout.split_sum_bytes);
   }
 
-  void add_reduction() {
-    const int64_t turns = ceil_div(tiling_.rows, kWarps);
+  void add_reduction(const Recurrence::Exchange& exchange) {
+    const int64_t turns = ceil_div(tiling_.rows, kWarps) * std::ssize(exchange.results);
     each_step(kReductionTurn, turns);
     if (tiling_.link == Link::kGrid)
       each_step(kGridReductionTurn, turns * ceil_div(tiling_.blocks, 32));

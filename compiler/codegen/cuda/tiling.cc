@@ -135,11 +135,13 @@ class Tiler {
 
   static Tiling::Exchange lay_out_reduction(const Recurrence::Exchange& exchange,
                                             const Tiling& tiling) {
+    const int64_t kept = exchange.has_moments ? std::ssize(exchange.operand) : 1;
+    const int64_t numbers = tiling.rows * (kept * tiling.units + std::ssize(exchange.results));
     return {.operand_positions = Extents(exchange.operand.size()),
             .result_positions = {0},
             .pieces = round_up(tiling.blocks, 4),
             .shared_pieces = mailbox_pieces(tiling, round_up(tiling.blocks, 4)) +
-                             ceil_div(tiling.rows * (tiling.units + 1), per_piece(exchange.dtype))};
+                             ceil_div(numbers, per_piece(exchange.dtype))};
   }
 
   int64_t working_registers(size_t index, const Tiling& tiling) const {

@@ -35,20 +35,25 @@ class Inbox {
                  : "memory");
   }
 
+  // The pieces come from other blocks, so the wait acquires at the scope of the cluster.
   template <class Team>
   LMC_INLINE void wait(unsigned step, Team& team) const {
     int polls = 0;
     unsigned has_landed;
     do {
       asm volatile(
-          "{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+          "{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared.b64 p, [%1], %2;"
+          " selp.u32 %0, 1, 0, p; }"
           : "=r"(has_landed)
           : "r"(barrier(step)), "r"(step / 2 % 2)
           : "memory");
-    } while (!has_landed && team.keeps_waiting(++polls));
+    } while (!has_landed && team.keeps_waiting(polls += kPollsPerSleep));
   }
 
  private:
+  // A try that fails has slept for about 4 us.
+  static constexpr int kPollsPerSleep = 8;
+
   static LMC_INLINE unsigned address(const void* shared) {
     return __cvta_generic_to_shared(shared);
   }

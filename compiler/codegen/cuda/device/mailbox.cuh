@@ -75,6 +75,7 @@ class SharedMailbox {
 
  public:
   static constexpr bool kIsPolled = false;
+  static constexpr int kPerWord = 1;
   static constexpr int kSharedSize = kHasPeers ? Inbox<kSlotSize>::kSharedSize : kSlotSize;
 
   LMC_INLINE SharedMailbox(Team& team, uint4* shared, uint4* /*global*/)
@@ -91,7 +92,9 @@ class SharedMailbox {
     if constexpr (kHasPeers) inbox_.open();
   }
 
-  LMC_INLINE void put(int step, int place, T value) { *at<T>(slot(step), place) = value; }
+  LMC_INLINE void put(int step, int place, T value, bool is_own) {
+    if (is_own) *at<T>(slot(step), place) = value;
+  }
 
   LMC_INLINE void send(int step) {
     if constexpr (kHasPeers) {
@@ -108,8 +111,12 @@ class SharedMailbox {
     }
   }
 
+  // For all threads. One warp polls, which is quicker than all, and the last has least else to do.
   LMC_INLINE void wait(int step) {
-    if constexpr (kHasPeers) inbox_.wait(step, team_);
+    if constexpr (kHasPeers) {
+      if (threadIdx.x >= kThreads - 32) inbox_.wait(step, team_);
+      __syncthreads();
+    }
   }
 
   LMC_INLINE uint4 fetch(int step, int place) const { return *at<uint4>(slot(step), place); }
@@ -151,6 +158,10 @@ class SharedMailbox {
 
 // One copy in global memory, with a slot for each step of a lap. Slots start out full of a NaN that
 // no block ever puts, and readers poll the data itself: one trip to L2 less than a barrier takes.
+//
+// PTX defines a race only between accesses of one size, and loads a vector's elements separately.
+// So both sides move words, of which each is marked by itself. A word holds two elements of 16
+// bits.
 template <class Team, class Layout>
 class GlobalMailbox {
   using T = typename Layout::T;
@@ -159,6 +170,7 @@ class GlobalMailbox {
 
  public:
   static constexpr bool kIsPolled = true;
+  static constexpr int kPerWord = sizeof(T) == 2 ? 2 : 1;
   static constexpr int kSharedSize = 0;
 
   LMC_INLINE GlobalMailbox(Team& team, uint4* /*shared*/, uint4* global)
@@ -174,25 +186,30 @@ class GlobalMailbox {
     constexpr unsigned kSharers = kAll > kSlotSize ? kAll / kSlotSize : 1;
     for (unsigned i = team_.block * kThreads + threadIdx.x; i < kSharers * kSlotSize; i += kAll) {
       const unsigned place = i % kSlotSize;
-      const uint4 empty =
-          leading_ones<T>(columns_of_piece<Layout>(place / (4 * kRows) * 4 + place % 4).count);
+      const int count = columns_of_piece<Layout>(place / (4 * kRows) * 4 + place % 4).count;
+      const uint4 empty = leading_ones<T>((count + kPerWord - 1) / kPerWord * kPerWord);
       for (unsigned step = i / kSlotSize; step < Team::kLap; step += kSharers)
         slots_[step * kSlotSize + place] = empty;
     }
   }
 
-  // The minimum turns the NaN that marks an empty place into another NaN.
-  LMC_INLINE void put(int step, int place, T value) {
-    T* to = at<T>(slot(step), place);
-    if constexpr (sizeof(T) == 2) {
-      const unsigned short bits = min_<unsigned short>(value.bits, 0xFFFE);
-      asm volatile("st.relaxed.gpu.global.b16 [%0], %1;" ::"l"(to), "h"(bits));
-    } else if constexpr (sizeof(T) == 4) {
-      const unsigned bits = min(bit_cast<unsigned>(value), ~1u);
-      asm volatile("st.relaxed.gpu.global.b32 [%0], %1;" ::"l"(to), "r"(bits));
+  // One word. The minimum turns the NaN that marks an empty place into another NaN. Under a branch,
+  // the address would be worked out only once the word is there.
+  template <class Word>
+  LMC_INLINE void put(int step, int place, Word word, bool is_own) {
+    Word* to = at<Word>(slot(step), place);
+    if constexpr (sizeof(Word) == 4) {
+      const unsigned bits = min(bit_cast<unsigned>(word), ~1u);
+      asm volatile(
+          "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.relaxed.gpu.global.b32 [%0], %1; }" ::"l"(
+              to),
+          "r"(bits), "r"(int(is_own)));
     } else {
-      const auto bits = min(bit_cast<unsigned long long>(value), 0xFFFFFFFEFFFFFFFFull);
-      asm volatile("st.relaxed.gpu.global.b64 [%0], %1;" ::"l"(to), "l"(bits));
+      const auto bits = min(bit_cast<unsigned long long>(word), 0xFFFFFFFEFFFFFFFFull);
+      asm volatile(
+          "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.relaxed.gpu.global.b64 [%0], %1; }" ::"l"(
+              to),
+          "l"(bits), "r"(int(is_own)));
     }
   }
 
@@ -200,18 +217,23 @@ class GlobalMailbox {
   LMC_INLINE void wait(int /*step*/) {}
 
   LMC_INLINE uint4 fetch(int step, int place) const {
-    uint4 got;
-    asm volatile("ld.relaxed.gpu.global.v4.b32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(got.x), "=r"(got.y), "=r"(got.z), "=r"(got.w)
-                 : "l"(at<uint4>(slot(step), place)));
-    return got;
+    const uint4* from = at<uint4>(slot(step), place);
+    if constexpr (sizeof(T) == 8) {
+      ulonglong2 got;
+      asm volatile("ld.relaxed.gpu.global.v2.b64 {%0, %1}, [%2];"
+                   : "=l"(got.x), "=l"(got.y)
+                   : "l"(from));
+      return bit_cast<uint4>(got);
+    } else {
+      uint4 got;
+      asm volatile("ld.relaxed.gpu.global.v4.b32 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(got.x), "=r"(got.y), "=r"(got.z), "=r"(got.w)
+                   : "l"(from));
+      return got;
+    }
   }
 
   static LMC_INLINE bool is_complete(uint4 piece) {
-    if constexpr (sizeof(T) == 2) {
-      const unsigned most = __vmaxu2(__vmaxu2(piece.x, piece.y), __vmaxu2(piece.z, piece.w));
-      return most < 0xFFFF0000 && (most & 0xFFFF) != 0xFFFF;
-    }
     const unsigned most = max(piece.y, piece.w);
     return (sizeof(T) == 8 ? most : max(most, max(piece.x, piece.z))) != 0xFFFFFFFF;
   }

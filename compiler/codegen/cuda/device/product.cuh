@@ -6,7 +6,7 @@
 // of them, and push each other the sums.
 //
 // In each step, with a block barrier at each semicolon:
-//   put; send, then receive; settle, then result
+//   contribute, then put; send, then receive; settle, then result
 //
 // Besides what a mailbox and the weights need, `Layout` has the Result's segments,
 // kSplit, the Tile, and a kWindow of turns to fetch ahead.
@@ -70,17 +70,44 @@ class Product {
   }
 
   // The item's element of each segment.
-  LMC_INLINE void put(int step, int item, const T (&values)[Operand::kCount]) {
+  LMC_INLINE void contribute(int step, int item, const T (&values)[Operand::kCount]) {
     Operand::each([&](auto segment, int i) {
-      const int place = put_to_[item][i];
-      if (place >= 0)
-        mailbox_.put(step, place + Mailbox::place(0, segment.kPosition), Tile::round(values[i]));
+      if constexpr (Mailbox::kPerWord == 2) {
+        halves_[item][i] = values[i].bits;
+      } else {
+        const int place = put_to_[item][i];
+        mailbox_.put(step, place + Mailbox::place(0, segment.kPosition), Tile::round(values[i]),
+                     place >= 0);
+      }
     });
+  }
+
+  // Where a word holds two units, an even lane has the first and its neighbour the second. All
+  // lanes come here, since a shuffle of only some is far slower.
+  LMC_INLINE void put(int step) {
+    if constexpr (Mailbox::kPerWord == 2) {
+      unsigned words[Team::kItems][Operand::kCount];
+      EACH(item, Team::kItems)
+      Operand::each([&](auto segment, int i) {
+        const bool is_padding = segment.kWidth % 2 != 0 && put_to_[item][i] < 0;
+        const unsigned own = is_padding ? 0 : halves_[item][i];
+        words[item][i] = __byte_perm(own, __shfl_xor_sync(kAllLanes, own, 1), 0x5410);
+        halves_[item][i] = 0;  // or a thread without the item would keep it from step to step
+      });
+      EACH(item, Team::kItems)
+      Operand::each([&](auto segment, int i) {
+        const int place = put_to_[item][i];
+        const bool starts_word = place % 4 == 0;  // which -1 does not
+        mailbox_.put(step, place + Mailbox::place(0, segment.kPosition), words[item][i],
+                     starts_word);
+      });
+    }
   }
 
   LMC_INLINE void send(int step) { mailbox_.send(step); }
 
   LMC_INLINE void receive(int step) {
+    mailbox_.wait(step);
     if (!has_chunk(0)) return;
     Tile tiles[kTiles][kRowTiles];
     uint4 pieces[kWindow][kRowTiles];
@@ -95,7 +122,6 @@ class Product {
       return !Mailbox::kIsPolled || __all_sync(kAllLanes, is_complete);
     };
 
-    mailbox_.wait(step);
     EACH(turn, kWindow) fetch(turn);
     EACH(turn, kTurns) {
       if (!has_chunk(turn)) continue;
@@ -124,7 +150,8 @@ class Product {
                          total_of_piece(from));
       }
       split_sums_.expect(step, kSplit * kPiecesFromEach);
-      if (Team::has(0)) split_sums_.wait(step, team_);
+      // Whole warps wait: one that split here would still be split at the next shuffle.
+      if (warp() * 32 < kRows * Team::kUnits) split_sums_.wait(step, team_);
     }
   }
 
@@ -158,7 +185,8 @@ class Product {
     Operand::each([&](auto segment, int i) {
       using S = decltype(segment);
       const int place = Mailbox::place(row, team_.template unit<S::kWidth, S::kShare>(item));
-      put_to_[item][i] = pinned(team_.template owns_unit<S::kWidth, S::kShare>(item) ? place : -1);
+      const bool is_own = Team::has(item) && team_.template owns_unit<S::kWidth, S::kShare>(item);
+      put_to_[item][i] = pinned(is_own ? place : -1);
     });
     Result::each([&](auto segment, int i) {
       const int unit = segment.kWidth == 1 ? 0 : min(Team::local_unit(item), segment.kShare - 1);
@@ -216,6 +244,7 @@ class Product {
   Sum* const partial_sums_;                    // for each warp
   SplitSums split_sums_;                       // from each block of the cluster
   int put_to_[Team::kItems][Operand::kCount];  // -1 for an item past the end
+  unsigned halves_[Team::kItems][Operand::kCount] = {};
   int fetch_from_[kRowTiles];
   int store_to_;
   int result_from_[Team::kItems][Result::kCount];

@@ -17,7 +17,8 @@ struct Segment {
 
 template <class... Each>
 struct Segments {
-  static constexpr int kCount = sizeof...(Each), kShares = (Each::kShare + ...);
+  static constexpr int kCount = sizeof...(Each), kShares = (Each::kShare + ...),
+                       kWidths = (Each::kWidth + ...);
 
   // Calls visit(segment, index).
   template <class Visit>
@@ -76,7 +77,8 @@ class Team {
     return owns_unit<width, share>(i) && (batch % rows == 0 || group * rows + local_row(i) < batch);
   }
 
-  // Every wait ends. After a few seconds the kernel reports a fault and runs on without waiting.
+  // Every wait ends. A poll of the L2 cache takes under half a microsecond, so after a few seconds
+  // the kernel reports a fault and runs on without waiting.
   LMC_INLINE bool keeps_waiting(int polls) {
     if (polls == kMaxPolls) {
       report_fault(fault_, timeout_code_, blockIdx.x);
