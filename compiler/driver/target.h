@@ -18,6 +18,9 @@ std::string to_string(ScanStrategy strategy);
 /// What the compiler knows about the machine that a plan is for.
 struct Target {
   enum class Device { kCpu, kCuda };
+  /// Larger clusters work only on some cards.
+  static constexpr int kPortableCluster = 8;
+
   Device device = Device::kCpu;
   std::string architecture;  ///< of the code: "sm_90", "compute_90" (PTX) or "x86-64-v3"
 
@@ -30,12 +33,12 @@ struct Target {
 
   /// This machine's processor.
   static Target host_cpu();
-  /// With 0 multiprocessors, the count is that of the architecture's usual card. A GPU that lmc
-  /// does not know gets a cautious description, and PTX for the newest known one before it. Throws
-  /// Error if there is none.
-  static Target cuda(int compute_capability, int multiprocessors = 0);
-  /// "cpu", "cpu:x86-64-v3" or "cuda:sm_90". Plain "cuda" means the GPU that is present, which only
-  /// a tool can ask.
+  /// A 0 stands for what the architecture's usual card has, but a card of another size is only
+  /// trusted with clusters that every card can place. A GPU that lmc does not know gets a cautious
+  /// description, and PTX for the newest known one before it. Throws Error if there is none.
+  static Target cuda(int compute_capability, int multiprocessors = 0, int largest_cluster = 0);
+  /// "cpu", "cpu:x86-64-v3", "cuda:sm_90" or, with the multiprocessors, "cuda:sm_89:46". Plain
+  /// "cuda" means the GPU that is present, which only a tool can ask.
   static Target parse(std::string_view text);
 
   bool is_cuda() const { return device == Device::kCuda; }

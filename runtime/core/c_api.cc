@@ -114,6 +114,13 @@ lmc_status* lmc_gpu_query(int32_t gpu, lmc_gpu_info* info) {
   });
 }
 
+lmc_status* lmc_gpu_largest_cluster(int32_t gpu, int32_t* blocks) {
+  return guarded([&] {
+    int32_t& result = *given(blocks, "blocks");
+    result = lmc::runtime::largest_cluster(gpu);
+  });
+}
+
 lmc_status* lmc_plan_load(const char* path, lmc_plan** plan) {
   return guarded([&] {
     lmc_plan*& result = cleared(plan, "plan");

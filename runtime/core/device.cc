@@ -22,6 +22,7 @@ namespace {
 
 std::unique_ptr<Device> make_cuda_device(const Plan&, int) { refuse_cuda(); }
 lmc_gpu_info query_cuda_gpu(int) { refuse_cuda(); }
+int largest_cuda_cluster(int) { refuse_cuda(); }
 
 }  // namespace
 #endif
@@ -33,5 +34,7 @@ std::unique_ptr<Device> make_device(const Plan& plan, const lmc_options& options
 }
 
 lmc_gpu_info query_gpu(int ordinal) { return query_cuda_gpu(ordinal); }
+
+int largest_cluster(int ordinal) { return largest_cuda_cluster(ordinal); }
 
 }  // namespace lmc::runtime

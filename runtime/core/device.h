@@ -55,5 +55,6 @@ std::unique_ptr<Device> make_device(const Plan& plan, const lmc_options& options
 
 /// Throws Error with the reason if that GPU cannot be used.
 lmc_gpu_info query_gpu(int ordinal);
+int largest_cluster(int ordinal);
 
 }  // namespace lmc::runtime

@@ -153,4 +153,8 @@ std::unique_ptr<Device> make_cuda_device(const Plan& plan, int ordinal) {
 
 lmc_gpu_info query_cuda_gpu(int ordinal) { return cuda::find_gpu(ordinal, "finding a GPU").info; }
 
+int largest_cuda_cluster(int ordinal) {
+  return cuda::largest_cluster(cuda::find_gpu(ordinal, "finding a GPU"));
+}
+
 }  // namespace lmc::runtime

@@ -10,5 +10,6 @@ namespace lmc::runtime {
 std::unique_ptr<Device> make_cuda_device(const Plan& plan, int ordinal);
 
 lmc_gpu_info query_cuda_gpu(int ordinal);
+int largest_cuda_cluster(int ordinal);
 
 }  // namespace lmc::runtime

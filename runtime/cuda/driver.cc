@@ -35,6 +35,12 @@ const Driver& driver(std::string_view needed_by) {
   return *table;
 }
 
+int Gpu::attribute(CUdevice_attribute which) const {
+  int value = 0;
+  driver().cuDeviceGetAttribute(&value, which, device);
+  return value;
+}
+
 Gpu find_gpu(int ordinal, std::string_view needed_by) {
   const Driver& cu = driver(needed_by);
   if (const CUresult status = cu.cuInit.unchecked(0); status != CUDA_SUCCESS) {
@@ -49,15 +55,10 @@ Gpu find_gpu(int ordinal, std::string_view needed_by) {
 
   Gpu gpu{};
   cu.cuDeviceGet(&gpu.device, ordinal);
-  const auto attribute = [&](CUdevice_attribute which) {
-    int value = 0;
-    cu.cuDeviceGetAttribute(&value, which, gpu.device);
-    return value;
-  };
   cu.cuDeviceGetName(gpu.info.name, sizeof gpu.info.name - 1, gpu.device);
-  gpu.info.architecture = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                          attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  gpu.info.multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  gpu.info.architecture = 10 * gpu.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                          gpu.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  gpu.info.multiprocessors = gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   size_t memory_bytes = 0;
   cu.cuDeviceTotalMem(&memory_bytes, gpu.device);
   gpu.info.memory_bytes = static_cast<int64_t>(memory_bytes);

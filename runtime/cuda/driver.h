@@ -60,6 +60,7 @@ struct Driver {
   LMC_LIBRARY_CALL(cuFuncSetAttribute);
   LMC_LIBRARY_CALL(cuOccupancyMaxActiveBlocksPerMultiprocessor);
   LMC_LIBRARY_CALL(cuOccupancyMaxActiveClusters);
+  LMC_LIBRARY_CALL(cuOccupancyMaxPotentialClusterSize);
   LMC_LIBRARY_CALL(cuLaunchKernelEx);
 };
 
@@ -69,6 +70,8 @@ const Driver& driver(std::string_view needed_by = "a GPU");
 struct Gpu {
   CUdevice device;
   lmc_gpu_info info;
+
+  int attribute(CUdevice_attribute which) const;
 };
 
 /// Starts the driver. Throws Error if it is absent or too old, or has no such GPU.

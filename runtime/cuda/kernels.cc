@@ -1,5 +1,7 @@
 #include "runtime/cuda/kernels.h"
 
+#include <algorithm>
+
 #include "runtime/core/error_context.h"
 
 namespace lmc::runtime::cuda {
@@ -64,7 +66,11 @@ int64_t resident_blocks(const Kernel& kernel, CUfunction function, int multiproc
   if (kernel.cluster > 1) {
     Attributes attributes = cluster_attributes(kernel);
     const CUlaunchConfig config = configure(kernel, nullptr, attributes);
-    driver().cuOccupancyMaxActiveClusters(&count, function, &config);
+    const CUresult status =
+        driver().cuOccupancyMaxActiveClusters.unchecked(&count, function, &config);
+    if (status == CUDA_ERROR_INVALID_CLUSTER_SIZE) return 0;
+    if (status != CUDA_SUCCESS)
+      throw Error("cuOccupancyMaxActiveClusters failed: {}", explain(status));
     return int64_t{count} * kernel.cluster;
   }
   driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(
@@ -74,8 +80,28 @@ int64_t resident_blocks(const Kernel& kernel, CUfunction function, int multiproc
 
 }  // namespace
 
-Kernels::Kernels(const Plan& plan, const lmc_gpu_info& gpu)
-    : plan_(plan), multiprocessors_(gpu.multiprocessors) {
+// The driver answers only for a kernel, so this loads one that does nothing.
+int largest_cluster(const Gpu& gpu) {
+  if (gpu.attribute(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH) == 0) return 1;
+  const PrimaryContext context(gpu.device);
+  const PrimaryContext::Scope scope(context);
+  const Owned<CUmodule> module =
+      create(driver().cuModuleLoadData, driver().cuModuleUnload,
+             ".version 7.8\n.target sm_90\n.address_size 64\n.visible .entry idle() { ret; }\n");
+  Kernel idle;
+  idle.symbol = "idle";
+  idle.cluster = 2 * kMaxPortableCluster;
+  idle.blocks = idle.cluster;
+  idle.threads = 256;
+  idle.shared_bytes = gpu.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  Attributes none;
+  const CUlaunchConfig config = configure(idle, nullptr, none);
+  int blocks = 0;
+  driver().cuOccupancyMaxPotentialClusterSize(&blocks, load_function(module.get(), idle), &config);
+  return std::max(blocks, 1);
+}
+
+Kernels::Kernels(const Plan& plan, const lmc_gpu_info& gpu) : plan_(plan), gpu_(gpu) {
   for (const std::string_view code : plan.binaries) {
     const std::string aligned(code);
     modules_.push_back(create(driver().cuModuleLoadData, driver().cuModuleUnload, aligned.c_str()));
@@ -89,13 +115,19 @@ Kernels::Kernels(const Plan& plan, const lmc_gpu_info& gpu)
 
 void Kernels::check_residency(const Launch& launch) const {
   const Kernel& kernel = plan_.kernels[launch.kernel];
-  if (!kernel.co_resident || kernel.blocks == 0) return;
-  const int64_t room = resident_blocks(kernel, functions_[launch.kernel], multiprocessors_);
-  if (kernel.blocks <= room) return;
+  if (kernel.blocks == 0 || (!kernel.co_resident && kernel.cluster == 1)) return;
+  const int64_t room = resident_blocks(kernel, functions_[launch.kernel], gpu_.multiprocessors);
+  if ((kernel.co_resident ? kernel.blocks : kernel.cluster) <= room) return;
+  const std::string cause =
+      room == 0 && kernel.cluster > 1
+          ? strf("this GPU cannot hold a cluster of {} of its blocks", kernel.cluster)
+          : strf("its {} blocks{} must all be on the GPU at once, and this one holds {}",
+                 kernel.blocks,
+                 kernel.cluster > 1 ? strf(", in clusters of {},", kernel.cluster) : "", room);
   throw Error(
-      "its {} blocks{} must all be on the GPU at once, and this one holds {}\n"
-      "  to fix:    compile the model on this machine, or with `--scan stepwise`",
-      kernel.blocks, kernel.cluster > 1 ? strf(", in clusters of {},", kernel.cluster) : "", room);
+      "{}\n  to fix:    compile the model on this machine, for `--target cuda:sm_{}:{}`, or with "
+      "`--scan stepwise`",
+      cause, gpu_.architecture, gpu_.multiprocessors);
 }
 
 void Kernels::enqueue(const Launch& launch, const Site& site) const {

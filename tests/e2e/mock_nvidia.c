@@ -3,6 +3,7 @@
  * MOCK_VERSIONS, such as "cublas=12 cuda=12", replaces major versions. MOCK_START is the status of
  * cuInit, MOCK_MEMORY the GPU's bytes, and MOCK_LAUNCHES the number of calls that succeed.
  * MOCK_GPUS is how many GPUs there are. With MOCK_TRACE, NCCL's calls go to standard error.
+ * MOCK_CLUSTER makes it an sm_90, with clusters of at most that many blocks.
  * mock_nvidia.py points every other function at `succeed`. */
 #include <stdint.h>
 #include <stdio.h>
@@ -65,8 +66,23 @@ int cuDeviceGetName(char* name, int room, int device) {
 }
 
 int cuDeviceGetAttribute(int* value, int attribute, int device) {
-  enum { kMultiprocessors = 16, kMajor = 75 };
-  return give(value, attribute == kMultiprocessors ? 108 : attribute == kMajor ? 8 : 0);
+  enum { kMultiprocessors = 16, kMajor = 75, kHasClusters = 120 };
+  const int has_clusters = getenv("MOCK_CLUSTER") != NULL;
+  if (attribute == kHasClusters) return give(value, has_clusters);
+  return give(value, attribute == kMultiprocessors ? 108
+                     : attribute == kMajor         ? 8 + has_clusters
+                                                   : 0);
+}
+
+int cuOccupancyMaxPotentialClusterSize(int* blocks) {
+  return give(blocks, (int)setting("MOCK_CLUSTER", 1));
+}
+
+int cuOccupancyMaxActiveClusters(int* count, void* function, const void* config) {
+  /* A CUlaunchConfig points to its attributes at byte 40, and the first one's value is at byte 8.
+   */
+  const int blocks = (*(const int* const*)((const char*)config + 40))[2];
+  return give(count, blocks <= setting("MOCK_CLUSTER", 1) ? 108 / blocks : 0);
 }
 
 int cuDeviceTotalMem_v2(size_t* bytes, int device) {

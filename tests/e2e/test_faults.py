@@ -4,6 +4,7 @@ test_resume.py has a full disk and a closed pipe in training, and test_bad_input
 """
 
 import os
+import re
 import resource
 import subprocess
 
@@ -131,6 +132,19 @@ class GpuFaultTest(MockGpuCase):
         self.ok(*TRAIN, "--max-steps=5")
         self.set(MOCK_MEMORY=2000)
         self.refused("no room for .*2.0 KB of the GPU's 1.0 GB are free.*to fix:", *self.RESUME)
+
+    def test_clusters_are_those_that_the_gpu_can_hold(self):
+        def largest(cluster):
+            self.set(MOCK_CLUSTER=cluster)
+            done = self.ok("lmc", "compile", "model.fbs", "--entry=train_step", "--explain")
+            return max(map(int, re.findall(r"a cluster of (\d+)", done.stdout)), default=1)
+
+        self.new(hidden=200, batch=20, steps=20)
+        self.assertLessEqual(largest(4), 4)
+        self.assertGreater(largest(16), 4)
+        self.set(MOCK_CLUSTER=4)
+        pattern = "cannot hold a cluster of .*--target cuda:sm_90:108"
+        self.refused(pattern, "lmrun", "bench", "model.plan")
 
     def test_a_failed_launch(self):
         self.set(MOCK_LAUNCHES=10)

@@ -5,6 +5,7 @@
 #include "support/error.h"
 #include "tools/check/deviation.h"
 #include "tools/common/handles.h"
+#include "tools/common/present_gpu.h"
 
 namespace lmc::testing {
 namespace {
@@ -12,7 +13,8 @@ namespace {
 Target present_gpu() {
   lmc_gpu_info gpu{};
   check(lmc_gpu_query(0, &gpu));
-  return Target::cuda(gpu.architecture, gpu.multiprocessors);
+  static const Target target = describe_gpu(0, gpu);
+  return target;
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "compiler/passes/common/dataflow.h"
 #include "runtime/core/safetensors.h"
 #include "tools/common/device_memory.h"
+#include "tools/common/present_gpu.h"
 #include "tools/common/run_tool.h"
 #include "tools/common/value_dimensions.h"
 
@@ -73,7 +74,7 @@ Target choose_target(const std::string& flag) {
   if (!flag.empty() && flag != "cuda") return Target::parse(flag);
   lmc_gpu_info gpu{};
   const std::unique_ptr<lmc_status, DestroyHandle> absent(lmc_gpu_query(0, &gpu));
-  if (!absent) return Target::cuda(gpu.architecture, gpu.multiprocessors);
+  if (!absent) return describe_gpu(0, gpu);
   const std::string_view reason = lmc_status_message(absent.get());
   if (flag == "cuda") {
     throw Error(
@@ -189,7 +190,12 @@ void check_flags_against_plan(const Model& model, const CompileFlags& flags) {
   const lmc_plan* plan = model.plan.get();
   if (const std::string device = lmc_plan_device(plan);
       !flags.target.empty() && flags.target != device) {
-    require("--target", flags.target, model.property(kTargetProperty).value_or(device));
+    const std::string compiled = model.property(kTargetProperty).value_or(device);
+    // A target that gives no number of multiprocessors agrees with any.
+    const bool is_named = flags.target != "cuda";
+    const std::string wanted = is_named ? to_string(Target::parse(flags.target)) : flags.target;
+    if (flags.target != compiled && !compiled.starts_with(flags.target + ':'))
+      require("--target", wanted, compiled);
   }
   if (flags.precision)
     require("--precision", to_string(*flags.precision), lmc_plan_precision(plan));

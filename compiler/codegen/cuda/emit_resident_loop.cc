@@ -36,7 +36,7 @@ bool has_whole_pieces(const Matrix& matrix) {
 // As many blocks to a cluster as leave enough clusters for the rows.
 std::optional<Shares> share_out(const Product& product, const Target& target) {
   const int64_t width = product.epilogue->width();
-  for (int64_t most = kMostBlocks; most > 0; --most) {
+  for (int64_t most = std::min<int64_t>(kMostBlocks, target.max_cluster_blocks); most > 0; --most) {
     Shares shares{.units = round_up(ceil_div(width, most), kMaxVector)};
     shares.blocks = ceil_div(width, shares.units);
     shares.rows = ceil_div(product.m, clusters_at_once(shares.blocks, target));

@@ -77,6 +77,9 @@ void lmc_status_destroy(lmc_status* status);
 
 /* Fails, with the reason, if that GPU cannot be used. */
 lmc_status* lmc_gpu_query(int32_t gpu, lmc_gpu_info* info);
+/* The most thread blocks in a cluster, each with all the shared memory that a block can have; 1 on
+ * a GPU without clusters. On any other it needs the GPU's context for a moment. */
+lmc_status* lmc_gpu_largest_cluster(int32_t gpu, int32_t* blocks);
 
 /* A plan holds native code: load only plans that you would trust as a shared library. */
 lmc_status* lmc_plan_load(const char* path, lmc_plan** plan);

@@ -52,8 +52,28 @@ TEST_P(KnownGpu, GetsMachineCodeForPersistentScans) {
   EXPECT_TRUE(compilation->plan.find(kElfMagic) != std::string::npos);
 }
 
-INSTANTIATE_TEST_SUITE_P(, KnownGpu, ::testing::Values(75, 80, 86, 89, 90, 100, 120),
+INSTANTIATE_TEST_SUITE_P(, KnownGpu,
+                         ::testing::Values(75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121),
                          ::testing::PrintToStringParamName());
+
+TEST(NamedGpu, MayGiveItsMultiprocessors) {
+  const Target rtx_4070 = Target::parse("cuda:sm_89:46");
+  EXPECT_EQ(rtx_4070.multiprocessors, 46);
+  EXPECT_EQ(to_string(rtx_4070), "cuda:sm_89:46");
+  EXPECT_EQ(to_string(Target::parse("cuda:sm_90:132")), "cuda:sm_90");
+  for (const char* text :
+       {"cuda:sm_89:", "cuda:sm_89:0", "cuda:sm_89:-4", "cuda:sm_89:4x", "cuda:sm_"}) {
+    EXPECT_THAT([&] { Target::parse(text); },
+                ::testing::ThrowsMessage<Error>(HasSubstr("cuda:sm_89:46")));
+  }
+}
+
+TEST(NamedGpu, HasLargeClustersOnlyIfItIsTheUsualCardOrSaysSo) {
+  EXPECT_EQ(Target::parse("cuda:sm_90").max_cluster_blocks, 16);
+  EXPECT_EQ(Target::parse("cuda:sm_90:78").max_cluster_blocks, 8);
+  EXPECT_EQ(Target::cuda(90, 114, 16).max_cluster_blocks, 16);
+  EXPECT_EQ(Target::cuda(90, 132, 10).max_cluster_blocks, 10);
+}
 
 TEST(UnknownGpu, GetsPtx) {
   const auto compilation = compile_for(Target::cuda(130));
@@ -66,13 +86,12 @@ TEST(UnknownGpu, GetsPtx) {
 }
 
 TEST(UnknownGpu, IsDescribedWithCaution) {
-  const Target target = Target::cuda(103, 160);
-  EXPECT_EQ(to_string(target), "cuda:sm_103");
+  const Target target = Target::cuda(107, 160);
+  EXPECT_EQ(to_string(target), "cuda:sm_107:160");
   EXPECT_EQ(target.architecture, "compute_100");
   EXPECT_EQ(target.multiprocessors, 160);
   EXPECT_EQ(target.shared_bytes_per_block, 64 * 1024);
   EXPECT_EQ(target.max_cluster_blocks, 1);
-  EXPECT_EQ(Target::parse("cuda:sm_87").architecture, "compute_86");
   EXPECT_THAT([] { Target::cuda(70); },
               ::testing::ThrowsMessage<Error>(HasSubstr("sm_75 or later")));
 }
@@ -81,8 +100,8 @@ TEST(UnknownGpu, PlanRunsOnALaterOne) {
   const BackEnd back_end{kCuda, Precision::kBF16, ScanStrategy::kPersistent};
   if (const auto obstacle = back_end.obstacle()) GTEST_SKIP() << *obstacle;
   const Target present = back_end.options().target;
-  if (present.compute_capability < 86) GTEST_SKIP() << "the GPU is older than the PTX";
-  CompiledModule ptx(training_step(), {Target::cuda(87), back_end.precision, back_end.scan});
+  if (present.compute_capability < 80) GTEST_SKIP() << "the GPU is older than the PTX";
+  CompiledModule ptx(training_step(), {Target::cuda(85), back_end.precision, back_end.scan});
   CompiledModule exact(training_step(), {present, Precision::kF64, ScanStrategy::kStepwise});
   Module model = training_step();
   run_pass("bind-dimensions", model, {});

@@ -3,6 +3,7 @@
 
 #include "runtime/cpu/host.h"
 #include "tools/common/handles.h"
+#include "tools/common/present_gpu.h"
 #include "tools/common/run_tool.h"
 #include "tools/lmc/commands.h"
 #include "tools/lmc/doctor/installation.h"
@@ -60,8 +61,7 @@ class Examination {
         strf("{}, sm_{}, {}, {}", std::string_view(gpu.name), gpu.architecture,
              counted(gpu.multiprocessors, "multiprocessor"), byte_count(gpu.memory_bytes));
     try {
-      add(try_device(name, description, Target::cuda(gpu.architecture, gpu.multiprocessors),
-                     ordinal));
+      add(try_device(name, description, describe_gpu(ordinal, gpu), ordinal));
     } catch (const Error& too_old) {
       add({.name = name,
            .status = kFailed,
