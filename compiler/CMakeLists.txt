@@ -2,7 +2,7 @@
 # Their lists of objects include the precompiled header, which a linker cannot read.
 
 # The IR and the builder: all that recording a model needs.
-lmc_sources(sources ir ops builder)
+lmc_sources(sources ir ops analysis builder)
 add_library(lmc_builder_objects OBJECT ${sources})
 target_link_libraries(lmc_builder_objects PUBLIC lmc_schema)
 add_library(lmc_builder INTERFACE)

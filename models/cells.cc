@@ -26,7 +26,7 @@ Value lstm(const Layer& layer) {
     const LstmState next = lstm_step(gates(x, h), c);
     return Values{next.h, next.c};
   };
-  return layer.run({layer.state("h"), layer.state("c")}, step, gates.as(StockCell::Kind::kLstm));
+  return layer.run({layer.state("h"), layer.state("c")}, step);
 }
 
 // The recurrent product is normalised, over all four gates together.
@@ -109,7 +109,7 @@ Value gru(const Layer& layer) {
     const Value n = tanh(xn + sigmoid(xr + hr) * hn);
     return Values{n + sigmoid(xz + hz) * (h - n)};
   };
-  return layer.run({layer.state("h")}, step, gates.as(StockCell::Kind::kGru));
+  return layer.run({layer.state("h")}, step);
 }
 
 // The first GRU, which resets h before its product: two products, one after the other.

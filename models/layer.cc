@@ -58,7 +58,7 @@ Value Layer::run_on_lists(const Values& states, const std::function<Values(const
     return Step{.carries = next, .emits = {next.at(0)}};
   };
   ScanOptions how = options;
-  if (!drops_weights(*this)) how.stock = stock;
+  how.stock = stock;
   if (how.resets) {
     for (const Value state : states) how.reset_to.push_back(zeros(state.type()));
   }

@@ -22,6 +22,7 @@ struct Layer {
 
     /// x W' + h R' and both biases.
     Value operator()(Value x, Value h) const;
+    /// For `ScanOptions::stock`.
     StockCell as(StockCell::Kind kind) const;
   };
 

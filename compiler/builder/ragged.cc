@@ -124,10 +124,7 @@ Value mask_padding(Value x, Value lengths, double filler) {
 Step detail::ragged_scan(const Dim& steps, const Values& initial_carries, const Values& sequences,
                          const ScanBody& body, const ScanOptions& options) {
   check(steps, initial_carries, sequences, options);
-  const ScanOptions plain{
-      .reverse = options.reverse,
-      .steps = steps,
-      .stock = options.lengths && options.resets ? std::nullopt : options.stock};
+  const ScanOptions plain{.reverse = options.reverse, .steps = steps, .stock = options.stock};
   Values carries = initial_carries;
   Values inputs = sequences;
   ScanBody step = body;
@@ -148,12 +145,7 @@ Step detail::ragged_scan(const Dim& steps, const Values& initial_carries, const 
       select_carries(first, carries, options.reset_to);
     }
   }
-  if (!options.lengths) {
-    Step result = scan(carries, inputs, step, plain);
-    if (plain.stock && !carries.empty())
-      result.carries[0].node()->attributes["resets"] = int64_t{1};
-    return result;
-  }
+  if (!options.lengths) return scan(carries, inputs, step, plain);
 
   inputs.push_back(within_lengths(steps, options.lengths));
   Step result = scan(carries, inputs, with_lengths(step, std::ssize(carries)), plain);

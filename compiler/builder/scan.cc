@@ -23,17 +23,16 @@ Dim count_steps(const Values& sequences, const ScanOptions& options) {
   return first.shape()[0];
 }
 
-void tag(Node& node, const StockCell& cell) {
-  node.attributes["stock"] = cell.kind == StockCell::Kind::kLstm ? "lstm" : "gru";
-  const auto name = [&node](const char* role, Value parameter) {
-    const Node* load = parameter ? parameter.made_by(kLoad) : nullptr;
-    if (!load) throw Error("scan: a stock cell's {} must be a parameter, not {}", role, parameter);
-    node.attributes[role] = load->text("global");
-  };
-  name("weight_ih", cell.weight_ih);
-  name("weight_hh", cell.weight_hh);
-  name("bias_ih", cell.bias_ih);
-  name("bias_hh", cell.bias_hh);
+void require_cell(Scan loop, const StockCell& wanted) {
+  const std::optional<StockLayer> found = find_stock_layer(loop);
+  if (found && found->cell.kind == wanted.kind &&
+      std::ranges::is_permutation(found->cell.weights(), wanted.weights())) {
+    return;
+  }
+  throw Error(
+      "scan: the body is not PyTorch's {} on {} and {}, as the option `stock` says\n"
+      "  to fix: leave the option out",
+      to_string(wanted.kind), wanted.weight_ih, wanted.weight_hh);
 }
 
 Step record_body(Scan loop, const Values& initial_carries, const Values& sequences,
@@ -84,8 +83,9 @@ Step scan(const Values& initial_carries, const Values& sequences, const ScanBody
   }
   const Scan loop = Scan::create(steps, options.reverse);
   try {
-    if (options.stock) tag(loop.node(), *options.stock);
-    return record_body(loop, initial_carries, sequences, body);
+    Step result = record_body(loop, initial_carries, sequences, body);
+    if (options.stock) require_cell(loop, *options.stock);
+    return result;
   } catch (...) {
     // Like any other op, a scan that is refused leaves nothing behind.
     loop.node().parent()->nodes.remove_if([&](const Node& node) { return &node == &loop.node(); });

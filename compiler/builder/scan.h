@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "compiler/analysis/stock_cell.h"
 #include "compiler/ir/graph.h"
 
 namespace lmc {
@@ -16,24 +17,13 @@ struct Step {
   Values emits;
 };
 
-/// A promise that a scan's body is PyTorch's LSTM or GRU with these parameters, which lets
-/// `--scan cudnn` run it. The carries are h and, for an LSTM, c; the one sequence is the input, and
-/// the one emit is h. Every other strategy compiles the body and ignores this.
-struct StockCell {
-  enum class Kind { kLstm, kGru };
-  Kind kind;
-  Value weight_ih;
-  Value weight_hh;
-  Value bias_ih;
-  Value bias_hh;
-};
-
 struct ScanOptions {
   /// From the last step to the first. Emits keep the time index of their step.
   bool reverse = false;
   /// Needed only if there is no sequence to take it from.
   std::optional<Dim> steps;
-  /// Ignored with both `lengths` and `resets`.
+  /// An assertion: recording fails unless the body can be proved to be this cell, so that cuDNN and
+  /// ONNX can run it as one operator.
   std::optional<StockCell> stock;
 
   /// Integers [batch]. A row runs only its first `length` steps, in either direction. In the others

@@ -15,11 +15,6 @@ namespace lmc {
 /// Attributes: `carries`, `steps`, `reverse` (0 or 1; slices and emits keep their time index
 /// either way), and from choose-scan-strategy on, `strategy`, `reason`, `knob` and for a persistent
 /// one `teams`. A span of a wavefront also has `half`, and a loop over chunks `chunk_rows`.
-///
-/// A stock cell also has `stock` ("lstm" or "gru") and its parameters' names in `weight_ih`,
-/// `weight_hh`, `bias_ih` and `bias_hh`. That promises PyTorch's cell, with carries (h[, c]), one
-/// emit, h, and one sequence [steps, batch, inputs], or that and the bools of `within_lengths`. If
-/// it has `resets`, the bools instead say where a step hands its carries on, as the last one does.
 extern const RegisteredOp kScan;
 
 /// A scan node seen by its parts.

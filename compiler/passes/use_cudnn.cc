@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "compiler/analysis/stock_cell.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/cudnn_layer.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/scan.h"
+#include "compiler/passes/common/constants.h"
 #include "compiler/passes/eliminate_dead_code.h"
 #include "compiler/passes/narrow_products.h"
 #include "compiler/passes/pass.h"
@@ -21,52 +23,39 @@ Error refusal(const Function& function, const Node& node, std::string_view reaso
       node, function.name, reason);
 }
 
-/// The very value that the scan reads, so that the parameter's gradient reaches it.
-Value find_parameter(const Function& function, const Node& scan, std::string_view role) {
-  if (!scan.has(role)) throw refusal(function, scan, strf("its tag does not name a {}", role));
-  const std::string& name = scan.text(role);
-  for (const Node& node : function.body.nodes) {
-    if (&node == &scan) break;
-    if (node.is(kLoad) && node.text("global") == name) return node.result();
+bool is_all_true(Value bools) {
+  if (const Node* joined = bools.made_by(kConcat)) {
+    return std::ranges::all_of(joined->operands, is_all_true);
   }
-  throw refusal(function, scan, strf("its {}, {}, is not loaded before it", role, name));
+  return bools.type().elements() == 0 || constant_value(bools) == 1;
 }
 
-void check_is_stock(const Function& function, const Scan& scan, const Bindings& dimensions) {
+StockLayer require_layer(const Function& function, Scan scan) {
   const Node& node = scan.node();
-  if (!node.has("stock")) {
-    throw refusal(function, node, "cuDNN has only the stock cells, lstm and gru");
+  const std::optional<StockLayer> layer = find_stock_layer(scan);
+  if (!layer) {
+    throw refusal(function, node,
+                  "cuDNN has only the stock cells, PyTorch's lstm and gru, with h as their output");
   }
-  if (node.has("resets") && scan.steps().evaluate(dimensions) != 1) {
-    throw refusal(
-        function, node,
-        strf("with resets it must have 1 step, not {}", scan.steps().evaluate(dimensions)));
+  if (layer->live) throw refusal(function, node, "its rows differ in length");
+  if (layer->handovers && !is_all_true(layer->handovers)) {
+    throw refusal(function, node, strf("with resets it must have 1 step, not {}", scan.steps()));
   }
-  const size_t sequences = scan.sequence_count() - (node.has("resets") ? 1 : 0);
-  if (sequences == 2) throw refusal(function, node, "its rows differ in length");
-  if (scan.reverse() || sequences != 1 || scan.emit_count() != 1) {
-    throw refusal(function, node, "a layer runs forward over one sequence and emits one value");
-  }
+  if (scan.reverse()) throw refusal(function, node, "a layer runs forward in time");
+  return *layer;
 }
 
-Values replace_scan(const Function& function, const Scan& scan, Precision precision) {
-  Values operands = {scan.sequence(0)};
-  for (size_t i = 0; i < scan.carry_count(); ++i) operands.push_back(scan.initial(i));
-  for (const char* role : {"weight_ih", "weight_hh", "bias_ih", "bias_hh"}) {
-    operands.push_back(find_parameter(function, scan.node(), role));
-  }
-  const DType dtype = scan.sequence(0).dtype();
+Values replace_scan(Scan scan, const StockLayer& layer, Precision precision) {
+  Values operands = {layer.input};
+  for (const size_t carry : layer.carries) operands.push_back(scan.initial(carry));
+  std::ranges::copy(layer.cell.weights(), std::back_inserter(operands));
   if (precision == Precision::kBF16 && scan.carry(0).shape().back().extent() >= kLeastNarrowed) {
     for (Value& operand : operands) operand = cast(operand, DType::kBF16);
   }
-  Values results = create(kCudnnLayer, operands, {{"cell", scan.node().text("stock")}}).results();
-  for (Value& result : results) result = cast(result, dtype);
-  // A scan gives its final carries first.
-  std::ranges::rotate(results, results.begin() + 1);
-  if (!std::ranges::equal(results, scan.node().results(), {}, &Value::type, &Value::type)) {
-    throw refusal(function, scan.node(), "it emits something other than its hidden state");
-  }
-  return results;
+  Values results = create(kCudnnLayer, operands, {{"cell", to_string(layer.cell.kind)}}).results();
+  for (Value& result : results) result = cast(result, layer.input.dtype());
+  std::ranges::rotate(results, results.begin() + 1);  // cuDNN gives all steps first.
+  return layer.results_of(scan, results);
 }
 
 const RegisteredPass kPass({
@@ -88,8 +77,7 @@ void use_cudnn(Module& module, const CompileOptions& options) {
   for (Function& function : module.functions) {
     rewrite(function.body, [&](Node& node) -> std::optional<Values> {
       if (!node.is(kScan)) return std::nullopt;
-      check_is_stock(function, Scan(node), module.dimensions);
-      return replace_scan(function, Scan(node), options.precision);
+      return replace_scan(Scan(node), require_layer(function, Scan(node)), options.precision);
     });
     eliminate_dead_code(function.body);
   }

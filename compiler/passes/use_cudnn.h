@@ -5,14 +5,13 @@
 
 namespace lmc {
 
-/// Under the scan strategy `cudnn`, replaces each scan by a `cudnn_layer`. The builder tags a scan
-/// that is a stock cell with the cell's kind and the names of its parameters; the body is not read.
+/// Under the scan strategy `cudnn`, replaces each scan by a `cudnn_layer`.
 ///
 /// This gives the generated kernels a yardstick inside the same plan. cuDNN ties its backward pass
 /// to its own forward pass, so run this before differentiate. In bf16 the whole layer is bf16,
 /// unless it is too thin for narrow-products.
 ///
-/// Throws Error for a scan that has no tag or does not fit it, and for a target that is not a GPU.
+/// Throws Error for a scan whose body is no stock cell, and for a target that is not a GPU.
 void use_cudnn(Module& module, const CompileOptions& options);
 
 }  // namespace lmc

@@ -76,6 +76,22 @@ class ExportTest(OnnxCase):
                     {each["token"]: math.log(each["probability"]) for each in top},
                 )
 
+    def test_an_edited_cell_is_exported_as_it_now_is(self):
+        inputs = {"tokens": RANDOM.integers(WORDS, size=(7, 3), dtype=np.int32)}
+        inputs["lengths"] = np.int32([3, 0, 7])
+        self.ok("lmc", "new", "classifier", "-o", "model.fbs", "--set=hidden=6", "--set=layers=1")
+        self.fill(vocab=WORDS, classes=4)
+        text = self.ok("lmc", "dump", "run").stdout.replace(" reverse=1", ' stock="lstm" reverse=1')
+        weights = ("--weights", "run/weights.safetensors")
+        # The second makes a mask that no lengths describe.
+        for old, new in (("= tanh ", "= sigmoid "), ("= less ", "= equal ")):
+            with self.subTest(new):
+                self.write("edited.lmir", text.replace(old, new))
+                path = self.exported("edited.lmir", *weights)
+                self.assertEqual(loops(path), {"Scan": 2})
+                wanted = self.call(inputs, "edited.lmir", *weights)
+                self.assert_close(run_onnx_runtime(path, inputs), wanted)
+
     def test_state_carries_from_call_to_call(self):
         self.language_model()
         tokens = RANDOM.integers(WORDS, size=(6, 3), dtype=np.int32)

@@ -1,5 +1,6 @@
 #include "compiler/onnx/export/prepare.h"
 
+#include "compiler/analysis/stock_cell.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/ops.h"
@@ -14,7 +15,7 @@ namespace {
 Types infer_stock_layer(const Node& node) {
   const Type& h = node.operand(1).type();
   Types types(node.integer("carries"), h);
-  types.push_back({h.dtype, joined({node.dim("steps")}, h.shape)});
+  types.push_back({h.dtype, joined({node.operand(0).shape()[0]}, h.shape)});
   return types;
 }
 
@@ -52,15 +53,44 @@ bool replace_state(Function& function, const Module& module, bool exposes_state)
   });
 }
 
-// ONNX's layers have no resets, and ONNX Runtime has them for f32 alone.
+/// Whether each row of the bools [steps, batch] is true for some steps, and then false.
+bool is_within_lengths(Value live) {
+  const Node* comparison = live.made_by(kLess);
+  const Node* time = comparison ? comparison->operand(0).made_by(kIota) : nullptr;
+  const Node* lengths = comparison ? comparison->operand(1).made_by(kBroadcast) : nullptr;
+  return time && time->integer("axis") == 0 && lengths && lengths->operand(0).rank() == 1;
+}
+
+// ONNX's layers have no resets, and ONNX Runtime has them for f32 alone. Their weights are stored
+// in ONNX's order of gates, so they must be parameters.
 std::optional<Values> replace_stock_cell(Node& node) {
-  if (!node.is(kScan) || !node.has("stock") || node.has("resets")) return std::nullopt;
+  if (!node.is(kScan)) return std::nullopt;
   const Scan scan(node);
-  if (scan.carry(0).dtype() != DType::kF32) return std::nullopt;
-  Values operands{scan.sequence(0)};
-  for (size_t i = 0; i < scan.carry_count(); ++i) operands.push_back(scan.initial(i));
-  if (scan.sequence_count() > 1) operands.push_back(sum(cast(scan.sequence(1), DType::kI32), {0}));
-  return create(kStockLayer, operands, node.attributes).results();
+  const std::optional<StockLayer> layer = find_stock_layer(scan);
+  if (!layer || layer->handovers || (layer->live && !is_within_lengths(layer->live)) ||
+      layer->input.dtype() != DType::kF32) {
+    return std::nullopt;
+  }
+  Attributes attributes{{"cell", to_string(layer->cell.kind)},
+                        {"carries", std::ssize(layer->carries)},
+                        {"reverse", node.integer("reverse")}};
+  const Values weights = layer->cell.weights();
+  for (size_t i = 0; const char* role : {"weight_ih", "weight_hh", "bias_ih", "bias_hh"}) {
+    const Node* parameter = weights[i++].made_by(kLoad);
+    if (!parameter) return std::nullopt;
+    attributes[role] = parameter->text("global");
+  }
+
+  Values operands{layer->input};
+  for (const size_t carry : layer->carries) operands.push_back(scan.initial(carry));
+  if (layer->live) operands.push_back(sum(cast(layer->live, DType::kI32), {0}));
+  Values results = create(kStockLayer, operands, attributes).results();
+  // ONNX Runtime clears the state of an empty row, which a scan keeps.
+  for (size_t i = 0; layer->live && i < layer->carries.size(); ++i) {
+    const Value lengths = reshape(operands.back(), {results[i].shape()[0], 1});
+    results[i] = select(lengths > 0, results[i], operands[1 + i]);
+  }
+  return layer->results_of(scan, results);
 }
 
 std::optional<Values> replace_pad(Node& node) {
@@ -72,6 +102,16 @@ std::optional<Values> replace_pad(Node& node) {
     if (margin.shape[axis] != 0) x = concat({x, zeros(margin)}, axis);
   }
   return Values{x};
+}
+
+// ONNX has neither function, and these forms keep their accuracy near 0.
+std::optional<Values> replace_small_functions(Node& node) {
+  if (!node.is(kExpm1) && !node.is(kLog1p)) return std::nullopt;
+  const Value x = node.operand(0);
+  if (node.is(kExpm1)) return Values{tanh(x * 0.5) * (exp(x) + 1)};
+  const Value sum = 1 + x;
+  const Value lost = (x - (sum - 1)) / sum;
+  return Values{log(sum) + select(equal(lost, lost), lost, 0)};
 }
 
 /// ONNX's Scan counts its steps by a sequence.
@@ -88,9 +128,10 @@ const OpDef kStockLayer{.name = "stock_layer", .infer = infer_stock_layer};
 bool prepare_for_export(Function& function, const Module& module, bool exposes_state) {
   refuse_training(function, module);
   const bool has_state = replace_state(function, module, exposes_state);
+  drop_stop_gradients(function);
   rewrite(function.body, replace_stock_cell);
   rewrite(function.body, replace_pad);
-  drop_stop_gradients(function);
+  rewrite(function.body, replace_small_functions);
   hoist_from_scan(function);
   simplify(function);
   walk(function.body, give_a_sequence);

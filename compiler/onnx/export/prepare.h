@@ -5,7 +5,7 @@
 
 namespace lmc::onnx {
 
-/// A stock cell's scan, which keeps its attributes and has no body. It takes x [steps, batch,
+/// A stock layer, whose attributes name its `cell` and its parameters. It takes x [steps, batch,
 /// inputs], the initial carries and perhaps i32 lengths, and gives the last carries and every h.
 extern const OpDef kStockLayer;
 

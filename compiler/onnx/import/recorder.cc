@@ -8,7 +8,6 @@
 #include "compiler/ir/verify.h"
 #include "compiler/onnx/import/safe_names.h"
 #include "compiler/ops/ops.h"
-#include "compiler/passes/common/dataflow.h"
 #include "compiler/passes/eliminate_dead_code.h"
 #include "support/error.h"
 
@@ -41,19 +40,6 @@ Value spell_out(const TensorData& data) {
     elements.push_back(constant(data.number(i), is_uniform ? data.type() : Type{data.dtype, {1}}));
   }
   return is_uniform ? elements[0] : reshape(concat(elements), data.type().shape);
-}
-
-/// A stock cell must emit h, even if only its last state is read.
-void eliminate_all_but_stock_emits(Region& body) {
-  const ValueSet live = reachable(body.yields, sources);
-  const Values outputs = body.yields;
-  for (const Scan& scan : scans_inside_out(body)) {
-    if (scan.node().has("stock") && live.contains(scan.carry(0))) {
-      body.yields.push_back(scan.stacked(0));
-    }
-  }
-  eliminate_dead_code(body);
-  body.yields = outputs;
 }
 
 }  // namespace
@@ -112,7 +98,7 @@ void Recorder::count_ops(int64_t ops) {
 Imported Recorder::finish() {
   Module& module = imported_.module;
   dimensions_.finish(forward().name + ".dimensions");
-  eliminate_all_but_stock_emits(forward().body);
+  eliminate_dead_code(forward().body);
   std::set<std::string> loaded;
   for (const Node& node : forward().body.nodes) {
     if (node.is(kLoad)) loaded.insert(node.text("global"));

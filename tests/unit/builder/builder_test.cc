@@ -271,11 +271,6 @@ TEST(Mistakes, WithScansSayWhatIsWrong) {
   expect_refused("the body takes 0 values, but there are 1",
                  [](EntryPoint& e) { scan({}, {floats(e, "xs", {5})}, [] { return Step{}; }); });
   expect_refused("needs a sequence", [](EntryPoint&) { scan({}, {}, [] { return Step{}; }); });
-  expect_refused("a stock gru has 1 carries and one sequence", [](EntryPoint& e) {
-    const Value w = e.parameter("w", {}, {});
-    scan({}, {}, [] { return Step{}; },
-         {.steps = 2, .stock = {{StockCell::Kind::kGru, w, w, w, w}}});
-  });
 }
 
 TEST(Mistakes, OfScopeAreErrors) {

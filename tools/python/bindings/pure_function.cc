@@ -17,15 +17,6 @@ struct Ports {
   Named outputs;
 };
 
-/// The tag names parameters, which are no more.
-void drop_stock_tags(Region& region) {
-  walk(region, [](Node& node) {
-    for (const char* name : {"stock", "resets", "weight_ih", "weight_hh", "bias_ih", "bias_hh"}) {
-      node.attributes.erase(name);
-    }
-  });
-}
-
 /// Declares the inputs that hold the stacks, and returns each member's part.
 Named take_stacks(EntryPoint& entry, const Module& model, const Stacks& stacks, Named& inputs) {
   Named parts;
@@ -75,7 +66,6 @@ Ports repeat_without_globals(EntryPoint& entry, const Module& model, const Funct
   for (size_t i = 0; i < function.output_names.size(); ++i) {
     ports.outputs[function.output_names[i]] = lookup(map, function.body.yields[i]);
   }
-  drop_stock_tags(InsertionPoint::current().region());
   return ports;
 }
 

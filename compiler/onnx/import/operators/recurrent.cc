@@ -68,8 +68,8 @@ class Layer {
     return split(of_direction(op_.value(kPeepholes), cell.direction), 3);
   }
 
-  /// Gives Y and each last state. `stock` is the cell that `step` is, if no attribute changes it.
-  Tensors run(size_t state_count, const Step& step, std::optional<StockCell::Kind> stock) const {
+  /// Gives Y and each last state.
+  Tensors run(size_t state_count, const Step& step) const {
     const Value lengths = read_lengths();
     std::vector<Values> results(1 + state_count);
     for (int64_t direction = 0; direction < directions_; ++direction) {
@@ -80,8 +80,7 @@ class Layer {
         const Values next = step(cell, {arguments.begin(), arguments.end() - 1}, arguments.back());
         return lmc::Step{.carries = next, .emits = {next.front()}};
       };
-      const ScanOptions options{
-          .reverse = is_reversed(direction), .stock = tag(cell, stock), .lengths = lengths};
+      const ScanOptions options{.reverse = is_reversed(direction), .lengths = lengths};
       const auto [last, outputs] = scan(initial, {x_}, body, options);
 
       results[0].push_back(reshape(outputs[0], {x_.shape()[0], 1, batch(), hidden_}));
@@ -137,7 +136,6 @@ class Layer {
     if (names.size() != all_usual.size()) {
       throw Error("it needs {} activations, but has {}", all_usual.size(), names.size());
     }
-    has_usual_functions_ = names == all_usual;
 
     std::vector<float> alphas = op_.numbers("activation_alpha").value_or(std::vector<float>());
     std::vector<float> betas = op_.numbers("activation_beta").value_or(std::vector<float>());
@@ -221,16 +219,6 @@ class Layer {
     return concat(ordered, 0);
   }
 
-  std::optional<StockCell> tag(const Cell& cell, std::optional<StockCell::Kind> kind) const {
-    const auto is_parameter = [](Value value) { return value.made_by(kLoad) != nullptr; };
-    if (!kind || clip_ || !has_usual_functions_ ||
-        !std::ranges::all_of(Values{cell.weight_ih, cell.weight_hh, cell.bias_ih, cell.bias_hh},
-                             is_parameter)) {
-      return std::nullopt;
-    }
-    return StockCell{*kind, cell.weight_ih, cell.weight_hh, cell.bias_ih, cell.bias_hh};
-  }
-
   Operation& op_;
   GateOrder order_;
   bool is_batch_first_;
@@ -238,7 +226,6 @@ class Layer {
   int64_t directions_ = 1;
   bool starts_reversed_ = false;
   std::vector<std::function<Value(Value)>> functions_;
-  bool has_usual_functions_ = true;
   std::optional<double> clip_;
   Dim hidden_;
   int64_t index_ = 0;
@@ -259,8 +246,7 @@ Tensors lstm(Operation& op) {
     const Value c = f * states[1] + i * cell.gate(1, g);
     return Values{cell.gate(0, peep(o, 1, c)) * cell.functions[2](c), c};
   };
-  const bool is_stock = !couples_gates && !has_peepholes;
-  return layer.run(2, step, is_stock ? std::optional(StockCell::Kind::kLstm) : std::nullopt);
+  return layer.run(2, step);
 }
 
 Tensors gru(Operation& op) {
@@ -280,14 +266,14 @@ Tensors gru(Operation& op) {
     const Value n = cell.gate(1, xn + (resets_after ? r * from_h[2] : recurrent(r * h, 2, 1)));
     return Values{n + cell.gate(0, xz + from_h[1]) * (h - n)};
   };
-  return layer.run(1, step, resets_after ? std::optional(StockCell::Kind::kGru) : std::nullopt);
+  return layer.run(1, step);
 }
 
 Tensors rnn(Operation& op) {
   const auto step = [](const Layer::Cell& cell, const Values& states, Value x) {
     return Values{cell.gate(0, cell.gates(x, states[0]))};
   };
-  return Layer(op, {0}, {"Tanh"}).run(1, step, std::nullopt);
+  return Layer(op, {0}, {"Tanh"}).run(1, step);
 }
 
 }  // namespace
