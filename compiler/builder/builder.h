@@ -13,7 +13,7 @@
 
 namespace lmc {
 
-inline Fill filled_with(double number) { return {Fill::Kind::kConstant, number}; }
+inline Fill filled_with(Number number) { return Fill::constant(number); }
 inline Fill uniform(double low, double high) { return {Fill::Kind::kUniform, low, high}; }
 inline Fill normal(double mean, double deviation) { return {Fill::Kind::kNormal, mean, deviation}; }
 

@@ -53,19 +53,30 @@ Value embedding_with_dropout(EntryPoint& entry, Value ids, Value table, double r
   });
 }
 
-// Neither sum waits for the other, here or in the gradient. In a scan that is one exchange between
-// threads instead of two.
+// The variance about any fixed centre, less the square of the mean's distance from it. With the
+// mean itself as the centre nothing cancels, and since it is fixed, neither sum of the gradient
+// waits for the other. In a scan that is one exchange between threads instead of two.
 Value layer_norm(Value x, Value gain, double epsilon) {
   const Value average = mean(x, {-1}, kKeepAxes);
-  const Value mean_square = mean(x * x, {-1}, kKeepAxes);
-  const Value scale = rsqrt(maximum(mean_square - average * average, 0) + epsilon);
-  return (x - average) * scale * gain;
+  const Value centre = stop_gradient(average);
+  const Value deviation = x - centre;
+  const Value offset = average - centre;
+  const Value variance = mean(deviation * deviation, {-1}, kKeepAxes) - offset * offset;
+  return (x - average) * rsqrt(variance + epsilon) * gain;
 }
 
-Value log_sigmoid(Value x) {
-  const Value correction = log(1 + exp(-abs(x)));
-  return minimum(x, 0) - correction;
+Value norm(Value x, Axes axes, Reduced reduced) {
+  const Value squares = sum(x * x, std::move(axes), reduced);
+  return select(squares == 0, 0, sqrt(squares));
 }
+
+Value softplus(Value x) {
+  const Value is_positive = x > 0;
+  const Value correction = log1p(exp(select(is_positive, -x, x)));
+  return select(is_positive, x, 0) + correction;
+}
+
+Value log_sigmoid(Value x) { return -softplus(-x); }
 
 Value softmax(Value logits) {
   const Value weights = exp(logits - row_maximum(logits));

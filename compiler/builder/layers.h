@@ -30,11 +30,14 @@ Value locked_dropout(EntryPoint& entry, Value x, double rate);
 /// `embedding`, with dropout of the table's whole rows: a word is dropped wherever it appears.
 Value embedding_with_dropout(EntryPoint& entry, Value ids, Value table, double rate);
 
-/// Brings each row of the last axis to mean 0 and variance 1, then multiplies by `gain`. The
-/// variance is E[x^2] - E[x]^2, which loses digits where a row's mean dwarfs its spread.
+/// Brings each row of the last axis to mean 0 and variance 1, then multiplies by `gain`.
 Value layer_norm(Value x, Value gain, double epsilon = 1e-5);
 
-/// log(sigmoid(x)), finite for every finite x.
+/// The Euclidean norm. Its gradient at zero is zero, where that of sqrt(sum(x * x)) is NaN.
+Value norm(Value x, Axes axes, Reduced reduced = Reduced::kDropAxes);
+
+/// log(1 + exp(x)) and log(sigmoid(x)), accurate for every x.
+Value softplus(Value x);
 Value log_sigmoid(Value x);
 
 /// Over the last axis.

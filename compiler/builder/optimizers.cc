@@ -40,7 +40,8 @@ Value scaled(const Operand& factor, Value x) {
 
 /// Moves `state` toward x, and returns where it arrives.
 Value moving_average(EntryPoint& entry, Value state, double keep, Operand x) {
-  const Operand fresh = x.value ? Operand((1 - keep) * x) : Operand((1 - keep) * x.number);
+  const Operand fresh =
+      x.value ? Operand((1 - keep) * x) : Operand((1 - keep) * x.number.nearest());
   return advance(entry, state, keep * state + fresh);
 }
 

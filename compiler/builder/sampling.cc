@@ -40,9 +40,10 @@ Value log_softmax(Value logits) {
 }
 
 Value argmax(Value x) {
-  const Value is_smaller = x < max(x, {-1}, kKeepAxes);
+  // A row's maximum is NaN if any element is, and then no element equals it.
+  const Value is_best = select(equal(x, x), equal(x, max(x, {-1}, kKeepAxes)), 1);
   const Value past_the_end = extent_of(x.shape().back(), DType::kI32);
-  return min(select(is_smaller, past_the_end, iota({DType::kI32, x.shape()}, -1)), {-1});
+  return min(select(is_best, iota({DType::kI32, x.shape()}, -1), past_the_end), {-1});
 }
 
 Value sample(EntryPoint& entry, Value logits, Value temperature, Value top_k, Value top_p) {

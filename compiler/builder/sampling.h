@@ -8,8 +8,8 @@ namespace lmc {
 /// Over the last axis.
 Value log_softmax(Value logits);
 
-/// The i32 index of the largest element along the last axis: the lowest of several, and 0 for a row
-/// that holds NaN.
+/// The i32 index of the largest element along the last axis: the lowest of several. As in
+/// PyTorch, NaN counts as larger than any number.
 Value argmax(Value x);
 
 /// Draws an index from softmax(logits / temperature), for logits [classes] and scalar settings.

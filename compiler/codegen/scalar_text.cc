@@ -10,12 +10,17 @@
 namespace lmc {
 namespace {
 
+// An infinity, which a reduction starts from, becomes the type's limit.
 template <class Integer>
-Integer saturated(double number) {
+std::string integer_literal(Number number, std::string_view suffix) {
   using Limits = std::numeric_limits<Integer>;
+  if (const std::optional<int64_t> wide = number.wide()) return strf("{}{}", *wide, suffix);
+  const double nearest = number.nearest();
   // The least value has no literal of its own.
-  if (!(number > static_cast<double>(Limits::min()))) return Limits::min() + 1;
-  return number < static_cast<double>(Limits::max()) ? static_cast<Integer>(number) : Limits::max();
+  if (!(nearest > static_cast<double>(Limits::min())))
+    return strf("(-{}{} - 1)", Limits::max(), suffix);
+  const bool fits = nearest < static_cast<double>(Limits::max());
+  return strf("{}{}", fits ? static_cast<Integer>(nearest) : Limits::max(), suffix);
 }
 
 }  // namespace
@@ -25,15 +30,16 @@ std::string type_name(DType dtype) {
   return kNames.at(static_cast<size_t>(dtype));
 }
 
-std::string literal(double number, DType dtype) {
+std::string literal(Number written, DType dtype) {
+  const double number = written.nearest();
   const auto single = static_cast<float>(number);
   switch (dtype) {
     case DType::kBool:
       return number != 0 ? "true" : "false";
     case DType::kI32:
-      return strf("{}", saturated<int32_t>(number));
+      return integer_literal<int32_t>(written, "");
     case DType::kI64:
-      return strf("{}ll", saturated<int64_t>(number));
+      return integer_literal<int64_t>(written, "ll");
     case DType::kBF16:
       return strf("bf16({})", literal(number, DType::kF32));
     case DType::kF32:

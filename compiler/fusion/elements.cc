@@ -10,7 +10,7 @@ namespace lmc {
 
 std::optional<Reducer> Reducer::of(const Node& node) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  if (node.is(kReduceSum)) return Reducer{std::string(kAdd.scalar), 0};
+  if (node.is(kReduceSum)) return Reducer{kAdd.formula(node.result().dtype()), 0};
   if (node.is(kReduceMax)) return Reducer{std::string(kMaximum.scalar), -kInfinity};
   if (node.is(kReduceMin)) return Reducer{std::string(kMinimum.scalar), kInfinity};
   return std::nullopt;
@@ -33,10 +33,10 @@ ScalarId ElementBuilder::inline_node(const Node& node, const Indices& at) {
   if (node.op().is_elementwise()) {
     std::vector<ScalarId> operands;
     for (Value operand : node.operands) operands.push_back(element(operand, at));
-    return graph_.apply(std::string(node.op().scalar), std::move(operands), type.dtype);
+    return graph_.apply(node.op().formula(type.dtype), std::move(operands), type.dtype);
   }
   if (is_view(node)) return element(node.operand(0), source_of_view(node, at));
-  if (node.is(kConstant)) return graph_.constant(node.number("value"), type.dtype);
+  if (node.is(kConstant)) return graph_.constant(node.exact("value"), type.dtype);
   if (node.is(kIota)) {
     return graph_.apply("{0}", {graph_.scalar(at.at(node.integer("axis")))}, type.dtype);
   }

@@ -164,7 +164,9 @@ ScalarId KernelBuilder::reduction(const Node& node, const Indices& at) {
   // A point has only its own reductions.
   const bool is_local =
       without_ones(kept).size() == kernel_.parallel.size() && at == spread(kernel_.parallel, kept);
-  if (!is_local || (!kernel_.loops.empty() && kernel_.reduces_rows != reduces_rows)) {
+  const bool has_room =
+      graph_.variable_count() + std::ssize(without_ones(reduced)) <= ScalarGraph::kMaxVariables;
+  if (!is_local || !has_room || (!kernel_.loops.empty() && kernel_.reduces_rows != reduces_rows)) {
     is_spoiled_ = true;
     return graph_.constant(0, node.result().dtype());
   }

@@ -35,9 +35,12 @@ std::vector<ScalarId> operands_of(const std::vector<Store>& stores) {
 }
 
 ScalarId ScalarGraph::intern(Scalar scalar) {
-  std::string key = strf("{} {} {} {} {} {} {}", static_cast<int>(scalar.kind), scalar.dtype,
-                         scalar.pattern, join(scalar.operands, ","), scalar.integer,
-                         std::bit_cast<uint64_t>(scalar.number), scalar.index.constant);
+  std::string key =
+      strf("{} {} {} {} {} {} {}", static_cast<int>(scalar.kind), scalar.dtype, scalar.pattern,
+           join(scalar.operands, ","), scalar.integer,
+           scalar.number.wide().value_or(std::bit_cast<int64_t>(scalar.number.nearest())),
+           scalar.index.constant);
+  if (scalar.number.wide()) key += " wide";
   for (const auto& [term, coefficient] : scalar.index.terms) {
     key += strf(" {}*{}", term, coefficient);
     scalar.operands.push_back(term);
@@ -82,7 +85,7 @@ ScalarId ScalarGraph::external(DType dtype, uint64_t variables, int level) {
   return size() - 1;
 }
 
-ScalarId ScalarGraph::constant(double number, DType dtype) {
+ScalarId ScalarGraph::constant(Number number, DType dtype) {
   return intern({.kind = Kind::kConstant, .dtype = dtype, .number = number});
 }
 

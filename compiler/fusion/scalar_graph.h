@@ -51,7 +51,7 @@ struct Scalar {
   Index index;
   std::string pattern;  ///< C++, with {0}, {1}, ... for the operands
   int64_t integer = 0;
-  double number = 0;
+  Number number;
 
   bool is_index = false;  ///< it has the kernel's index type, and lies in `range`
   Range range;
@@ -87,7 +87,7 @@ class ScalarGraph {
 
   ScalarId variable(int64_t extent);
   ScalarId external(DType dtype, uint64_t variables, int level);
-  ScalarId constant(double number, DType dtype);
+  ScalarId constant(Number number, DType dtype);
   ScalarId apply(std::string pattern, std::vector<ScalarId> operands, DType dtype);
   ScalarId reduce(std::string pattern, double identity, ScalarId operand, int loop,
                   const std::vector<ScalarId>& point);

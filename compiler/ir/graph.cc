@@ -110,10 +110,10 @@ int64_t Node::integer(std::string_view attribute) const {
   return get_attribute<int64_t>(*this, attribute, "an integer");
 }
 
-double Node::number(std::string_view attribute) const {
+Number Node::exact(std::string_view attribute) const {
   const Dim* dim = find_attribute<Dim>(*this, attribute);
   if ((dim && dim->is_static()) || find_attribute<int64_t>(*this, attribute)) {
-    return static_cast<double>(integer(attribute));
+    return integer(attribute);
   }
   return get_attribute<double>(*this, attribute, "a number");
 }

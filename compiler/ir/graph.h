@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <functional>
 #include <list>
 #include <map>
@@ -48,14 +49,34 @@ class Value {
   /// Sets the name that errors, dumps and profiles show.
   Value named(std::string name) const;
 
-  /// Identity. Elementwise comparison is `equal`.
-  friend bool operator==(Value a, Value b) = default;
-
  private:
   Definition& defined() const;
 
   Definition* definition_ = nullptr;
 };
+
+/// What `==` and `!=` make of two Values. Used as a Value, it compares their elements. Used as a
+/// condition, as containers and passes do, it says whether they are one and the same value.
+class Comparison {
+ public:
+  Comparison(Value a, Value b, bool wants_equal) : a_(a), b_(b), wants_equal_(wants_equal) {}
+
+  /// The elementwise ops define this.
+  operator Value() const;  // NOLINT(google-explicit-constructor)
+  /// A template, so that arithmetic cannot take the condition for a number.
+  template <std::same_as<bool> Bool>
+  operator Bool() const {  // NOLINT(google-explicit-constructor)
+    return (a_.definition() == b_.definition()) == wants_equal_;
+  }
+
+ private:
+  Value a_;
+  Value b_;
+  bool wants_equal_;
+};
+
+inline Comparison operator==(Value a, Value b) { return {a, b, true}; }
+inline Comparison operator!=(Value a, Value b) { return {a, b, false}; }
 
 using Values = std::vector<Value>;
 
@@ -93,7 +114,8 @@ class Node {
   /// Throws Error if the attribute is absent or of another kind. A static Dim reads as an integer,
   /// an integer as a Dim, and either as a number.
   int64_t integer(std::string_view attribute) const;
-  double number(std::string_view attribute) const;
+  double number(std::string_view attribute) const { return exact(attribute).nearest(); }
+  Number exact(std::string_view attribute) const;
   Dim dim(std::string_view attribute) const;
   const std::string& text(std::string_view attribute) const;
   const Axes& axes(std::string_view attribute) const;

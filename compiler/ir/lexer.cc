@@ -105,13 +105,16 @@ int64_t Lexer::integer() {
   return value;
 }
 
-double Lexer::number() {
+Number Lexer::number() {
   const std::string_view text = rest();
   double value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc()) fail("a number within the range of f64");
   next_ += end - text.data();
-  return value;
+  int64_t whole = 0;
+  const std::from_chars_result as_whole = std::from_chars(text.data(), end, whole);
+  const bool is_whole = as_whole.ec == std::errc() && as_whole.ptr == end && whole != 0;  // or -0
+  return is_whole ? Number(whole) : Number(value);
 }
 
 std::optional<double> Lexer::accept_fraction() {
@@ -120,7 +123,7 @@ std::optional<double> Lexer::accept_fraction() {
   const std::string_view word = ahead.upcoming(is_plain_character);
   const bool has_fraction =
       !word.empty() && is_digit(word[0]) && word.find_first_of(".eE") != std::string_view::npos;
-  if (has_fraction || word == "inf" || word == "nan") return number();
+  if (has_fraction || word == "inf" || word == "nan") return number().nearest();
   return std::nullopt;
 }
 

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "compiler/ir/number.h"
+
 namespace lmc {
 
 /// Reads the words of text IR on demand, passing over white space and `//` comments. What is not
@@ -31,7 +33,7 @@ class Lexer {
   std::string name(std::string_view what);
   std::string quoted();
   int64_t integer();
-  double number();
+  Number number();
   /// A number, if one comes next that is not an integer.
   std::optional<double> accept_fraction();
 

@@ -18,6 +18,14 @@ const auto& find_named(const Items& items, std::string_view kind, std::string_vi
 
 }  // namespace
 
+Fill Fill::constant(Number number) {
+  if (const std::optional<int64_t> wide = number.wide()) {
+    throw Error("a fill is an f64, which cannot hold {}: start from 0, and add it as a constant",
+                *wide);
+  }
+  return {Kind::kConstant, number.nearest()};
+}
+
 std::string to_string(Global::Kind kind) {
   if (kind == Global::Kind::kParameter) return "parameter";
   return kind == Global::Kind::kState ? "state" : "derived";

@@ -16,6 +16,9 @@ struct Fill {
   double a = 0;  ///< the constant, the lower bound or the mean
   double b = 0;  ///< the upper bound or the deviation
 
+  /// Throws Error for an integer that `a` would round.
+  static Fill constant(Number number);
+
   friend bool operator==(const Fill&, const Fill&) = default;
 };
 

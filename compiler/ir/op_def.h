@@ -22,14 +22,19 @@ struct OpDef {
   Values (*gradient)(const Node& node, const Values& result_gradients) = nullptr;
 
   /// For an elementwise op, whose operands all have its shape: one element as a C++ expression,
-  /// with {0}, {1}, ... for the operands. It may call exp_, log_, tanh_, sigmoid_, sqrt_, rsqrt_,
-  /// abs_, max_ and min_, which each back end defines. The emitter converts it to the result type.
+  /// with {0}, {1}, ... for the operands. It may call the functions of each back end's prelude,
+  /// such as exp_ and max_. The emitter converts it to the result type.
   std::string_view scalar = {};
+  /// What takes its place for integers, if `scalar` could overflow, which C++ leaves undefined.
+  std::string_view wrapping = {};
 
   /// The same on constants.
   double (*fold)(std::span<const double> operands) = nullptr;
 
   bool is_elementwise() const { return !scalar.empty(); }
+  std::string formula(DType result) const {
+    return std::string(is_float(result) || wrapping.empty() ? scalar : wrapping);
+  }
 };
 
 struct RegisteredOp : OpDef {

@@ -102,10 +102,12 @@ Fill parse_fill(Lexer& lexer) {
     lexer.fail("constant, uniform, normal or seed");
   }
   lexer.expect('(');
-  fill.a = lexer.number();
-  if (fill.kind != Fill::Kind::kConstant) {
+  if (fill.kind == Fill::Kind::kConstant) {
+    fill = Fill::constant(lexer.number());
+  } else {
+    fill.a = lexer.number().nearest();
     lexer.expect(',');
-    fill.b = lexer.number();
+    fill.b = lexer.number().nearest();
   }
   lexer.expect(')');
   return fill;

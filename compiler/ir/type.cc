@@ -59,8 +59,10 @@ DType parse_dtype(std::string_view text) {
   return static_cast<DType>(found - kDTypeNames.begin());
 }
 
-bool can_hold(DType dtype, double number) {
+bool can_hold(DType dtype, Number written) {
   if (is_float(dtype)) return true;
+  if (written.wide()) return dtype == DType::kI64;
+  const double number = written.nearest();
   if (dtype == DType::kBool) return number == 0 || number == 1;
   const double limit = dtype == DType::kI32 ? 0x1p31 : 0x1p63;
   return number == std::trunc(number) && -limit <= number && number < limit;

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "compiler/ir/number.h"
+
 namespace lmc {
 
 enum class DType { kBool, kI32, kI64, kBF16, kF32, kF64 };
@@ -16,7 +18,7 @@ std::string to_string(DType dtype);
 /// The inverse of to_string. Throws Error with the choices.
 DType parse_dtype(std::string_view text);
 /// Whether the number is a value of the type. Floats take any number, and round it.
-bool can_hold(DType dtype, double number);
+bool can_hold(DType dtype, Number number);
 
 using Bindings = std::map<std::string, int64_t>;
 

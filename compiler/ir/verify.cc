@@ -30,14 +30,13 @@ void verify_identifier(std::string_view kind, std::string_view name) {
 }
 
 void verify_type(const Type& type, const Bindings& dimensions) {
-  if (type.rank() > kMaxRank) throw Error("{} has more than {} axes", type, kMaxRank);
   auto bytes = static_cast<double>(byte_size(type.dtype));
   for (const Dim& dim : type.shape) {
     const int64_t extent = dim.evaluate(dimensions);
     if (extent < 0) throw Error("{} has the negative extent {}", type, extent);
     bytes *= static_cast<double>(std::max<int64_t>(extent, 1));  // an empty tensor has strides too
   }
-  if (bytes > kMaxBytes) throw Error("{} is too large for any machine", type);
+  if (bytes > kMaxBytes) throw LimitError("{} is too large for any machine", type);
 }
 
 void verify_fill(const Fill& fill, const Type& type) {
@@ -75,7 +74,7 @@ class FunctionVerifier {
 
  private:
   void verify_region(const Region& region, const Node* owner, int depth) {
-    if (depth > kMaxScanDepth) throw Error("scans nest more than {} deep", kMaxScanDepth);
+    if (depth > kMaxScanDepth) throw LimitError("scans nest more than {} deep", kMaxScanDepth);
     if (region.owner != owner) throw Error("a body does not point to the node that owns it");
     define(region.arguments());
     for (const Node& node : region.nodes) {
@@ -156,6 +155,8 @@ void verify_each(const Items& items, std::string_view kind, const Check& check) 
     if (!names.insert(item.name).second) throw Error("@{} is defined twice", item.name);
     try {
       check(item);
+    } catch (const LimitError& error) {
+      throw LimitError("in @{}: {}", item.name, error.what());
     } catch (const Error& error) {
       throw Error("in @{}: {}", item.name, error.what());
     }

@@ -1,12 +1,18 @@
 #pragma once
 
 #include "compiler/ir/module.h"
+#include "support/error.h"
 
 namespace lmc {
 
-inline constexpr int64_t kMaxRank = 8;
+/// A sound module is too large. A pass can make one so, as a gradient does by keeping every step.
+struct LimitError : Error {
+  using Error::Error;
+};
+
 inline constexpr int kMaxScanDepth = 16;
-// Of a model as it is recorded or read. Passes may add to both.
+// Of a model as it is recorded or read. Passes may add to all three.
+inline constexpr int64_t kMaxRank = 8;
 inline constexpr int64_t kMaxOps = 100'000;
 inline constexpr int64_t kMaxGlobals = 10'000;
 
@@ -21,7 +27,7 @@ void verify_size(int64_t ops, int64_t globals);
 void verify(const Module& module);
 
 /// `verify`, and what must hold of a model that is yet to be compiled: inputs and outputs have
-/// names, one name means one tensor, stock cells have the form that their tag promises, and nothing
+/// names, one name means one tensor, no tensor has too many axes, and nothing
 /// claims to be the compiler's own.
 void verify_model(const Module& module);
 

@@ -5,51 +5,13 @@
 #include "compiler/ops/collectives.h"
 #include "compiler/ops/cudnn_layer.h"
 #include "compiler/ops/ops.h"
-#include "compiler/ops/scan.h"
 #include "support/error.h"
 
 namespace lmc {
 namespace {
 
-void require_parameter(const Module& module, const Node& scan, std::string_view role,
-                       const Type& type) {
-  const Global& global = module.global(scan.text(role));
-  if (global.kind != Global::Kind::kParameter || global.type != type) {
-    throw Error("{}: {} must be a parameter of {}, but @{} is {}", scan, role, type, global.name,
-                global.type);
-  }
-}
-
-// A library runs a stock cell in place of its body, and trusts these shapes.
-void verify_stock_cell(const Module& module, const Node& scan) {
-  const std::string& cell = scan.text("stock");
-  if (cell != "lstm" && cell != "gru") throw Error("{}: a stock cell is lstm or gru", scan);
-  const size_t carries = cell == "lstm" ? 2 : 1;
-  const int64_t gates = cell == "lstm" ? 4 : 3;
-
-  const Values& arguments = scan.body->arguments();
-  const Values& yields = scan.body->yields;
-  const bool has_bools = arguments.size() == carries + 2;
-  if (scan.integer("carries") != static_cast<int64_t>(carries) || yields.size() != carries + 1 ||
-      (has_bools ? yields.back().type() != yields.front().type()
-                 : arguments.size() != carries + 1 || yields.back() != yields.front())) {
-    throw Error("{}: a stock {} has {} carries and one sequence, and emits h", scan, cell, carries);
-  }
-  const Type& h = arguments.front().type();
-  const Type& x = arguments[carries].type();
-  if (h.rank() != 2 || x.rank() != 2 || !h.is_float() || h.dtype != x.dtype ||
-      h.shape[0] != x.shape[0] || arguments[carries - 1].type() != h) {
-    throw Error("{}: a stock {} cannot carry {} over steps of {}", scan, cell, h, x);
-  }
-  if ((has_bools || scan.has("resets")) &&
-      arguments.back().type() != Type{DType::kBool, {h.shape[0]}}) {
-    throw Error("{}: a stock {}'s second sequence must have a bool for each row", scan, cell);
-  }
-  const Dim rows = h.shape[1] * gates;
-  require_parameter(module, scan, "weight_ih", {h.dtype, {rows, x.shape[1]}});
-  require_parameter(module, scan, "weight_hh", {h.dtype, {rows, h.shape[1]}});
-  require_parameter(module, scan, "bias_ih", {h.dtype, {rows}});
-  require_parameter(module, scan, "bias_hh", {h.dtype, {rows}});
+void verify_rank(const Type& type) {
+  if (type.rank() > kMaxRank) throw Error("{} has more than {} axes", type, kMaxRank);
 }
 
 // Later stages trust what a pass has made or noted, without checking it again.
@@ -64,12 +26,12 @@ void refuse_compilers_own(const Node& node) {
   }
 }
 
-void verify_nodes(const Module& module, const Region& region) {
+void verify_nodes(const Region& region) {
+  for (const Value argument : region.arguments()) verify_rank(argument.type());
   for (const Node& node : region.nodes) {
     refuse_compilers_own(node);
-    if (!node.is(kScan)) continue;
-    if (node.has("stock")) verify_stock_cell(module, node);
-    verify_nodes(module, *node.body);
+    for (const Value result : node.results()) verify_rank(result.type());
+    if (node.body) verify_nodes(*node.body);
   }
 }
 
@@ -126,6 +88,7 @@ void verify_model(const Module& module) {
   verify_size(ops, std::ssize(module.globals));
   verify(module);
   for (const Global& global : module.globals) {
+    verify_rank(global.type);
     if (global.kind == Global::Kind::kDerived) {
       throw Error("@{} is derived, which is for the compiler alone", global.name);
     }
@@ -135,7 +98,7 @@ void verify_model(const Module& module) {
     try {
       if (function.name == kRefreshFunction) throw Error("this name is for the compiler alone");
       tensors.add(function);
-      verify_nodes(module, function.body);
+      verify_nodes(function.body);
     } catch (const Error& error) {
       throw Error("in @{}: {}", function.name, error.what());
     }

@@ -60,11 +60,23 @@ Types infer_cast(const Node& node) {
   return {{declared_type(node).dtype, node.operand(0).shape()}};
 }
 
-// For maximum and minimum: the gradient goes to the operand that wins, and a tie shares it.
-Values route_to_winner(const Node& node, Value first_wins, Value dy) {
-  const Value tie = equal(node.operand(0), node.operand(1));
-  const Value first = select(tie, dy * 0.5, select(first_wins, dy, 0));
-  return {first, dy - first};
+// For maximum and minimum: the operand that loses gets no gradient, even of an infinite one, and a
+// tie shares it.
+Values route_past_loser(const Node& node, Value first_loses, Value second_loses, Value dy) {
+  const Value share = select(equal(node.operand(0), node.operand(1)), dy * 0.5, dy);
+  return {select(first_loses, 0, share), select(second_loses, 0, share)};
+}
+
+// Zero times an infinite slope counts as zero: a root of 0 that nothing depends on adds no NaN.
+Value unless_unused(Value x, Value dy) { return select(select(x == 0, dy == 0, 0), 1, x); }
+
+// As in PyTorch, x^0 has no slope in x, and 0^y none in y unless y is negative.
+Values power_gradient(const Node& node, const Values& dy) {
+  const Value x = node.operand(0);
+  const Value y = node.operand(1);
+  const Value base = select(y == 0, 1, unless_unused(x, dy[0]));
+  const Value is_flat = select(x == 0, y >= 0, 0);
+  return {dy[0] * (y * pow(base, y - 1)), dy[0] * (node.result() * log(select(is_flat, 1, x)))};
 }
 
 [[noreturn]] void refuse_broadcast(const OpDef& op, std::initializer_list<Operand> operands) {
@@ -93,11 +105,14 @@ Shape common_shape(const OpDef& op, std::initializer_list<Operand> operands) {
 
 DType common_dtype(const OpDef& op, const Operand& a, const Operand& b) {
   if (!a.value && !b.value) throw Error("{}: needs a Value to take the type from", op.name);
-  return (a.value ? a.value : b.value).dtype();
+  const bool second_decides = !a.value || (b.value && a.value.dtype() == DType::kBool);
+  return (second_decides ? b.value : a.value).dtype();
 }
 
 Value expand(const Operand& operand, const Type& type) {
-  return operand.value ? broadcast(operand.value, type.shape) : constant(operand.number, type);
+  if (!operand.value) return constant(operand.number, type);
+  const Value x = operand.value;
+  return broadcast(x.dtype() == DType::kBool ? cast(x, type.dtype) : x, type.shape);
 }
 
 Value binary(const OpDef& op, const Operand& a, const Operand& b) {
@@ -124,6 +139,7 @@ const RegisteredOp kAdd({
           return Values{dy[0], dy[0]};
         },
     .scalar = "{0} + {1}",
+    .wrapping = "modular({0}) + modular({1})",
     .fold = [](Numbers x) { return x[0] + x[1]; },
 });
 
@@ -135,6 +151,7 @@ const RegisteredOp kSubtract({
           return Values{dy[0], -dy[0]};
         },
     .scalar = "{0} - {1}",
+    .wrapping = "modular({0}) - modular({1})",
     .fold = [](Numbers x) { return x[0] - x[1]; },
 });
 
@@ -146,6 +163,7 @@ const RegisteredOp kMultiply({
           return Values{dy[0] * node.operand(1), dy[0] * node.operand(0)};
         },
     .scalar = "{0} * {1}",
+    .wrapping = "modular({0}) * modular({1})",
     .fold = [](Numbers x) { return x[0] * x[1]; },
 });
 
@@ -166,6 +184,7 @@ const RegisteredOp kNegate({
     .infer = infer_numbers<1>,
     .gradient = [](const Node&, const Values& dy) { return Values{-dy[0]}; },
     .scalar = "-({0})",
+    .wrapping = "-modular({0})",
     .fold = [](Numbers x) { return -x[0]; },
 });
 
@@ -174,7 +193,9 @@ const RegisteredOp kMaximum({
     .infer = infer_numbers<2>,
     .gradient =
         [](const Node& node, const Values& dy) {
-          return route_to_winner(node, node.operand(0) > node.operand(1), dy[0]);
+          const Value a = node.operand(0);
+          const Value b = node.operand(1);
+          return route_past_loser(node, a < b, b < a, dy[0]);
         },
     .scalar = "max_({0}, {1})",
     .fold = [](Numbers x) { return std::isnan(x[0]) || x[0] > x[1] ? x[0] : x[1]; },
@@ -185,7 +206,9 @@ const RegisteredOp kMinimum({
     .infer = infer_numbers<2>,
     .gradient =
         [](const Node& node, const Values& dy) {
-          return route_to_winner(node, node.operand(0) < node.operand(1), dy[0]);
+          const Value a = node.operand(0);
+          const Value b = node.operand(1);
+          return route_past_loser(node, b < a, a < b, dy[0]);
         },
     .scalar = "min_({0}, {1})",
     .fold = [](Numbers x) { return std::isnan(x[0]) || x[0] < x[1] ? x[0] : x[1]; },
@@ -222,11 +245,39 @@ const RegisteredOp kLog({
     .fold = [](Numbers x) { return std::log(x[0]); },
 });
 
+const RegisteredOp kExpm1({
+    .name = "expm1",
+    .infer = infer_floats<1>,
+    .gradient = [](const Node& node,
+                   const Values& dy) { return Values{dy[0] * exp(node.operand(0))}; },
+    .scalar = "expm1_({0})",
+    .fold = [](Numbers x) { return std::expm1(x[0]); },
+});
+
+const RegisteredOp kLog1p({
+    .name = "log1p",
+    .infer = infer_floats<1>,
+    .gradient = [](const Node& node,
+                   const Values& dy) { return Values{dy[0] / (1 + node.operand(0))}; },
+    .scalar = "log1p_({0})",
+    .fold = [](Numbers x) { return std::log1p(x[0]); },
+});
+
+const RegisteredOp kPow({
+    .name = "pow",
+    .infer = infer_floats<2>,
+    .gradient = power_gradient,
+    .scalar = "pow_({0}, {1})",
+    .fold = [](Numbers x) { return std::pow(x[0], x[1]); },
+});
+
 const RegisteredOp kSqrt({
     .name = "sqrt",
     .infer = infer_floats<1>,
-    .gradient = [](const Node& node,
-                   const Values& dy) { return Values{dy[0] * 0.5 / node.result()}; },
+    .gradient =
+        [](const Node& node, const Values& dy) {
+          return Values{dy[0] * 0.5 / unless_unused(node.result(), dy[0])};
+        },
     .scalar = "sqrt_({0})",
     .fold = [](Numbers x) { return std::sqrt(x[0]); },
 });
@@ -331,11 +382,20 @@ Value minimum(Operand a, Operand b) { return binary(kMinimum, a, b); }
 Value abs(Value x) { return unary(kAbs, x); }
 Value exp(Value x) { return unary(kExp, x); }
 Value log(Value x) { return unary(kLog, x); }
+Value expm1(Value x) { return unary(kExpm1, x); }
+Value log1p(Value x) { return unary(kLog1p, x); }
+Value pow(Operand base, Operand exponent) { return binary(kPow, base, exponent); }
 Value sqrt(Value x) { return unary(kSqrt, x); }
 Value rsqrt(Value x) { return unary(kRsqrt, x); }
 Value tanh(Value x) { return unary(kTanh, x); }
 Value sigmoid(Value x) { return unary(kSigmoid, x); }
 Value equal(Operand a, Operand b) { return binary(kEqual, a, b); }
+Value not_equal(Operand a, Operand b) { return equal(equal(a, b), 0); }
+Value operator==(Value a, Number b) { return equal(a, b); }
+Value operator==(Number a, Value b) { return equal(a, b); }
+Value operator!=(Value a, Number b) { return not_equal(a, b); }
+Value operator!=(Number a, Value b) { return not_equal(a, b); }
+Comparison::operator Value() const { return wants_equal_ ? equal(a_, b_) : not_equal(a_, b_); }
 Value operator<(Operand a, Operand b) { return binary(kLess, a, b); }
 Value operator<=(Operand a, Operand b) { return binary(kLessEqual, a, b); }
 Value operator>(Operand a, Operand b) { return b < a; }
@@ -345,7 +405,8 @@ Value stop_gradient(Value x) { return unary(kStopGradient, x); }
 Value select(Value condition, Operand if_true, Operand if_false) {
   const Type type{common_dtype(kSelect, if_true, if_false),
                   common_shape(kSelect, {condition, if_true, if_false})};
-  return create(kSelect, {expand(condition, type), expand(if_true, type), expand(if_false, type)})
+  return create(kSelect,
+                {broadcast(condition, type.shape), expand(if_true, type), expand(if_false, type)})
       .result();
 }
 

@@ -9,10 +9,12 @@ namespace lmc {
 
 /// A value, or a number that takes the type of the value beside it.
 struct Operand {
-  Operand(Value value);                       // NOLINT(google-explicit-constructor)
-  Operand(double number) : number(number) {}  // NOLINT(google-explicit-constructor)
+  Operand(Value value);                        // NOLINT(google-explicit-constructor)
+  Operand(Comparison bools) : value(bools) {}  // NOLINT(google-explicit-constructor)
+  template <std::convertible_to<Number> Plain>
+  Operand(Plain number) : number(number) {}  // NOLINT(google-explicit-constructor)
   Value value;
-  double number = 0;
+  Number number;
 };
 
 // Sources.
@@ -20,7 +22,7 @@ struct Operand {
 extern const RegisteredOp kConstant, kIota, kRandom, kLoad, kStore;
 
 /// Every element is `value`, which is also the attribute's name.
-Value constant(double value, Type type);
+Value constant(Number value, Type type);
 /// A dimension's extent as a scalar: a constant whose `value` is a Dim until dimensions are bound.
 Value extent_of(const Dim& dim, DType dtype);
 Value zeros(Type type);
@@ -35,11 +37,12 @@ Value load(const std::string& global, Type type);
 void store(const std::string& global, Value value);
 
 // Elementwise. These functions broadcast as NumPy does, by adding `broadcast` nodes. Element types
-// must match. Division is for floats alone. `maximum` and `minimum` propagate NaN.
+// must match, but a bool beside a number counts as 0 or 1. Integers wrap around, and division is
+// for floats alone. `maximum` and `minimum` propagate NaN.
 
 extern const RegisteredOp kAdd, kSubtract, kMultiply, kDivide, kNegate, kMaximum, kMinimum, kSelect,
-    kCast, kStopGradient, kAbs, kExp, kLog, kSqrt, kRsqrt, kTanh, kSigmoid, kEqual, kLess,
-    kLessEqual;
+    kCast, kStopGradient, kAbs, kExp, kExpm1, kLog, kLog1p, kPow, kSqrt, kRsqrt, kTanh, kSigmoid,
+    kEqual, kLess, kLessEqual;
 
 Value operator+(Operand a, Operand b);
 Value operator-(Operand a, Operand b);
@@ -50,12 +53,22 @@ Value maximum(Operand a, Operand b);
 Value minimum(Operand a, Operand b);
 Value abs(Value x);
 Value exp(Value x);
+/// exp(x) - 1 and log(1 + x), accurate near 0.
+Value expm1(Value x);
+Value log1p(Value x);
 Value log(Value x);
+Value pow(Operand base, Operand exponent);
 Value sqrt(Value x);
 Value rsqrt(Value x);
 Value tanh(Value x);
 Value sigmoid(Value x);
 Value equal(Operand a, Operand b);
+Value not_equal(Operand a, Operand b);
+/// For two Values, see Comparison.
+Value operator==(Value a, Number b);
+Value operator==(Number a, Value b);
+Value operator!=(Value a, Number b);
+Value operator!=(Number a, Value b);
 Value operator<(Operand a, Operand b);
 Value operator<=(Operand a, Operand b);
 Value operator>(Operand a, Operand b);

@@ -14,7 +14,7 @@ Types infer_constant(const Node& node) {
   const auto value = node.attributes.find("value");
   const bool is_extent = value != node.attributes.end() && std::get_if<Dim>(&value->second);
   if (is_extent && type.dtype == DType::kBool) reject(node, "bool cannot hold an extent");
-  if (!is_extent && !can_hold(type.dtype, node.number("value"))) {
+  if (!is_extent && !can_hold(type.dtype, node.exact("value"))) {
     reject(node, "{} cannot hold {}", type.dtype, node.number("value"));
   }
   return {type};
@@ -63,12 +63,14 @@ const RegisteredOp kRandom({.name = "random", .infer = infer_random});
 const RegisteredOp kLoad({.name = "load", .infer = infer_load});
 const RegisteredOp kStore({.name = "store", .infer = infer_store});
 
-Value constant(double value, Type type) {
-  return create(kConstant, {}, {{"value", value}}, std::move(type)).result();
+Value constant(Number value, Type type) {
+  const std::optional<int64_t> wide = type.is_float() ? std::nullopt : value.wide();
+  const Attribute attribute = wide ? Attribute(*wide) : Attribute(value.nearest());
+  return create(kConstant, {}, {{"value", attribute}}, std::move(type)).result();
 }
 
 Value extent_of(const Dim& dim, DType dtype) {
-  if (dim.is_static()) return constant(static_cast<double>(dim.extent()), {dtype, {}});
+  if (dim.is_static()) return constant(dim.extent(), {dtype, {}});
   return create(kConstant, {}, {{"value", dim}}, Type{dtype, {}}).result();
 }
 

@@ -51,6 +51,7 @@ std::vector<int64_t> boundaries(const Node& concat) {
 Value take(const Node& whole, int64_t begin, int64_t end) {
   const int64_t axis = whole.integer("axis");
   const std::vector<int64_t> offsets = boundaries(whole);
+  if (begin == end) return slice(whole.operand(0), axis, 0, 0);
   Values pieces;
   for (size_t i = 0; i < whole.operands.size(); ++i) {
     const int64_t from = std::max(begin, offsets[i]);

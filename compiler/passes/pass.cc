@@ -36,6 +36,8 @@ void run_pass(std::string_view name, Module& module, const CompileOptions& optio
   find_pass(name).run(module, options);
   try {
     verify(module);
+  } catch (const LimitError& error) {
+    throw Error("after the pass {}, {}", name, error.what());
   } catch (const Error& error) {
     throw InternalError("the pass {} broke the module: {}", name, error.what());
   }

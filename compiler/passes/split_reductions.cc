@@ -6,7 +6,6 @@
 #include "compiler/fusion/elements.h"
 #include "compiler/fusion/storage.h"
 #include "compiler/ir/rewrite.h"
-#include "compiler/ir/verify.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/pass.h"
 
@@ -135,13 +134,6 @@ int64_t axis_to_cut(Reduction& whole, int64_t length) {
   return std::ranges::max(whole.axes, {}, [&](int64_t axis) { return whole.extent(axis); });
 }
 
-// Cutting an axis makes two of it.
-void make_room_for_an_axis(Reduction& whole) {
-  for (int64_t axis = 0; axis < whole.x.rank() && whole.x.rank() == kMaxRank; ++axis) {
-    if (whole.can_merge_with_next(axis)) whole.merge_with_next(axis);
-  }
-}
-
 // A count that leaves no remainder is worth having somewhat fewer.
 int64_t count_parts(int64_t length, int64_t wanted) {
   if (length <= 2 * wanted) return length;
@@ -155,11 +147,10 @@ Value in_stages(Reduction whole, const Target& target) {
   const int64_t wanted = wanted_parts(whole, target);
   if (wanted <= 1) return whole.build();
   const Shape result = whole.result_shape();
-  make_room_for_an_axis(whole);
   const int64_t enough = std::max<int64_t>(wanted / 4, 2);
   const int64_t axis = axis_to_cut(whole, enough);
   const int64_t length = whole.extent(axis);
-  const int64_t parts = whole.x.rank() == kMaxRank ? length : count_parts(length, wanted);
+  const int64_t parts = count_parts(length, wanted);
   const int64_t each = length / parts;
 
   // The parts are results of the first stage. Where they are too few, it is split in turn.

@@ -57,6 +57,8 @@ const Function kFunctions[]{
     {"tanh", tanh, [](double x) { return std::tanh(x); }, 1.5},
     {"sigmoid", sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 3},
     {"log", log, [](double x) { return std::log(x); }, 3},
+    {"expm1", expm1, [](double x) { return std::expm1(x); }, 3},
+    {"log1p", log1p, [](double x) { return std::log1p(x); }, 4},
 };
 
 /// Normal floats of every size, and more of them where the functions bend.

@@ -38,6 +38,13 @@ OPS = [
     (lambda x, i: lmc.sqrt(x + 2) - lmc.rsqrt(x + 3), (X + 2) ** 0.5 - (X + 3) ** -0.5),
     (lambda x, i: lmc.tanh(x) - lmc.sigmoid(x), np.tanh(X) - 1 / (1 + np.exp(-X))),
     (lambda x, i: lmc.log_sigmoid(x), -np.log1p(np.exp(-X))),
+    (lambda x, i: lmc.softplus(x) + lmc.expm1(x), np.log1p(np.exp(X)) + np.expm1(X)),
+    (lambda x, i: lmc.log1p(x**2) + 2**x, np.log1p(X**2) + 2**X),
+    (lambda x, i: lmc.norm(x, [1]), np.linalg.norm(X, axis=1)),
+    (lambda x, i: x * (x != 2) + (x == x * 1) + (3 == x), X * (X != 2) + 1 + (X == 3)),
+    (lambda x, i: x * np.float32(0.5) + np.int64(2) + True, X / 2 + 3),
+    (lambda x, i: lmc.cast(i, "i64") + (2**62 + 1) - 2**62, IDS + 1),
+    (lambda x, i: lmc.constant(2**63 - 1, [], "i64") - (2**63 - 4), 3),
     (lambda x, i: lmc.sum(x), X.sum()),
     (lambda x, i: lmc.mean(x, [0]), X.mean(0)),
     (lambda x, i: lmc.max(x, [-1], keep_axes=True), X.max(-1, keepdims=True)),
@@ -61,6 +68,20 @@ OPS = [
 
 
 class ValuesTest(unittest.TestCase):
+    def test_equality_is_never_taken_for_a_number(self):
+        def function(entry):
+            x = entry.input("x", [2, 3])
+            self.assertEqual({x: 1}[x], 1)
+            self.assertNotIn(x, [None])
+            with self.assertRaises(TypeError):
+                x * (x != [0, 0, 0])
+            with self.assertRaisesRegex(lmc.Error, "no truth value"):
+                bool(x == x * 2)
+            with self.assertRaisesRegex(lmc.Error, "i64 cannot hold"):
+                lmc.cast(x, "i64") + 2**63
+
+        record(function)
+
     def test_ops(self):
         def function(entry):
             x, ids = entry.input("x", [2, 3]), entry.input("ids", [2], "i32")

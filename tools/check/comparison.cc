@@ -49,10 +49,9 @@ void rescale_vanishing(std::vector<Finding>& changes) {
   }
 }
 
-class Comparison {
+class Comparer {
  public:
-  Comparison(Module& module, Executor& subject, Executor& reference,
-             const ComparisonOptions& options)
+  Comparer(Module& module, Executor& subject, Executor& reference, const ComparisonOptions& options)
       : module_(module), subject_(subject), reference_(reference), options_(options) {}
 
   std::vector<Finding> run() {
@@ -173,7 +172,7 @@ std::string Finding::explain() const {
 
 std::vector<Finding> compare_executors(Module& module, Executor& subject, Executor& reference,
                                        const ComparisonOptions& options) {
-  return Comparison(module, subject, reference, options).run();
+  return Comparer(module, subject, reference, options).run();
 }
 
 }  // namespace lmc

@@ -47,6 +47,24 @@ void write_block(Elements& whole, const Extents& extents, int64_t start, const T
                   [&](int64_t i, int64_t at) { whole.at(start + at) = block.elements[i]; });
 }
 
+/// An i32 wraps around. So does an i64, but only after a double has ceased to hold it.
+double as_integer(const Operation& op, double x) {
+  if (op.node.result().dtype() == DType::kI32) return static_cast<int32_t>(static_cast<int64_t>(x));
+  if (std::abs(x) < 0x1p53) return x;
+  throw Error(
+      "the interpreter holds integers up to 2^53, and {} gives {}\n"
+      "  to fix: compare with --reference stepwise",
+      op.node, x);
+}
+
+/// f(a, b) in the result's type.
+double apply(const Operation& op, const auto& f, double a, double b) {
+  const DType dtype = op.node.result().dtype();
+  if (is_float(dtype)) return f(a, b);
+  if (dtype == DType::kI64) return as_integer(op, f(a, b));
+  return static_cast<int32_t>(f(static_cast<int64_t>(a), static_cast<int64_t>(b)));
+}
+
 // Sources.
 
 Elements constant(const Operation& op) {
@@ -94,9 +112,21 @@ Elements binary(const Operation& op) {
   return y;
 }
 
-double negate(double x) { return -x; }
+/// An operation that integers have too.
+template <auto f>
+Elements arithmetic(const Operation& op) {
+  Elements y = op.operands[0]->elements;
+  const Elements& second = op.operands.back()->elements;
+  std::ranges::transform(y, second, y.begin(),
+                         [&](double a, double b) { return apply(op, f, a, b); });
+  return y;
+}
+
+constexpr auto kNegate = [](auto x, auto /*again*/) { return -x; };
+constexpr auto kAbs = [](auto x, auto /*again*/) { return std::abs(x); };
+double power(double x, double y) { return std::pow(x, y); }
 double rsqrt(double x) { return std::pow(x, -0.5); }
-double sigmoid(double x) { return 0.5 + 0.5 * std::tanh(0.5 * x); }
+double sigmoid(double x) { return std::exp(std::min(x, 0.0)) / (1 + std::exp(-std::abs(x))); }
 double larger(double a, double b) { return std::isunordered(a, b) ? NAN : std::max(a, b); }
 double smaller(double a, double b) { return -larger(-a, -b); }
 
@@ -112,7 +142,8 @@ Elements cast(const Operation& op) {
   const Type& to = op.node.result().type();
   Elements y = op.operands[0]->elements;
   if (to.is_float()) return y;
-  for (double& element : y) element = to.dtype == DType::kBool ? element != 0 : std::trunc(element);
+  for (double& element : y)
+    element = to.dtype == DType::kBool ? element != 0 : as_integer(op, std::trunc(element));
   return y;
 }
 
@@ -170,7 +201,9 @@ Elements reduce(const Operation& op, double identity, const auto& combine) {
   return y;
 }
 
-Elements reduce_sum(const Operation& op) { return reduce(op, 0, std::plus()); }
+Elements reduce_sum(const Operation& op) {
+  return reduce(op, 0, [&](double a, double b) { return apply(op, std::plus(), a, b); });
+}
 Elements reduce_max(const Operation& op) { return reduce(op, -INFINITY, larger); }
 Elements reduce_min(const Operation& op) { return reduce(op, INFINITY, smaller); }
 
@@ -224,7 +257,8 @@ Elements scatter_add(const Operation& op) {
   Elements y = op.operands[0]->elements;
   auto update = op.operands[2]->elements.begin();
   for (int64_t row : indices(op, op.extents[0])) {
-    for (int64_t j = 0; j < width; ++j) y[row * width + j] += *update++;
+    for (double& sum : std::span(y).subspan(row * width, width))
+      sum = apply(op, std::plus(), sum, *update++);
   }
   return y;
 }
@@ -233,19 +267,22 @@ const std::map<std::string_view, Elements (*)(const Operation&)> kOperations = {
     {"constant", constant},
     {"iota", iota},
     {"random", random},
-    {"add", binary<std::plus{}>},
-    {"subtract", binary<std::minus{}>},
-    {"multiply", binary<std::multiplies{}>},
+    {"add", arithmetic<std::plus{}>},
+    {"subtract", arithmetic<std::minus{}>},
+    {"multiply", arithmetic<std::multiplies{}>},
     {"divide", binary<std::divides{}>},
     {"maximum", binary<larger>},
     {"minimum", binary<smaller>},
     {"equal", binary<std::equal_to{}>},
     {"less", binary<std::less{}>},
     {"less_equal", binary<std::less_equal{}>},
-    {"negate", unary<negate>},
-    {"abs", unary<std::fabs>},
+    {"negate", arithmetic<kNegate>},
+    {"abs", arithmetic<kAbs>},
     {"exp", unary<std::exp>},
     {"log", unary<std::log>},
+    {"expm1", unary<std::expm1>},
+    {"log1p", unary<std::log1p>},
+    {"pow", binary<power>},
     {"sqrt", unary<std::sqrt>},
     {"rsqrt", unary<rsqrt>},
     {"tanh", unary<std::tanh>},

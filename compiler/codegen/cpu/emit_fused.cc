@@ -310,7 +310,7 @@ class ScatterWriter : FunctionWriter {
     open_strip(scatter_.column, "first", "count", {scatter_.row, scatter_.value});
     out_.line("auto& sum = a{}[i64(v{}) * {} + v{}];", scatter_.table, scatter_.row, columns,
               scatter_.column);
-    out_.line("sum = {}(sum + v{});", text_.type(scatter_.value), scatter_.value);
+    out_.line("sum = {}(modular(sum) + modular(v{}));", text_.type(scatter_.value), scatter_.value);
     close();
     close();
     return finish(ceil_div(columns, kScatterStrip));

@@ -5,6 +5,18 @@
 #include <utility>
 
 namespace lmc::cpu {
+namespace {
+
+constexpr int kMostInlinedFunctions = 48;
+
+int count_functions(const ScalarGraph& graph) {
+  int count = 0;
+  for (ScalarId id = 0; id < graph.size(); ++id)
+    count += graph[id].pattern.ends_with("_({0})") ? 1 : 0;
+  return count;
+}
+
+}  // namespace
 
 FunctionWriter::FunctionWriter(const ScalarGraph& graph)
     : graph_(graph), text_(graph, [this](ScalarId id) {
@@ -13,6 +25,7 @@ FunctionWriter::FunctionWriter(const ScalarGraph& graph)
   out_.open("extern \"C\" void {}(void* const* arguments, i64 begin, i64 end)",
             KernelSource::kSymbol);
   out_.line("{}", text_.index_type());
+  if (count_functions(graph) > kMostInlinedFunctions) out_.line("LMC_USE_OUTLINED;");
   int position = 0;
   for (const std::string& parameter : parameters(graph.arguments())) {
     out_.line("{0} = static_cast<decltype(a{1})>(arguments[{1}]);", parameter, position++);

@@ -12,9 +12,17 @@ LMC_INLINE T min_(T a, T b) {
   return a < b || a != a ? a : b;
 }
 
+// An integer in a type whose arithmetic wraps around. Floats and vectors stay as they are.
+template <class T>
+LMC_INLINE T modular(T x) {
+  return x;
+}
+LMC_INLINE unsigned modular(int x) { return x; }
+LMC_INLINE unsigned long long modular(i64 x) { return x; }
+
 template <class T>
 LMC_INLINE T abs_(T x) {
-  return x < T(0) ? T(-x) : x;
+  return x <= T(0) ? T(0 - modular(x)) : x;
 }
 
 // The step goes on with row 0, so that no access leaves its buffer. The runtime reports the fault.

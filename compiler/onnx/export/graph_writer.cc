@@ -35,8 +35,10 @@ void set_value(AttributeProto& attribute, const proto::GraphProto& value) {
 }
 
 template <class T>
-TensorData scalar_of(DType dtype, double number) {
-  return {dtype, {}, std::string(bytes_of(std::array{static_cast<T>(number)}))};
+TensorData scalar_of(DType dtype, Number number) {
+  const std::optional<int64_t> wide = number.wide();
+  const T element = wide ? static_cast<T>(*wide) : static_cast<T>(number.nearest());
+  return {dtype, {}, std::string(bytes_of(std::array{element}))};
 }
 
 template <class Items, class Predicate>
@@ -100,7 +102,7 @@ std::string GraphWriter::initializer(const std::string& name, const TensorData& 
   return name;
 }
 
-std::string GraphWriter::scalar(double number, DType dtype) {
+std::string GraphWriter::scalar(Number number, DType dtype) {
   switch (dtype) {
     case DType::kBool:
       return constant(scalar_of<bool>(dtype, number));

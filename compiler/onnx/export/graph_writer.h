@@ -35,7 +35,7 @@ class GraphWriter {
 
   /// Under a name that is claimed already.
   std::string initializer(const std::string& name, const TensorData& data);
-  std::string scalar(double number, DType dtype);
+  std::string scalar(Number number, DType dtype);
   std::string list(const std::vector<int64_t>& integers);
 
   /// Drops the nodes and initializers that no output needs, here and in every body.

@@ -17,7 +17,7 @@ const std::map<const OpDef*, const char*> kOperators{
     {&kNegate, "Neg"},      {&kMaximum, "Max"},  {&kMinimum, "Min"},  {&kAbs, "Abs"},
     {&kExp, "Exp"},         {&kLog, "Log"},      {&kSqrt, "Sqrt"},    {&kTanh, "Tanh"},
     {&kSigmoid, "Sigmoid"}, {&kEqual, "Equal"},  {&kLess, "Less"},    {&kLessEqual, "LessOrEqual"},
-    {&kSelect, "Where"}};
+    {&kSelect, "Where"},    {&kPow, "Pow"}};
 
 Error unsupported(const Node& node) { return Error("ONNX has nothing for {}", node); }
 
@@ -80,7 +80,7 @@ std::string RegionWriter::write_plain(const Node& node) {
 std::string RegionWriter::write_element(const Node& constant) {
   const DType dtype = constant.result().dtype();
   const Dim* extent = std::get_if<Dim>(&constant.attributes.at("value"));
-  if (extent == nullptr) return context_.model.scalar(constant.number("value"), dtype);
+  if (extent == nullptr) return context_.model.scalar(constant.exact("value"), dtype);
   return context_.model.cast(context_.extents.scalar(*extent), dtype);
 }
 
@@ -201,7 +201,7 @@ Names RegionWriter::write_scan(const Node& node) {
 }
 
 Names RegionWriter::write_stock_layer(const Node& node) {
-  const bool is_lstm = node.text("stock") == "lstm";
+  const bool is_lstm = node.text("cell") == "lstm";
   const GateOrder& order = is_lstm ? kLstmToOnnx : kGruOrder;
   // With an axis for the direction, and two biases end to end.
   const auto weight = [&](const char* suffix, std::initializer_list<const char*> roles) {

@@ -43,6 +43,10 @@ Group elementwise_cases() {
       const Value x = in.positive({5, 1, 3});
       return {log(x), sqrt(x), rsqrt(x)};
     }},
+    {"powers_and_functions_near_one", [](Inputs& in) -> Values {
+      const Value x = in.positive({5, 3}), y = in.floats({3}, 2);
+      return {pow(x, y), pow(-x, 3), pow(2, y), expm1(y), log1p(x - 1)};
+    }},
     {"saturated_gates", [](Inputs& in) -> Values {
       const Value x = in.given({kF32, {7}}, {-1000, -95, -20, 0, 20, 95, 1000});
       return {tanh(x), sigmoid(x)};

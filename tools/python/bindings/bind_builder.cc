@@ -136,7 +136,7 @@ void bind_model(nb::module_& module) {
                    })
       .def_ro("a", &Fill::a, "The constant, the lower bound or the mean.")
       .def_ro("b", &Fill::b, "The upper bound or the deviation.");
-  module.def("filled_with", filled_with, "number"_a)
+  module.def("filled_with", crossing(filled_with), "number"_a)
       .def("uniform", uniform, "low"_a, "high"_a)
       .def("normal", normal, "mean"_a, "deviation"_a);
 

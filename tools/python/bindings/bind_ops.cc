@@ -34,8 +34,22 @@ void bind_dim(nb::module_& module) {
   dim.def("__repr__", [](const Dim& a) { return to_string(a); });
 }
 
+using Binary = Value (*)(Operand, Operand);
+
+// Given what is no operand, Python would compare identities, and a graph would take the answer for
+// a number. So that is a TypeError, unless it asks for None.
+void define_equality(nb::class_<PyValue>& value, const char* name, Binary compare) {
+  const auto method = [compare](const PyValue& self,
+                                const std::optional<PyOperand>& other) -> nb::object {
+    if (!other) return nb::not_implemented();
+    return nb::cast(outward(compare(self.get(), inward<Operand>(*other))));
+  };
+  const std::string signature =
+      strf("def {}(self, other: Value | float, /) -> Value  # type: ignore[override]", name);
+  value.def(name, method, nb::arg().none(), nb::sig(signature.c_str()));
+}
+
 void bind_value(nb::module_& module) {
-  using Binary = Value (*)(Operand, Operand);
   nb::class_<PyValue> value(module, "Value", "A tensor in the graph that is being recorded.");
   const auto define = [&value](const std::string& name, Binary apply, bool is_reflected = false) {
     const auto method = [=](const PyValue& self, const PyOperand& other) {
@@ -49,12 +63,16 @@ void bind_value(nb::module_& module) {
     define("sub", &lmc::operator-, is_reflected);
     define("mul", &lmc::operator*, is_reflected);
     define("truediv", &lmc::operator/, is_reflected);
+    define("pow", &lmc::pow, is_reflected);
   }
   define("lt", &lmc::operator<);
   define("le", &lmc::operator<=);
   define("gt", &lmc::operator>);
   define("ge", &lmc::operator>=);
-  value.def("__matmul__", crossing(lmc::matmul), nb::is_operator())
+  define_equality(value, "__eq__", equal);
+  define_equality(value, "__ne__", not_equal);
+  value.def("__hash__", [](nb::handle self) { return std::hash<void*>()(self.ptr()); })
+      .def("__matmul__", crossing(lmc::matmul), nb::is_operator())
       .def("__neg__", crossing([](Value x) { return -x; }))
       .def("__abs__", crossing(lmc::abs))
       .def("__bool__", crossing([](Value x) -> bool {
@@ -69,7 +87,7 @@ void bind_value(nb::module_& module) {
 
 void bind_sources(nb::module_& module) {
   module
-      .def("constant", crossing([](double value, const Shape& shape, DType dtype) {
+      .def("constant", crossing([](Number value, const Shape& shape, DType dtype) {
              return constant(value, {dtype, shape});
            }),
            "value"_a, "shape"_a, "dtype"_a = "f32")
@@ -87,16 +105,20 @@ void bind_sources(nb::module_& module) {
 
 void bind_elementwise(nb::module_& module) {
   const std::pair<const char*, Value (*)(Value)> unary[] = {{"exp", lmc::exp},
+                                                            {"expm1", lmc::expm1},
                                                             {"log", lmc::log},
+                                                            {"log1p", lmc::log1p},
                                                             {"sqrt", lmc::sqrt},
                                                             {"rsqrt", rsqrt},
                                                             {"tanh", lmc::tanh},
                                                             {"sigmoid", sigmoid},
+                                                            {"softplus", softplus},
                                                             {"log_sigmoid", log_sigmoid},
                                                             {"stop_gradient", stop_gradient}};
   for (const auto& [name, function] : unary) module.def(name, crossing(function), "x"_a);
   module.def("maximum", crossing(maximum), "a"_a, "b"_a)
       .def("minimum", crossing(minimum), "a"_a, "b"_a)
+      .def("pow", crossing(lmc::pow), "base"_a, "exponent"_a)
       .def("equal", crossing(equal), "a"_a, "b"_a)
       .def("select", crossing(lmc::select), "condition"_a, "if_true"_a, "if_false"_a)
       .def("cast", crossing(cast), "x"_a, "dtype"_a);
@@ -124,7 +146,7 @@ void bind_movement(nb::module_& module) {
 
 void bind_reductions(nb::module_& module) {
   const std::pair<const char*, Value (*)(Value, Axes, Reduced)> reductions[] = {
-      {"sum", sum}, {"max", max}, {"min", min}, {"mean", mean}};
+      {"sum", sum}, {"max", max}, {"min", min}, {"mean", mean}, {"norm", lmc::norm}};
   for (const auto& [name, reduce] : reductions) {
     const auto function = [reduce = reduce](const PyValue& x, std::optional<Axes> axes,
                                             bool keep_axes) {

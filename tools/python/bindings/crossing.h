@@ -16,7 +16,8 @@ namespace lmc::python {
 using PyValue = Lent<Value>;
 using PyValues = std::vector<PyValue>;
 using PyEntry = Lent<EntryPoint*>;
-using PyOperand = std::variant<PyValue, double>;
+using PyNumber = std::variant<int64_t, double>;
+using PyOperand = std::variant<PyValue, int64_t, double>;
 using PyDim = std::variant<int64_t, Dim>;
 using PyShape = std::vector<PyDim>;
 
@@ -49,10 +50,19 @@ struct Crossing<Value> {
 };
 
 template <>
+struct Crossing<Number> {
+  using Outer = PyNumber;
+  static Number in(const PyNumber& number) {
+    return std::visit([](auto each) { return Number(each); }, number);
+  }
+};
+
+template <>
 struct Crossing<Operand> {
   using Outer = PyOperand;
   static Operand in(const PyOperand& operand) {
     if (const auto* value = std::get_if<PyValue>(&operand)) return value->get();
+    if (const auto* integer = std::get_if<int64_t>(&operand)) return *integer;
     return std::get<double>(operand);
   }
 };

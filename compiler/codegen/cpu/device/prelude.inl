@@ -1,5 +1,5 @@
 // The start of every generated CPU source. It includes no header, which keeps compiling quick,
-// and its f32 functions are free of branches and calls, so that loops over them vectorise.
+// and its f32 functions but pow_ are free of branches and calls, so that loops over them vectorise.
 
 #define LMC_INLINE inline __attribute__((always_inline))
 #define LMC_UNROLL _Pragma("GCC unroll 16")
@@ -98,16 +98,49 @@ LMC_INLINE float tanh_(float x) {
   return __builtin_copysignf(size < 0.6f ? near : far, x);
 }
 
+LMC_INLINE float expm1_(float x) {
+  const float series = polynomial(x, 1.0f / 2, 1.0f / 6, 1.0f / 24, 1.0f / 120, 1.0f / 720,
+                                  1.0f / 5040, 1.0f / 40320);
+  const float near = fma_(x * x, series, x);
+  const float far = exp_(x) - 1.0f;
+  return __builtin_copysignf(__builtin_fabsf(x) < 0.5f ? near : far, x);
+}
+
+// The second term gives back what rounding 1 + x took away.
+LMC_INLINE float log1p_(float x) {
+  const float sum = 1.0f + x;
+  const float lost = (x - (sum - 1.0f)) / sum;
+  return __builtin_copysignf(log_(sum) + (lost == lost ? lost : 0.0f), x);
+}
+
+LMC_INLINE float pow_(float x, float y) { return __builtin_powf(x, y); }
 LMC_INLINE float sigmoid_(float x) { return 1.0f / (1.0f + exp_(-x)); }
 LMC_INLINE float sqrt_(float x) { return __builtin_sqrtf(x); }
 LMC_INLINE float rsqrt_(float x) { return 1.0f / __builtin_sqrtf(x); }
 
 LMC_INLINE double exp_(double x) { return __builtin_exp(x); }
 LMC_INLINE double log_(double x) { return __builtin_log(x); }
+LMC_INLINE double expm1_(double x) { return __builtin_expm1(x); }
+LMC_INLINE double log1p_(double x) { return __builtin_log1p(x); }
+LMC_INLINE double pow_(double x, double y) { return __builtin_pow(x, y); }
 LMC_INLINE double tanh_(double x) { return __builtin_tanh(x); }
 LMC_INLINE double sigmoid_(double x) { return 1 / (1 + __builtin_exp(-x)); }
 LMC_INLINE double sqrt_(double x) { return __builtin_sqrt(x); }
 LMC_INLINE double rsqrt_(double x) { return 1 / __builtin_sqrt(x); }
+
+// The compiler's time grows with the square of a function's length. So a kernel that uses very many
+// of the long functions calls these copies, which g++ also makes for whole vectors.
+#define LMC_OUTLINE(name)                                                                        \
+  _Pragma("omp declare simd notinbranch")                                                        \
+  [[gnu::noinline, gnu::const]] static float name(float x) { return ::name(x); }                 \
+  LMC_INLINE double name(double x) { return ::name(x); }
+namespace outlined {
+LMC_OUTLINE(exp_) LMC_OUTLINE(expm1_) LMC_OUTLINE(log_) LMC_OUTLINE(log1p_)
+LMC_OUTLINE(sigmoid_) LMC_OUTLINE(tanh_)
+}
+#define LMC_USE_OUTLINED                                                   \
+  using outlined::exp_, outlined::expm1_, outlined::log_, outlined::log1p_, \
+      outlined::sigmoid_, outlined::tanh_
 
 // Reads an array of one AVX-512 vector as a whole. If its halves were read apart, g++ would keep it
 // in memory all through the loop that sums into it.

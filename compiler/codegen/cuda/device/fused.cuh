@@ -113,7 +113,7 @@ LMC_INLINE void scatter_add(Index block, Index updates, Index columns, T* table,
   T sum[kPerThread];
   EACH(i, kPerThread) {
     column[i] = min_(first_column + i * kThreads, columns - 1);
-    sum[i] = T(table[i64(row) * columns + column[i]] + value_of(own, column[i]));
+    sum[i] = T(modular(table[i64(row) * columns + column[i]]) + value_of(own, column[i]));
   }
   const Index end = __syncthreads_or(is_repeated) ? updates : 0;
   int* counts = static_cast<int*>(block_scratch());
@@ -131,7 +131,7 @@ LMC_INLINE void scatter_add(Index block, Index updates, Index columns, T* table,
     }
     __syncthreads();
     _Pragma("unroll 2") for (int match = 0; match < count; ++match) {
-      EACH(i, kPerThread) sum[i] = T(sum[i] + value_of(start + matches[match], column[i]));
+      EACH(i, kPerThread) sum[i] = T(modular(sum[i]) + value_of(start + matches[match], column[i]));
     }
   }
   EACH(i, kPerThread) {

@@ -87,6 +87,9 @@ LMC_INLINE float sigmoid_(float x) { return 1.0f / (1.0f + expf(-x)); }
 LMC_INLINE float tanh_(float x) { return tanhf(x); }
 #endif
 LMC_INLINE float log_(float x) { return logf(x); }
+LMC_INLINE float expm1_(float x) { return expm1f(x); }
+LMC_INLINE float log1p_(float x) { return log1pf(x); }
+LMC_INLINE float pow_(float x, float y) { return powf(x, y); }
 LMC_INLINE float sqrt_(float x) { return sqrtf(x); }
 LMC_INLINE float rsqrt_(float x) { return rsqrtf(x); }
 
@@ -94,6 +97,9 @@ LMC_INLINE double exp_(double x) { return exp(x); }
 LMC_INLINE double sigmoid_(double x) { return 1 / (1 + exp(-x)); }
 LMC_INLINE double tanh_(double x) { return tanh(x); }
 LMC_INLINE double log_(double x) { return log(x); }
+LMC_INLINE double expm1_(double x) { return expm1(x); }
+LMC_INLINE double log1p_(double x) { return log1p(x); }
+LMC_INLINE double pow_(double x, double y) { return pow(x, y); }
 LMC_INLINE double sqrt_(double x) { return sqrt(x); }
 LMC_INLINE double rsqrt_(double x) { return rsqrt(x); }
 

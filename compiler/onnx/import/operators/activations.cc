@@ -8,7 +8,7 @@ namespace {
 // The branch that is not taken must stay finite, or its gradient of zero would be NaN.
 Value elu(Value x, double alpha, double) {
   const Value is_negative = x < 0;
-  return select(is_negative, alpha * (exp(select(is_negative, x, 0)) - 1), x);
+  return select(is_negative, alpha * expm1(select(is_negative, x, 0)), x);
 }
 
 Value hard_sigmoid(Value x, double alpha, double beta) {
@@ -20,7 +20,7 @@ constexpr Activation kActivations[] = {
     {"Tanh", [](Value x, double, double) { return tanh(x); }},
     {"Relu", [](Value x, double, double) { return select(x <= 0, 0, x); }},
     {"Softsign", [](Value x, double, double) { return x / (1 + abs(x)); }},
-    {"Softplus", [](Value x, double, double) { return -log_sigmoid(-x); }},
+    {"Softplus", [](Value x, double, double) { return softplus(x); }},
     {"LeakyRelu", [](Value x, double a, double) { return select(x <= 0, a * x, x); }, 0.01},
     {"ThresholdedRelu", [](Value x, double a, double) { return select(x > a, x, 0); }, 1},
     {"Elu", elu, 1},

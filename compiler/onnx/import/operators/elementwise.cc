@@ -88,33 +88,45 @@ Tensors where(Operation& op) {
   return {apply(op, formula, op.input(0), op.input(1), op.input(2))};
 }
 
+// An element that lies on a bound keeps its whole gradient, as in PyTorch's clamp.
 Tensors clip(Operation& op) {
   Value x = op.value(0);
-  if (const std::optional<double> low = op.number("min")) x = maximum(x, *low);
-  if (const std::optional<double> high = op.number("max")) x = minimum(x, *high);
-  if (op.has_input(1)) x = maximum(x, op.value(1));
-  if (op.has_input(2)) x = minimum(x, op.value(2));
+  const auto at_least = [&x](const Operand& low) { x = select(x < low, low, x); };
+  const auto at_most = [&x](const Operand& high) { x = select(x > high, high, x); };
+  if (const std::optional<double> low = op.number("min")) at_least(*low);
+  if (const std::optional<double> high = op.number("max")) at_most(*high);
+  if (op.has_input(1)) at_least(op.value(1));
+  if (op.has_input(2)) at_most(op.value(2));
   return {x};
+}
+
+// Exporters write norms and deviations as roots, and PyTorch gives those no gradient at zero.
+Value root(Value x, double exponent) {
+  return select(x == 0, 0, exponent == 0.5 ? sqrt(x) : pow(x, exponent));
+}
+
+/// The number in a constant of one element, also behind a cast.
+std::optional<double> sole_number(Value x) {
+  if (const Node* conversion = x.made_by(kCast); conversion && x.type().is_float()) {
+    x = conversion->operand(0);
+  }
+  return x.type().elements() == 1 ? constant_value(x) : std::nullopt;
 }
 
 Tensors power(Operation& op) {
   const Value x = op.value(0);
-  Value given = op.value(1);
-  if (const Node* conversion = given.made_by(kCast); conversion && given.type().is_float()) {
-    given = conversion->operand(0);
+  const Value given = op.value(1);
+  op.align({x, given});
+  const std::optional<double> exponent =
+      given.rank() <= x.rank() ? sole_number(given) : std::nullopt;
+  if (exponent > 0 && exponent < 1) return {root(x, *exponent)};
+  if (exponent >= 0 && exponent <= kMaxMultipliedPower && exponent == std::trunc(*exponent)) {
+    Value product = constant(1, x.type());
+    for (int i = 0; i < *exponent; ++i) product = product * x;
+    return {product};
   }
-  const std::optional<double> exponent = constant_value(given);
-  if (!exponent || given.rank() > x.rank() || given.type().elements() != 1) {
-    throw Error("only one constant exponent is supported");
-  }
-  if (*exponent == 0.5) return {sqrt(x)};
-  if (*exponent != std::trunc(*exponent)) return {exp(log(x) * *exponent)};
-  if (std::abs(*exponent) > kMaxMultipliedPower) {
-    throw Error("a whole exponent beyond {} is not supported", kMaxMultipliedPower);
-  }
-  Value product = constant(1, x.type());
-  for (int i = 0; i < std::abs(*exponent); ++i) product = product * x;
-  return {*exponent < 0 ? 1 / product : product};
+  if (x.type().is_float()) return {pow(x, cast(given, x.dtype()))};
+  throw Error("a power of integers needs one constant exponent from 0 to {}", kMaxMultipliedPower);
 }
 
 Tensors convert_to(Operation& op, DType dtype) {
@@ -175,7 +187,7 @@ Operators elementwise_operators() {
       unary("Abs", [](auto x) { return magnitude(x); }),
       on_floats("Exp", exp),
       on_floats("Log", log),
-      on_floats("Sqrt", sqrt),
+      on_floats("Sqrt", [](Value x) { return root(x, 0.5); }),
       on_floats("Reciprocal", [](Value x) { return 1 / x; }),
       {"Where", 3, where},
       {"Clip", 3, clip},

@@ -32,10 +32,6 @@ Value average(Value x, Axes axes, Reduced reduced) {
   return cast(mean(cast(x, DType::kF64), std::move(axes), reduced), x.dtype());
 }
 
-Value euclidean_norm(Value x, Axes axes, Reduced reduced) {
-  return sqrt(sum(x * x, std::move(axes), reduced));
-}
-
 /// Where an input's value chooses the axes, each becomes two: one that is kept and one that is
 /// reduced. The choice gives one of them the extent 1.
 Value reduce_chosen(const Operation& op, Reduction reduce, Value x, const Integers& marks) {
@@ -109,8 +105,12 @@ Tensors top_k(Operation& op) {
   const auto across = [&](Value list) { return reshape(list, joined(rows, {1, size})); };
   const Value own = reshape(x, joined(rows, {size, 1}));
   const Type pairs{DType::kI64, {size, size}};
-  const Value is_better = op.flag("largest", true) ? across(x) > own : across(x) < own;
-  const Value beats = select(equal(across(x), own), iota(pairs, 1) < iota(pairs, 0), is_better);
+  // As in PyTorch, NaN is larger than any number. Equal elements keep their order.
+  const auto exceeds = [](Value a, Value b) { return select(equal(b, b), equal(a <= b, 0), 0); };
+  const bool wants_largest = op.flag("largest", true);
+  const Value is_better = wants_largest ? exceeds(across(x), own) : exceeds(own, across(x));
+  const Value is_worse = wants_largest ? exceeds(own, across(x)) : exceeds(across(x), own);
+  const Value beats = select(iota(pairs, 1) < iota(pairs, 0), equal(is_worse, 0), is_better);
   const Value places = sum(cast(beats, DType::kI64), {-1});
 
   const Type picks{DType::kI64, {op.extent(count[0]), size}};
@@ -185,7 +185,7 @@ Operators reduction_operators() {
           reduction("ReduceMean", average),
           reduction("ReduceMax", extreme<max>),
           reduction("ReduceMin", extreme<min>),
-          reduction("ReduceL2", euclidean_norm, [](Value x) { return abs(x); }),
+          reduction("ReduceL2", norm, [](Value x) { return abs(x); }),
           {"ReduceProd", 2, product_of_list},
           {"ArgMax", 1, index_of_largest},
           {"TopK", 2, top_k},
