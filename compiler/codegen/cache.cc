@@ -1,5 +1,6 @@
 #include "compiler/codegen/cache.h"
 
+#include <atomic>
 #include <optional>
 
 #include "support/cache_folder.h"
@@ -19,6 +20,7 @@ std::string pack(const Binary& binary) {
 }
 
 std::optional<Binary> read_entry(const std::filesystem::path& path) try {
+  if (!claim_entry(path)) return std::nullopt;
   const std::string entry = read_file(path);
   if (entry.size() <= kDigestSize || !entry.starts_with(digest(entry.substr(kDigestSize))))
     return std::nullopt;
@@ -29,9 +31,8 @@ std::optional<Binary> read_entry(const std::filesystem::path& path) try {
 }
 
 void write_entry(const std::filesystem::path& path, const Binary& binary) try {
-  std::error_code ignored;
-  std::filesystem::create_directories(path.parent_path(), ignored);
-  write_file(path, pack(binary));
+  create_cache(path.parent_path());
+  replace_file(path, pack(binary), kEntryPermissions);
 } catch (const Error&) {
   return;
 }
@@ -43,9 +44,12 @@ Binary compile_through_cache(const Toolchain& toolchain, const std::string& sour
   if (!folder) return toolchain.compile(source);
   const std::filesystem::path path =
       *folder / (digest(toolchain.identity() + '\0' + source) + ".kernels");
+  // A model has many sources, and a look at every entry is too slow for each that is cached.
+  if (static std::atomic_flag is_tidy; !is_tidy.test_and_set()) tidy_cache(*folder);
   if (std::optional<Binary> cached = read_entry(path)) return std::move(*cached);
   Binary binary = toolchain.compile(source);
   write_entry(path, binary);
+  tidy_cache(*folder);
   return binary;
 }
 

@@ -16,6 +16,7 @@
 #include "runtime/text/digest.h"
 #include "runtime/text/text_file.h"
 #include "runtime/text/text_reader.h"
+#include "support/cache_folder.h"
 #include "support/error.h"
 
 namespace lmc {
@@ -24,9 +25,9 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Part of an entry's name. Raise it when the layout, decoding or tokenizing changes.
-constexpr int kVersion = 2;
+constexpr int kVersion = 3;
 
-/// An entry is the numbers, the distinct tokens with a line end each, and this.
+/// An entry is its text's stamp, the numbers, the distinct tokens with a line end each, and this.
 struct Footer {
   uint64_t source_digest;
   uint64_t tokens;
@@ -56,10 +57,14 @@ class EntryLock {
 /// Creates it if need be, and in place of a link or another user's file.
 File open_to_write(const fs::path& entry) {
   while (true) {
-    const int file = open(entry.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
+    const int creation = claim_entry(entry) ? 0 : O_CREAT | O_EXCL;
+    const int file = open(entry.c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC | creation,
+                          static_cast<mode_t>(kEntryPermissions));
     if (file >= 0) return File(fdopen(file, "r+b"));
+    // Another process of this user's may have made or removed it in between.
     const int failure = errno;
-    if ((failure == EACCES || failure == ELOOP) && unlink(entry.c_str()) == 0) continue;
+    if (creation == 0 ? failure == ENOENT : failure == EEXIST && claim_entry(entry)) continue;
+    if ((failure == EEXIST || failure == EACCES) && unlink(entry.c_str()) == 0) continue;
     errno = failure;
     return nullptr;
   }
@@ -76,7 +81,9 @@ class EntryWriter {
  public:
   EntryWriter(std::FILE* file, std::string name) : file_(file), name_(std::move(name)) {}
 
-  void write(const fs::path& source, const Tokenizer& tokenizer, uint64_t source_digest) {
+  void write(const fs::path& source, const Tokenizer& tokenizer, std::string_view stamp,
+             uint64_t source_digest) {
+    put(stamp);
     TextReader reader(source, tokenizer);
     bool has_tokens = false;
     bool is_open = false;
@@ -155,14 +162,17 @@ std::string entry_name(const fs::path& path, const Tokenizer& tokenizer) {
 TokenizedFile::TokenizedFile(const fs::path& path, const Tokenizer& tokenizer,
                              const std::optional<fs::path>& cache) {
   std::error_code absent;
-  if (is_regular_file(path, absent) && file_size(path) >= kLeastCachedBytes) {
-    if (!cache) cache_obstacle_ = "neither LMC_CACHE_DIR nor HOME is set";
-    if (cache && use_cache(path, tokenizer, *cache)) return;
+  const bool is_large = is_regular_file(path, absent) && file_size(path) >= kLeastCachedBytes;
+  if (cache) {
+    tidy_cache(*cache);
+    if (is_large && use_cache(path, tokenizer, *cache)) return;
+  } else if (is_large) {
+    cache_obstacle_ = "neither LMC_CACHE_DIR nor HOME is set";
   }
   const File memory(fdopen(memfd_create("token ids", MFD_CLOEXEC), "w+b"));
   if (!memory) throw Error("cannot hold the token ids of {}: {}", path, std::strerror(errno));
-  EntryWriter(memory.get(), "memory").write(path, tokenizer, 0);
-  if (!adopt(fileno(memory.get()), 0)) throw InternalError("token ids changed in memory");
+  EntryWriter(memory.get(), "memory").write(path, tokenizer, "", 0);
+  if (!adopt(fileno(memory.get()), "", 0)) throw InternalError("token ids changed in memory");
 }
 
 // Whoever writes an entry holds its lock, so the others wait and then adopt it. One that is stale
@@ -170,28 +180,29 @@ TokenizedFile::TokenizedFile(const fs::path& path, const Tokenizer& tokenizer,
 bool TokenizedFile::use_cache(const fs::path& path, const Tokenizer& tokenizer,
                               const fs::path& cache) {
   const fs::path entry = cache / entry_name(path, tokenizer);
+  const std::string stamp = source_stamp(path);
   const uint64_t source_digest = digest_of_file(path);
-  if (const File old(std::fopen(entry.c_str(), "rbe")); old) {
+  if (const File old(claim_entry(entry) ? std::fopen(entry.c_str(), "rbe") : nullptr); old) {
     const EntryLock lock(old, LOCK_SH);
-    if (adopt(fileno(old.get()), source_digest)) return true;
+    if (adopt(fileno(old.get()), stamp, source_digest)) return true;
   }
-  std::error_code shows_below;
-  create_directories(cache, shows_below);
+  create_cache(cache);
   while (const File file = open_to_write(entry)) {
     const EntryLock lock(file, LOCK_EX);
     if (!still_has_name(file, entry)) continue;
-    if (adopt(fileno(file.get()), source_digest)) return true;
+    if (adopt(fileno(file.get()), stamp, source_digest)) return true;
     if (!mapping_->bytes().empty()) {
       if (unlink(entry.c_str()) != 0 && errno != ENOENT) break;
       continue;
     }
     try {
-      EntryWriter(file.get(), entry).write(path, tokenizer, source_digest);
+      EntryWriter(file.get(), entry).write(path, tokenizer, stamp, source_digest);
     } catch (...) {
       unlink(entry.c_str());
       throw;
     }
-    if (adopt(fileno(file.get()), source_digest)) return true;
+    tidy_cache(cache);
+    if (adopt(fileno(file.get()), stamp, source_digest)) return true;
     cache_obstacle_ = strf("{} does not hold what was written to it", entry);
     return false;
   }
@@ -199,16 +210,17 @@ bool TokenizedFile::use_cache(const fs::path& path, const Tokenizer& tokenizer,
   return false;
 }
 
-bool TokenizedFile::adopt(int entry, uint64_t source_digest) {
+bool TokenizedFile::adopt(int entry, std::string_view stamp, uint64_t source_digest) {
   mapping_ = std::make_unique<MappedFile>(entry, "the token ids");
   std::string_view bytes = mapping_->bytes();
   Footer footer{};
-  if (bytes.size() < sizeof footer) return false;
+  if (bytes.size() < stamp.size() + sizeof footer || !bytes.starts_with(stamp)) return false;
   std::memcpy(&footer, bytes.end() - sizeof footer, sizeof footer);
   if (footer.source_digest != source_digest) return false;
   Digest digest;
   mapping_->walk(bytes.substr(0, bytes.size() - sizeof footer.digest),
                  [&](std::string_view piece) { digest.add(piece); });
+  bytes.remove_prefix(stamp.size());
   bytes.remove_suffix(sizeof footer);
   if (digest.value() != footer.digest || footer.tokens > bytes.size() / sizeof(uint32_t)) {
     return false;

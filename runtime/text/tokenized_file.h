@@ -16,7 +16,7 @@ namespace lmc {
 /// first use. They depend on no vocabulary, so one reading of the text serves every model.
 ///
 /// The numbers of a large file are kept in the cache folder, and mapped from there. An entry is
-/// made again if it is damaged or the text's content has changed.
+/// made again if it is damaged or the text has changed.
 class TokenizedFile {
  public:
   /// Smaller files are as quick to read again.
@@ -47,7 +47,7 @@ class TokenizedFile {
 
   bool use_cache(const std::filesystem::path& path, const Tokenizer& tokenizer,
                  const std::filesystem::path& cache);
-  bool adopt(int entry, uint64_t source_digest);
+  bool adopt(int entry, std::string_view stamp, uint64_t source_digest);
 
   std::unique_ptr<MappedFile> mapping_;
   std::span<const uint32_t> numbers_;

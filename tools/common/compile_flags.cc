@@ -1,9 +1,10 @@
 #include "tools/common/compile_flags.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <charconv>
 
-#include "tools/common/device_memory.h"
+#include "support/parse_bytes.h"
 #include "tools/common/run_tool.h"
 
 namespace lmc {
@@ -81,6 +82,18 @@ void add_text_flags(CLI::App& command, CompileFlags& flags) {
 }
 
 }  // namespace
+
+std::set<std::string> given_options(const CLI::App& command) {
+  std::set<std::string> names;
+  for (const CLI::Option* option : command.parse_order()) {
+    const bool is_empty = std::ranges::count(option->results(), "") > 0;
+    if (is_empty && option->get_type_name() != "TEXT") {
+      throw UsageError("{}: the value is empty", option->get_name());
+    }
+    names.insert(option->get_name());
+  }
+  return names;
+}
 
 CLI::Option* add_dimension_flag(CLI::App& command, Bindings& dimensions) {
   return add_checked(command, "--dim", "Bind a dimension, such as batch=64; may be repeated",

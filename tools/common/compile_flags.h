@@ -2,6 +2,7 @@
 
 #include <array>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -34,7 +35,11 @@ struct CompileFlags {
   std::optional<int64_t> min_count;
   std::string weights;
   std::string vocab;
+  std::set<std::string> given;  ///< the name of every option on the command line, such as "--top"
 };
+
+/// Once the command is parsed. Throws UsageError for an empty value, as an unset variable gives.
+std::set<std::string> given_options(const CLI::App& command);
 
 /// Adds MODEL and the options to a command. `flags` must outlive the parse.
 void add_compile_flags(CLI::App& command, CompileFlags& flags);

@@ -2,15 +2,10 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 
 #include "compiler/driver/target.h"
 
 namespace lmc {
-
-/// "4GiB", "1.5 GB" or "500M", in bytes. KB, MB, GB and TB are powers of 1000; with an i or without
-/// the B they are powers of 1024. Throws Error for anything else.
-int64_t parse_bytes(const std::string& text);
 
 /// Most of the memory that this machine has for the target. Nothing for a GPU that is not here.
 std::optional<int64_t> usual_memory_budget(const Target& target);

@@ -47,10 +47,9 @@ Diagnosis examine_cache() {
   Diagnosis diagnosis{.name = "cache", .path = folder.value_or("")};
   try {
     if (!folder) throw Error("neither LMC_CACHE_DIR nor HOME is set");
-    std::error_code shows_below;
-    create_directories(*folder, shows_below);
+    create_cache(*folder);
     const fs::path probe = *folder / strf("doctor-{}", getpid());
-    write_file(probe, "room\n");
+    replace_file(probe, "room\n", kEntryPermissions);
     fs::remove(probe);
     diagnosis.summary = strf("{}: {}", *folder, describe_contents(*folder));
   } catch (const std::runtime_error& error) {
