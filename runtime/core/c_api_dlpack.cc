@@ -2,14 +2,28 @@
 
 #include <dlpack/dlpack.h>
 
+#include <algorithm>
 #include <array>
 
 #include "runtime/core/c_api.h"
 #include "runtime/core/dtype.h"
+#include "runtime/core/error_context.h"
 
 using lmc::Error;
 
 namespace {
+
+/// DLManagedTensorVersioned, which headers before DLPack 1.0 lack.
+struct VersionedTensor {
+  static constexpr uint64_t kReadOnly = 1;
+
+  uint32_t major;
+  uint32_t minor;
+  void* context;
+  void (*deleter)(VersionedTensor*);
+  uint64_t flags;
+  DLTensor tensor;
+};
 
 lmc_dtype dtype_of(DLDataType type) {
   constexpr int kBoolCode = 6;  // Older headers lack kDLBool.
@@ -68,6 +82,21 @@ lmc_view view_of(const DLTensor& tensor) {
   return view;
 }
 
+void bind(lmc_instance& instance, const lmc::runtime::Tensor& tensor,
+          const VersionedTensor& array) {
+  if (array.major != 1) throw Error("the array is of DLPack {}, and lmc reads 1", array.major);
+  const lmc::runtime::Plan& plan = instance.plan();
+  const auto writes_it = [&](const lmc::runtime::Entry& entry) {
+    return std::ranges::count(entry.outputs, &tensor - plan.tensors.data()) > 0;
+  };
+  if ((array.flags & VersionedTensor::kReadOnly) != 0 &&
+      std::ranges::any_of(plan.entries, writes_it)) {
+    throw Error("it is written, and the array is read-only");
+  }
+  const lmc_view view = view_of(array.tensor);
+  instance.bind(tensor, &view);
+}
+
 }  // namespace
 
 lmc_status* lmc_view_from_dlpack(const void* dl_tensor, lmc_view* view) {
@@ -75,5 +104,16 @@ lmc_status* lmc_view_from_dlpack(const void* dl_tensor, lmc_view* view) {
   return lmc::runtime::guarded([&] {
     lmc_view& result = *given(view, "view");
     result = view_of(*static_cast<const DLTensor*>(given(dl_tensor, "dl_tensor")));
+  });
+}
+
+lmc_status* lmc_bind_dlpack(lmc_instance* instance, const char* tensor,
+                            const void* managed_tensor) {
+  using lmc::runtime::given;
+  return lmc::runtime::guarded([&] {
+    const auto& target = given(instance, "instance")->plan().tensor(given(tensor, "tensor"));
+    const auto* array =
+        static_cast<const VersionedTensor*>(given(managed_tensor, "managed_tensor"));
+    lmc::runtime::in_context([&] { bind(*instance, target, *array); }, "cannot bind {}", tensor);
   });
 }

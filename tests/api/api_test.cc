@@ -236,6 +236,35 @@ TEST_P(Api, TakesDlpackTensors) {
   EXPECT_THAT(result, fails_with("neither the CPU nor a CUDA GPU"));
 }
 
+TEST_P(Api, NeverWritesAnArrayThatDlpackMarksReadOnly) {
+  struct Versioned {  // DLManagedTensorVersioned
+    std::array<uint32_t, 2> version;
+    std::array<void*, 2> owner;
+    uint64_t flags;
+    DLTensor tensor;
+  };
+  std::array<float, 4> x{1, 2, 3, 4};
+  std::array<float, 4> y{};
+  std::array<int64_t, 2> shape{2, 2};
+  Versioned array{{1, 0}, {}, 1, {x.data(), {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shape.data()}};
+  model_->bind_dlpack("x", &array);
+  array.tensor.data = y.data();
+  const auto bind_output = [&] { model_->bind_dlpack("y", &array); };
+  EXPECT_THAT(bind_output, fails_with("cannot bind y: it is written, and the array is read-only"));
+  model_->run("step");
+  model_->wait();
+  EXPECT_THAT(y, ElementsAre(0, 0, 0, 0));
+
+  array.flags = 0;
+  bind_output();
+  model_->reset_state();
+  model_->run("step");
+  model_->wait();
+  EXPECT_EQ(y, x);
+  array.version = {2, 0};
+  EXPECT_THAT(bind_output, fails_with("of DLPack 2"));
+}
+
 INSTANTIATE_TEST_SUITE_P(, Api, ::testing::Values(kCpu, kCuda),
                          [](const auto& test) { return test.param == kCpu ? "Cpu" : "Gpu"; });
 

@@ -104,6 +104,24 @@ class ArraysTest(unittest.TestCase):
         with self.assertRaisesRegex(lmc.Error, "cannot bind y: .*read-only"):
             self.model.bind("y", np.frombuffer(bytes(24), np.float32).reshape(2, 3))
 
+    def test_dlpack_alone_can_mark_an_array_read_only(self):
+        if np.lib.NumpyVersion(np.__version__) < "2.1.0":
+            self.skipTest("this NumPy has no read-only flag in DLPack")
+        frozen = np.ones((2, 3), np.float32)
+        frozen.flags.writeable = False
+
+        class Exporter:
+            def __dlpack__(self, **options):
+                return frozen.__dlpack__(**options)
+
+        for export in (Exporter, lambda: frozen.__dlpack__(max_version=(1, 0))):
+            with self.assertRaisesRegex(lmc.Error, "cannot bind y: .*read-only"):
+                self.model.bind("y", export())
+            self.model.bind("x", export())
+            self.model.run("add")
+        self.assertEqual(self.model.read("y").tolist(), [[4] * 3] * 2)
+        self.assertEqual(frozen.tolist(), [[1] * 3] * 2)
+
     def test_a_binding_keeps_its_array_and_a_refused_one_changes_nothing(self):
         x = np.ones((2, 3), np.float32)
         watched = weakref.ref(x)

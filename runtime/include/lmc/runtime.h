@@ -129,14 +129,16 @@ lmc_status* lmc_initialize(lmc_instance* instance, uint64_t seed);
  * other than "" must match some. */
 lmc_status* lmc_reset_state(lmc_instance* instance, const char* prefix);
 
-/* Safetensors with exactly the plan's parameters, in any float type. On failure none changes. */
+/* Safetensors with exactly the plan's parameters, in any float type. They may be tied, or have a
+ * wrapper's prefix, as PyTorch saves them. On failure none changes. */
 lmc_status* lmc_load_weights(lmc_instance* instance, const char* path);
 lmc_status* lmc_load_weights_memory(lmc_instance* instance, const void* bytes, size_t size,
                                     const char* name);
 /* Waits, then replaces the file in one step. */
 lmc_status* lmc_save_weights(lmc_instance* instance, const char* path);
 
-/* Describes the memory of a DLTensor, of any version of DLPack, which the caller goes on owning. */
+/* Describes the memory of a DLTensor, of any version of DLPack, which the caller goes on owning.
+ * A DLTensor has no read-only flag: to bind a tensor that has one, use lmc_bind_dlpack. */
 lmc_status* lmc_view_from_dlpack(const void* dl_tensor, lmc_view* view);
 
 /* Copies into a tensor, after all work enqueued so far. The shape must match. Floats convert to
@@ -147,6 +149,9 @@ lmc_status* lmc_write(lmc_instance* instance, const char* tensor, const lmc_view
  * then the tensor cannot be given to lmc_write or lmc_read. lmc_run refuses an output that overlaps
  * another tensor, unless it is the same view as an input that it can replace in place. */
 lmc_status* lmc_bind(lmc_instance* instance, const char* tensor, const lmc_view* view);
+/* The same for a DLManagedTensorVersioned of DLPack 1, which the caller goes on owning. One that is
+ * marked read-only serves as an input, and is refused for a tensor that an entry point writes. */
+lmc_status* lmc_bind_dlpack(lmc_instance* instance, const char* tensor, const void* managed_tensor);
 /* Enqueues one call of an entry point. The next call that waits reports any fault inside it. */
 lmc_status* lmc_run(lmc_instance* instance, const char* entry);
 /* Waits, then copies the tensor out, dense and in its own type. `size` is its size in bytes. */

@@ -118,6 +118,9 @@ class Instance : public Handle<lmc_instance, lmc_instance_destroy> {
     check(lmc_write(get(), tensor, &source));
   }
   void bind(const char* tensor, const lmc_view& memory) { check(lmc_bind(get(), tensor, &memory)); }
+  void bind_dlpack(const char* tensor, const void* managed_tensor) {
+    check(lmc_bind_dlpack(get(), tensor, managed_tensor));
+  }
   void unbind(const char* tensor) { check(lmc_bind(get(), tensor, nullptr)); }
   void run(const char* entry) { check(lmc_run(get(), entry)); }
   void wait() { check(lmc_wait(get())); }

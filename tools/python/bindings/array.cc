@@ -15,16 +15,40 @@ bool is_on_gpu(nb::handle source) {
          nb::cast<int>(type) == nb::device::cuda_managed::value;
 }
 
-/// The producer makes the stream wait for its own work. DLPack calls the default stream None.
+/// The producer makes the stream wait for its own work. DLPack calls the default stream 1, and only
+/// from its version 1 on has a read-only flag.
 nb::object capsule_for(nb::handle source, uintptr_t stream) {
-  return source.attr("__dlpack__")("stream"_a = stream == 0 ? nb::none() : nb::cast(stream));
+  const nb::object dlpack = source.attr("__dlpack__");
+  const uintptr_t number = stream == 0 ? 1 : stream;
+  try {
+    return dlpack("stream"_a = number, "max_version"_a = nb::make_tuple(1, 0));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+  }
+  return dlpack("stream"_a = number);
+}
+
+/// Some libraries, such as JAX, say so by the buffer protocol alone.
+bool has_read_only_buffer(nb::handle source) {
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(source.ptr(), &buffer, PyBUF_RECORDS_RO) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  const bool result = buffer.readonly != 0;
+  PyBuffer_Release(&buffer);
+  return result;
 }
 
 }  // namespace
 
 Array::Array(nb::handle source, uintptr_t stream) {
   const nb::object exporter = is_on_gpu(source) ? capsule_for(source, stream) : nb::borrow(source);
-  if (source.is_none() || !nb::try_cast(exporter, owner_, /*convert=*/false)) {
+  nb::ndarray<> writable;
+  is_read_only_ =
+      has_read_only_buffer(source) || !nb::try_cast(exporter, writable, /*convert=*/false);
+  if (!is_read_only_) owner_ = nb::ndarray<nb::ro>(writable);
+  if (source.is_none() || (is_read_only_ && !nb::try_cast(exporter, owner_, /*convert=*/false))) {
     throw nb::type_error(strf("expected an array that DLPack or the buffer protocol can describe, "
                               "and this {} is not one",
                               nb::inst_name(source).c_str())
@@ -37,17 +61,6 @@ Array::Array(nb::handle source, uintptr_t stream) {
                                     .shape = const_cast<int64_t*>(owner_.shape_ptr()),
                                     .strides = const_cast<int64_t*>(owner_.stride_ptr())};
   rt::check(lmc_view_from_dlpack(&tensor, &view_));
-}
-
-bool is_read_only(nb::handle source) {
-  Py_buffer buffer;
-  if (PyObject_GetBuffer(source.ptr(), &buffer, PyBUF_RECORDS_RO) != 0) {
-    PyErr_Clear();
-    return false;
-  }
-  const bool result = buffer.readonly != 0;
-  PyBuffer_Release(&buffer);
-  return result;
 }
 
 }  // namespace lmc::python

@@ -15,13 +15,13 @@ class Array {
   Array(nb::handle source, uintptr_t stream);
 
   const lmc_view& view() const { return view_; }
+  /// Whether it says, by DLPack or the buffer protocol, that it must not change.
+  bool is_read_only() const { return is_read_only_; }
 
  private:
   nb::ndarray<nb::ro> owner_;
   lmc_view view_{};
+  bool is_read_only_ = false;
 };
-
-/// Whether the array says, by the buffer protocol, that it must not change.
-bool is_read_only(nb::handle source);
 
 }  // namespace lmc::python

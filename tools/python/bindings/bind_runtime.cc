@@ -108,11 +108,11 @@ class Instance {
   }
 
   void bind(const std::string& tensor, nb::handle source) {
-    if (is_read_only(source) && is_output(*plan_, tensor)) {
-      throw Error("cannot bind {}: it is written, and the array is read-only", tensor);
-    }
     std::optional<Array> array;
     if (!source.is_none()) array.emplace(source, stream_);
+    if (array && array->is_read_only() && is_output(*plan_, tensor)) {
+      throw Error("cannot bind {}: it is written, and the array is read-only", tensor);
+    }
     std::vector<std::optional<Array>> released;  // until the GIL is back
     use([&](rt::Instance& instance) {
       if (retired_.size() >= kMostRetired) wait_and_release(released);
