@@ -110,9 +110,7 @@ void Instance::reset_state(std::string_view prefix) {
 
 void Instance::load_weights(std::string_view safetensors, std::string_view origin) {
   require_own_weights();
-  const std::vector<StoredTensor> stored = read_safetensors(safetensors, origin);
-  check_weights(plan_, stored, origin);
-  for (const StoredTensor& tensor : stored) {
+  for (const StoredTensor& tensor : read_weights(plan_, safetensors, origin)) {
     store(plan_.tensor(tensor.name), tensor.data.data(), tensor.dtype);
   }
 }

@@ -1,6 +1,7 @@
 #include "runtime/core/weights.h"
 
 #include "runtime/core/dtype.h"
+#include "runtime/core/stored_parameters.h"
 #include "support/error.h"
 
 namespace lmc::runtime {
@@ -21,8 +22,6 @@ std::string section(std::string_view heading, std::vector<std::string> lines) {
   }
   return strf("\n  {:<11}{}", heading, join(lines, "\n             "));
 }
-
-}  // namespace
 
 void check_weights(const Plan& plan, std::span<const StoredTensor> stored,
                    std::string_view origin) {
@@ -48,6 +47,19 @@ void check_weights(const Plan& plan, std::span<const StoredTensor> stored,
   const std::string flaws =
       section("missing:", missing) + section("extra:", extra) + section("different:", different);
   if (!flaws.empty()) throw Error("{} does not hold this model's weights{}", origin, flaws);
+}
+
+}  // namespace
+
+std::vector<StoredTensor> read_weights(const Plan& plan, std::string_view bytes,
+                                       std::string_view origin) {
+  std::vector<std::string> parameters;
+  for (const Tensor& tensor : plan.tensors) {
+    if (tensor.role == LMC_PARAMETER) parameters.push_back(tensor.name);
+  }
+  std::vector<StoredTensor> stored = read_parameters(bytes, origin, parameters);
+  check_weights(plan, stored, origin);
+  return stored;
 }
 
 }  // namespace lmc::runtime

@@ -1,15 +1,17 @@
 #pragma once
 
-#include <span>
 #include <string_view>
+#include <vector>
 
 #include "runtime/core/plan.h"
 #include "runtime/core/safetensors.h"
 
 namespace lmc::runtime {
 
-/// Throws Error unless `stored` is exactly the plan's parameters, floats being of any width. The
-/// message lists the tensors that are missing, extra or of another shape.
-void check_weights(const Plan& plan, std::span<const StoredTensor> stored, std::string_view origin);
+/// The plan's parameters, as views into a weights file. Throws Error unless it holds exactly those,
+/// floats being of any width. The message lists the tensors that are missing, extra or of another
+/// shape.
+std::vector<StoredTensor> read_weights(const Plan& plan, std::string_view bytes,
+                                       std::string_view origin);
 
 }  // namespace lmc::runtime
