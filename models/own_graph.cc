@@ -109,15 +109,27 @@ Module with_new_step(Module graph, const Settings& settings) {
   return model.finish();
 }
 
+bool takes_learning_rate(const Module& graph) {
+  return std::ranges::any_of(graph.functions, [](const Function& function) {
+    return std::ranges::count(function.body.arguments(), "learning_rate", &Value::name) > 0;
+  });
+}
+
 /// These keys are properties, which lmrun reads as it goes.
 void change_schedule(Module& graph, const Settings& settings) {
-  with_settings({}, settings);
+  Recipe recipe;
+  if (graph.properties.contains("schedule")) recipe.schedule = graph.properties.at("schedule");
+  recipe = with_settings(recipe, settings);
   for (const auto& [key, value] : settings) {
     if (!is_schedule_key(key)) {
       throw Error("{} cannot change a graph's own train_step: only the schedule's keys can", key);
     }
+    if (key != "epochs" && key != "early_stop" && !takes_learning_rate(graph)) {
+      throw Error("{} has no effect: the graph's own train_step has no input 'learning_rate'", key);
+    }
     graph.properties[key] = value;
   }
+  require_effect(recipe, settings);
 }
 
 Module with_own_step(Module graph, const Settings& settings) {

@@ -18,7 +18,7 @@ Module add_loss(Module graph, Loss loss, const std::string& output);
 ///
 /// If it has no `train_step`, one is made from the entry point with the scalar output `loss` and
 /// the optimizer that the settings name. If it has its own, the settings can change only the
-/// schedule. Without a `validate`, the same loss serves, and stores nothing.
+/// schedule. Without a `validate`, a copy of the same loss serves, and stores nothing.
 Module make_trainable(Module graph, const Settings& settings);
 
 }  // namespace lmc::models

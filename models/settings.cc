@@ -264,6 +264,9 @@ Recipe with_settings(Recipe recipe, const Settings& settings) {
 }
 
 void require_effect(const Recipe& recipe, const Settings& settings) {
+  if (recipe.layers == 1 && settings.contains("layer_dropout")) {
+    throw Error("layer_dropout is for two layers or more, not layers=1");
+  }
   for (const auto& [name, text] : settings) {
     const auto& [key, member, values] = find_key(recipe.family, name).condition;
     if (member == nullptr || std::ranges::count(values, recipe.*member) > 0) continue;

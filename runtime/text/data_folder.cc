@@ -84,6 +84,13 @@ fs::path find_split(const fs::path& folder, Split split) {
     throw Error("{0} has more than one {1} file ({2}): choose with --{1} FILE", folder, split,
                 listing(found));
   }
+  for (const Split other : kSplits) {
+    if (other == split || !belongs_to(found.front(), other)) continue;
+    throw Error(
+        "the name of {0} fits both {1} and {2}: rename it, or choose with --{1} FILE and --{2} "
+        "FILE",
+        folder / found.front(), split, other);
+  }
   return folder / found.front();
 }
 

@@ -11,7 +11,8 @@ enum class Split { kTrain, kValid, kTest };
 std::string to_string(Split split);
 
 /// The one file in a data folder whose name contains "train", "valid" (or "dev"), or "test".
-/// Throws Error, with the names that it saw, if there is none or more than one.
+/// Throws Error, with the names that it saw, if there is none or more than one, or if its name
+/// fits another split as well.
 std::filesystem::path find_split(const std::filesystem::path& folder, Split split);
 
 }  // namespace lmc

@@ -23,8 +23,8 @@ def parse(content: bytes) -> dict[str, Tensor]:
     }
 
 
-def serialize(tensors: dict[str, Tensor]) -> bytes:
-    header, data = {}, b""
+def serialize(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
+    header, data = {"__metadata__": metadata} if metadata else {}, b""
     for name, (shape, values) in tensors.items():
         start = len(data)
         data += array("f", values).tobytes()

@@ -10,6 +10,7 @@
 #include "tools/common/device_memory.h"
 #include "tools/common/present_gpu.h"
 #include "tools/common/run_tool.h"
+#include "tools/common/unused_options.h"
 #include "tools/common/value_dimensions.h"
 
 namespace lmc {
@@ -87,7 +88,7 @@ Target choose_target(const std::string& flag) {
   return Target::host_cpu();
 }
 
-/// No precision narrows an f64, so such a model runs in f64 whatever is asked for.
+/// No precision narrows an f64, so such a model runs in f64.
 bool is_all_f64(const Module& module) {
   std::set<DType> types;
   for (const Global& global : module.globals) types.insert(global.type.dtype);
@@ -114,7 +115,7 @@ void bind_dimensions(Model& model, const CompileFlags& flags, std::string_view w
     bound.emplace("vocab", model.vocabulary->size());
   }
   std::vector<StoredTensor> stored;
-  if (!model.weights.empty()) stored = runtime::read_safetensors(weights, model.weights.string());
+  if (!model.weights.empty()) stored = model.parse_weights(weights);
   for (const Global& global : module.globals) {
     if (const StoredTensor* tensor = find_tensor(stored, global.name)) {
       bind_from_shape(module, global.type.shape, tensor->shape, bound);
@@ -138,6 +139,9 @@ void bind_dimensions(Model& model, const CompileFlags& flags, std::string_view w
 }
 
 CompileOptions choose_options(const CompileFlags& flags, const Module& module) {
+  if (is_all_f64(module) && flags.precision != Precision::kF64) {
+    refuse_unused(flags, {"--precision"}, "all of the model's floats are f64, which none narrows");
+  }
   const Target target = choose_target(flags.target);
   // Asking about a GPU starts its driver, which naming one is meant to avoid.
   const bool is_here = !flags.target.starts_with("cuda:");
@@ -187,6 +191,7 @@ void check_flags_against_plan(const Model& model, const CompileFlags& flags) {
         "  to fix: leave the option out, or give the model file instead of the plan",
         model.path, option, compiled, wanted);
   };
+  refuse_unused(flags, {"--rank"}, "each rank compiles a plan of its own, from the model file");
   const lmc_plan* plan = model.plan.get();
   if (const std::string device = lmc_plan_device(plan);
       !flags.target.empty() && flags.target != device) {

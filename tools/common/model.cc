@@ -4,10 +4,14 @@
 #include <fstream>
 
 #include "compiler/ir/model_file.h"
+#include "runtime/core/stored_parameters.h"
 #include "runtime/text/text_file.h"
 #include "schema/envelope.h"
 #include "support/files.h"
+#include "tools/common/folder_weights.h"
 #include "tools/common/run_tool.h"
+#include "tools/common/unused_options.h"
+#include "tools/common/validation.h"
 
 namespace lmc {
 namespace {
@@ -19,6 +23,11 @@ fs::path choose_part(const std::string& flag, const fs::path& folder, std::strin
   if (!flag.empty() || folder.empty()) return flag;
   std::error_code absent;
   return exists(symlink_status(folder / name, absent)) ? folder / name : fs::path();
+}
+
+void note_unfinished_run(const fs::path& folder) {
+  if (std::error_code absent; !exists(folder / kUnfinishedFolder / kCheckpointFile, absent)) return;
+  print_note(strf("{} has its earlier model: the run that overwrites it has not ended", folder));
 }
 
 /// False for a pipe, which can be read only once.
@@ -36,30 +45,29 @@ PlanHandle open_plan(const fs::path& path) {
   return PlanHandle(plan);
 }
 
-void refuse_limits(const Model& model, const CompileFlags& flags) {
-  if (!flags.max_vocab && !flags.min_count) return;
-  throw Error("--max-vocab and --min-count shape a new vocabulary, but the model has one: {}",
-              model.vocabulary_origin);
-}
-
 }  // namespace
 
 Model Model::open(const CompileFlags& flags) {
   std::error_code absent;
   const fs::path folder = fs::is_directory(flags.model, absent) ? flags.model : "";
   Model model{.path = folder.empty() ? fs::path(flags.model) : folder / kModelFile,
-              .weights = choose_part(flags.weights, folder, kWeightsFile)};
+              .weights = flags.weights.empty() && !folder.empty() ? weights_in(folder)
+                                                                  : fs::path(flags.weights)};
   if (!folder.empty() && !exists(model.path, absent)) {
     throw Error("{} is not a model folder: it has no {}", folder, kModelFile);
   }
+  if (!folder.empty()) note_unfinished_run(folder);
   if (starts_as_plan(model.path)) {
     model.plan = open_plan(model.path);
   } else if (const std::string bytes = read_file(model.path); identify(bytes) == FileKind::kPlan) {
     model.plan = load_plan(bytes, model.path);
   } else {
     model.module = read_module(bytes, model.path.string());
+    remove_dropout_from_validation(*model.module);
   }
   model.inputs = {model.path, model.weights};
+  if (!folder.empty())
+    model.inputs.insert(model.inputs.end(), {folder / kWeightsFile, folder / kBestFile});
 
   size_t size = 0;
   if (const fs::path file = choose_part(flags.vocab, folder, kVocabularyFile); !file.empty()) {
@@ -72,6 +80,7 @@ Model Model::open(const CompileFlags& flags) {
     model.vocabulary = Vocabulary::parse(decode_text({text, size}, model.vocabulary_origin),
                                          model.vocabulary_origin);
   }
+  refuse_unused_text_options(model, flags);
   return model;
 }
 
@@ -80,17 +89,29 @@ bool Model::has_weights() const {
   return !weights.empty() || (plan && lmc_plan_weights(plan.get(), &size) != nullptr);
 }
 
+std::vector<runtime::StoredTensor> Model::parse_weights(std::string_view content) const {
+  std::vector<std::string> parameters;
+  for (const Global& global : module->globals) {
+    if (global.kind == Global::Kind::kParameter) parameters.push_back(global.name);
+  }
+  return runtime::read_parameters(content, weights.string(), parameters);
+}
+
 std::optional<std::string> Model::property(const std::string& key) const {
   if (module && module->properties.contains(key)) return module->properties.at(key);
   const char* value = plan ? lmc_plan_property(plan.get(), key.c_str()) : nullptr;
   return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
 }
 
+bool Model::has_dimension(const std::string& name) const {
+  return (module && module->dimensions.contains(name)) ||
+         (plan && lmc_plan_dimension(plan.get(), name.c_str()) >= 0);
+}
+
 int64_t Model::dimension(const std::string& name) const {
+  if (!has_dimension(name)) throw Error("{} has no dimension '{}'", path, name);
   if (module && module->dimensions.contains(name)) return module->dimensions.at(name);
-  const int64_t extent = plan ? lmc_plan_dimension(plan.get(), name.c_str()) : -1;
-  if (extent < 0) throw Error("{} has no dimension '{}'", path, name);
-  return extent;
+  return lmc_plan_dimension(plan.get(), name.c_str());
 }
 
 Tokenizer Model::tokenizer(const CompileFlags& flags) const {
@@ -102,7 +123,7 @@ Tokenizer Model::tokenizer(const CompileFlags& flags) const {
 
 void Model::learn_vocabulary(const Passage& text, const CompileFlags& flags) {
   if (text.size() == 0) throw Error("{} has no text to train on", text.name);
-  if (vocabulary) return refuse_limits(*this, flags);
+  if (vocabulary) return;
   inputs.push_back(data_file(flags, Split::kTrain));
   vocabulary = Vocabulary::within({flags.max_vocab, flags.min_count}, text.count_tokens());
   vocabulary_origin = strf("the vocabulary of {}", text.name);
@@ -112,7 +133,7 @@ void Model::learn_vocabulary(const Passage& text, const CompileFlags& flags) {
 }
 
 void Model::learn_vocabulary(const CompileFlags& flags) {
-  if (vocabulary) return refuse_limits(*this, flags);
+  if (vocabulary) return;
   if (flags.data.empty() && flags.train.empty() && !flags.max_vocab && !flags.min_count) return;
   learn_vocabulary(DataTexts(flags, tokenizer(flags)).read(Split::kTrain), flags);
 }

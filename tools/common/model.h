@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "compiler/ir/module.h"
+#include "runtime/core/safetensors.h"
 #include "runtime/text/vocabulary.h"
 #include "tools/common/compile_flags.h"
 #include "tools/common/data_texts.h"
@@ -20,11 +21,15 @@ inline constexpr std::string_view kVocabularyFile = "vocab.txt";
 // Those that a training run adds.
 inline constexpr std::string_view kCheckpointFile = "checkpoint.safetensors";
 inline constexpr std::string_view kBestFile = "best.safetensors";
+inline constexpr std::string_view kBestEpochFile = "best-epoch.safetensors";
 inline constexpr std::string_view kMetricsFile = "metrics.jsonl";
 inline constexpr std::string_view kCurvesFile = "curves.svg";
+// The folders within it of a run that is to replace its model, and of one that failed to.
+inline constexpr std::string_view kUnfinishedFolder = "overwrite-unfinished";
+inline constexpr std::string_view kDivergedFolder = "overwrite-diverged";
 
 /// MODEL from a command line (a model file, text IR, a model folder or a plan), with what
-/// --weights and --vocab add to it.
+/// --weights and --vocab add to it. A folder's weights are its best by validation, if it has those.
 struct Model {
   std::filesystem::path path;    ///< the file itself, not its folder
   std::optional<Module> module;  ///< or else `plan`, beside which training keeps its module
@@ -34,10 +39,14 @@ struct Model {
   std::string vocabulary_origin;              ///< names it in messages
   std::vector<std::filesystem::path> inputs;  ///< every file that it was made from
 
+  /// Throws Error for an option that is of no use to such a model.
   static Model open(const CompileFlags& flags);
 
   bool has_weights() const;
+  /// The tensors of its weights file, which has this content, under the module's names.
+  std::vector<runtime::StoredTensor> parse_weights(std::string_view content) const;
   std::optional<std::string> property(const std::string& key) const;
+  bool has_dimension(const std::string& name) const;
   /// Throws Error if the model has no such dimension.
   int64_t dimension(const std::string& name) const;
   Tokenizer tokenizer(const CompileFlags& flags) const;

@@ -12,6 +12,7 @@
 #include "tools/check/sensitivity.h"
 #include "tools/common/compile_model.h"
 #include "tools/common/run_tool.h"
+#include "tools/common/unused_options.h"
 #include "tools/lmc/commands.h"
 #include "tools/reference/interpreter.h"
 
@@ -90,6 +91,8 @@ double usual_tolerance(Module& module, Precision precision) {
 
 /// The options that the model is to be compiled with, or that its plan was.
 CompileOptions prepare(Model& model, CompileFlags flags) {
+  refuse_unused_data(model, flags, {"--lowercase", "--blank-lines"});
+  model.learn_vocabulary(flags);
   if (model.plan) {
     check_flags_against_plan(model, flags);
     model.module = model_of_plan(*model.plan, model.path.string());
@@ -97,10 +100,9 @@ CompileOptions prepare(Model& model, CompileFlags flags) {
     flags.precision = parse_precision(lmc_plan_precision(model.plan.get()));
     flags.scan = parse_scan_strategy(model.property(kScanProperty).value_or("auto"));
   } else {
-    model.learn_vocabulary(flags);
     bind_dimensions(model, flags, model.weights.empty() ? "" : read_file(model.weights));
-    model.check_vocabulary_size();
   }
+  model.check_vocabulary_size();
   return choose_options(flags, *model.module);
 }
 

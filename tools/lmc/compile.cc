@@ -4,6 +4,7 @@
 #include "support/files.h"
 #include "tools/common/compile_model.h"
 #include "tools/common/run_tool.h"
+#include "tools/common/unused_options.h"
 #include "tools/common/value_dimensions.h"
 #include "tools/lmc/commands.h"
 #include "tools/lmc/inference.h"
@@ -15,9 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 void save_sources(const fs::path& folder, const std::vector<GeneratedSource>& sources) {
-  std::error_code error;
-  create_directories(folder, error);
-  if (error) throw Error("cannot make the folder {}: {}", folder, error.message());
+  create_folder(folder);
   for (const GeneratedSource& source : sources) {
     write_file(folder / source.name, source.text);
     if (!source.log.empty()) write_file(folder / (source.name + ".log"), source.log);
@@ -54,6 +53,7 @@ void CompileCommand::run() const {
   // Without weights, a vocabulary that comes from --data only sets a size, and the plan can train
   // on any text that has it.
   const bool carries_vocabulary = model.vocabulary || model.has_weights();
+  refuse_unused_data(model, flags);
   model.learn_vocabulary(flags);
   const fs::path plan =
       output.empty() ? fs::path(model.path).replace_extension(".plan") : fs::path(output);

@@ -21,8 +21,7 @@ namespace fs = std::filesystem;
 onnx::Weights read_weights(const Model& model, std::string_view content) {
   onnx::Weights weights;
   if (model.weights.empty()) return weights;
-  for (const runtime::StoredTensor& tensor :
-       runtime::read_safetensors(content, model.weights.string())) {
+  for (const runtime::StoredTensor& tensor : model.parse_weights(content)) {
     onnx::TensorData& data = weights[tensor.name];
     data = {model.module->global(tensor.name).type.dtype, tensor.shape};
     data.bytes.resize(data.type().bytes());
@@ -52,7 +51,7 @@ void ExportCommand::run() const {
     throw Error("{} has no weights: give the folder that `lmrun train` wrote, or --weights FILE",
                 flags.model);
   }
-  const fs::path data_file = output + ".data";
+  const fs::path data_file = follow_links(output).string() + ".data";
   model.require_spared(output, "the ONNX file");
   if (has_external_data) model.require_spared(data_file, "the external data");
 

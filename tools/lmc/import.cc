@@ -21,8 +21,8 @@ namespace {
 namespace fs = std::filesystem;
 
 /// What a model folder may hold besides the model and its weights.
-constexpr std::array kOtherFiles{kCheckpointFile, kBestFile, kVocabularyFile, kMetricsFile,
-                                 kCurvesFile};
+constexpr std::array kOtherFiles{kCheckpointFile, kBestFile,    kBestEpochFile,
+                                 kVocabularyFile, kMetricsFile, kCurvesFile};
 
 std::string to_safetensors(const onnx::Weights& weights) {
   std::vector<runtime::StoredTensor> tensors;
@@ -82,7 +82,7 @@ void ImportCommand::run() const {
   const fs::path folder = output;
   std::error_code error;
   bool replaces = false;
-  for (const std::string_view name : {kModelFile, kWeightsFile}) {
+  for (const std::string_view name : {kModelFile, kWeightsFile, kBestFile}) {
     replaces |= exists(folder / name, error);
     if (overwrites || !replaces) continue;
     throw Error("{} already has a {}: choose another folder, or add --overwrite", folder, name);
@@ -100,8 +100,7 @@ void ImportCommand::run() const {
   const std::string model = write_model(imported.module);
   const std::string weights = to_safetensors(imported.weights);
 
-  create_directories(folder, error);
-  if (error) throw Error("cannot make the folder {}: {}", folder, error.message());
+  create_folder(folder);
   const FolderLock lock(folder);
   write_file(folder / kWeightsFile, weights);
   write_file(folder / kModelFile, model);

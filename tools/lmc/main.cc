@@ -13,8 +13,20 @@ template <class Command>
 std::pair<CLI::App&, Command&> add_command(CLI::App& app, const char* name,
                                            const char* description) {
   const auto command = std::make_shared<Command>();
-  return {*app.add_subcommand(name, description)->callback([command] { command->run(); }),
-          *command};
+  CLI::App* parser = app.add_subcommand(name, description);
+  parser->callback([command, parser] {
+    [[maybe_unused]] const std::set<std::string> given = given_options(*parser);
+    if constexpr (requires { command->flags; }) command->flags.given = given;
+    command->run();
+  });
+  return {*parser, *command};
+}
+
+/// Makes every option of a group an error without another.
+void require_for_group(CLI::App& parser, std::string_view group, const char* needed) {
+  for (CLI::Option* option : parser.get_options()) {
+    if (option->get_group() == group) option->needs(needed);
+  }
 }
 
 void add_new(CLI::App& app) {
@@ -73,6 +85,7 @@ void add_opt(CLI::App& app) {
       ->type_name("NAME")
       ->allow_extra_args(false);
   add_pass_flags(parser, command.flags);
+  require_for_group(parser, "Compiling", "--pass");
   parser.get_option("--target")->description("cpu (default), or a named GPU such as cuda:sm_90");
   std::string passes = "Passes:";
   for (const Pass* pass : all_passes()) passes += strf("\n  {:<33}{}", pass->name, pass->summary);
@@ -92,9 +105,7 @@ void add_dump(CLI::App& app) {
       ->allow_extra_args(false)
       ->needs(dot);
   add_pass_flags(parser, command.flags);
-  for (const char* name : {"--target", "--precision", "--scan", "--dim", "--memory-budget"}) {
-    parser.get_option(name)->needs("--fused");
-  }
+  require_for_group(parser, "Compiling", "--fused");
 }
 
 void add_doctor(CLI::App& app) {
@@ -102,10 +113,8 @@ void add_doctor(CLI::App& app) {
       app, "doctor", "Check this machine, and whether a model will run on it");
   parser.add_flag("--json", command.json, "Print the report as one JSON object");
   add_compile_flags(parser, command.flags);
-  CLI::Option* model = parser.get_option("MODEL")->required(false);
-  for (CLI::Option* option : parser.get_options()) {
-    if (option->get_group() == "Compiling" || option->get_group() == "Inputs") option->needs(model);
-  }
+  parser.get_option("MODEL")->required(false);
+  for (const char* group : {"Compiling", "Inputs"}) require_for_group(parser, group, "MODEL");
 }
 
 void add_import(CLI::App& app) {

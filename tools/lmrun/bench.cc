@@ -7,6 +7,7 @@
 
 #include "runtime/text/text_file.h"
 #include "tools/common/run_tool.h"
+#include "tools/common/unused_options.h"
 #include "tools/lmrun/commands.h"
 #include "tools/lmrun/input_file.h"
 #include "tools/lmrun/scorer.h"
@@ -226,6 +227,7 @@ void bench_language_model(Model model, const BenchFlags& flags, std::unique_ptr<
 }
 
 void bench_graph(Model model, const BenchFlags& flags, std::unique_ptr<Session>& session) {
+  refuse_unused(flags, {"--text"}, strf("{} is not a language model", flags.model));
   const Signature signature = Signature::of(model, flags.entry);
   std::optional<InputFile> inputs;
   if (flags.inputs.empty()) {
@@ -251,6 +253,8 @@ void bench(const BenchFlags& flags) {
     BenchFlags own = flags;
     own.model = path;
     Model model = Model::open(own);
+    refuse_unused_data(model, own, {"--blank-lines"});
+    if (own.text.empty()) refuse_unused_data(model, own, {"--lowercase"});
     model.learn_vocabulary(own);
     if (is_language_model(model)) {
       bench_language_model(std::move(model), own, session);

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <deque>
 #include <functional>
@@ -5,6 +7,7 @@
 #include "runtime/core/dtype.h"
 #include "support/files.h"
 #include "tools/common/run_tool.h"
+#include "tools/common/unused_options.h"
 #include "tools/lmrun/commands.h"
 #include "tools/lmrun/input_file.h"
 #include "tools/lmrun/padding.h"
@@ -41,23 +44,26 @@ void save(std::vector<StoredTensor> outputs, const std::string& path) {
 }
 
 void report(const Session& session, const std::string& entry,
-            const std::vector<StoredTensor>& outputs, bool json) {
+            const std::vector<StoredTensor>& outputs, const CallFlags& flags) {
+  // Where standard output holds the tensors, one more byte would spoil them.
+  const auto print = descriptor_at(flags.outputs) == STDOUT_FILENO ? print_note : print_result;
   std::vector<JsonObject> listed;
   for (const StoredTensor& tensor : outputs) {
     const std::string type = runtime::type_text(tensor.dtype, tensor.shape);
     listed.emplace_back().add("name", tensor.name).add("type", type);
-    if (!json) print_result(strf("{}: {}", tensor.name, type));
+    if (!flags.json) print(strf("{}: {}", tensor.name, type));
   }
-  if (!json) return;
+  if (!flags.json) return;
   JsonObject result;
   session.describe(result.add("entry", entry).add("outputs", listed));
-  print_result(to_string(result));
+  print(to_string(result));
 }
 
 }  // namespace
 
 void call(const CallFlags& flags) {
   Model model = Model::open(flags);
+  refuse_unused_data(model, flags, {"--lowercase", "--blank-lines"});
   model.learn_vocabulary(flags);
   check_spares_inputs(flags, model);
   const Signature signature = Signature::of(model, flags.entry);
@@ -81,7 +87,7 @@ void call(const CallFlags& flags) {
     outputs.push_back(resized(read_output(session, signature.outputs[i], content), shape, content));
   }
   save(outputs, flags.outputs);
-  report(session, signature.entry, outputs, flags.json);
+  report(session, signature.entry, outputs, flags);
 }
 
 }  // namespace lmc

@@ -174,10 +174,11 @@ std::string write_checkpoint(const RunSetup& setup, const RunState& state,
 
 Checkpoint::Checkpoint(const std::filesystem::path& path) : path_(path), content_(read_file(path)) {
   const auto damaged = [&path](std::string_view flaw) {
-    return Error(
-        "{} is damaged: {}\n"
-        "  to fix: copy it again, or start a new run from its weights with `lmrun train {}`",
-        path, flaw, path.parent_path());
+    const std::filesystem::path folder = path.parent_path();
+    const std::string other_cure =
+        strf(", or start a new run from its weights with `lmrun train {}`", folder);
+    return Error("{} is damaged: {}\n  to fix: copy it again{}", path, flaw,
+                 exists(folder / kWeightsFile) ? other_cure : "");
   };
   if (!is_whole(content_)) throw damaged("its checksum is wrong");
   world().require_same(content_, "checkpoint");

@@ -42,7 +42,7 @@ struct PredictFlags : RunFlags {
 };
 
 struct ScoreFlags : RunFlags {
-  std::string text = "-";
+  std::string text;
   bool per_token = false;
   bool has_id_column = false;
 };

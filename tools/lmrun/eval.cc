@@ -5,14 +5,20 @@
 #include "tools/lmrun/ranks/launch.h"
 #include "tools/lmrun/session.h"
 #include "tools/lmrun/tasks/language_task.h"
+#include "tools/lmrun/text_source.h"
 #include "tools/lmrun/token_stream.h"
 
 namespace lmc {
 
 void eval_language_model(Model model, const EvalFlags& flags) {
-  if (flags.text.empty()) throw UsageError("--text is required");
+  const std::string path = file_of_text(model, flags, flags.text);
+  if (path.empty()) throw UsageError("--text is required");
   require_trained_language_model(model, flags);
-  const TokenStream text(read_passage(flags.text, model.tokenizer(flags)), *model.vocabulary);
+  const Tokenizer tokenizer = model.tokenizer(flags);
+  const bool is_share = flags.text.empty() && flags.split;
+  const TokenStream text(
+      is_share ? DataTexts(flags, tokenizer).read(Split::kTest) : read_passage(path, tokenizer),
+      *model.vocabulary);
   text.require(1, 1, "evaluation");
   if (!world().is_alone()) world().require_same(std::to_string(text.checksum()), "data");
   Session session(std::move(model), flags, {"evaluate"});

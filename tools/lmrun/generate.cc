@@ -7,6 +7,7 @@
 
 #include "runtime/text/text_file.h"
 #include "tools/common/run_tool.h"
+#include "tools/common/unused_options.h"
 #include "tools/lmrun/beam_search.h"
 #include "tools/lmrun/commands.h"
 #include "tools/lmrun/session.h"
@@ -43,8 +44,11 @@ Continuation draw_tokens(Session& session, const std::vector<int32_t>& prompt,
 }  // namespace
 
 void generate(const GenerateFlags& flags) {
-  Model model = open_trained_model(flags);
-  if (flags.beam && model.module && model.module->dimensions.contains("beams")) {
+  Model model = Model::open(flags);
+  refuse_unused_data(model, flags);
+  require_trained_language_model(model, flags);
+  if (flags.beam && model.module && model.has_dimension("beams") &&
+      !flags.dimensions.contains("beams")) {
     model.module->dimensions.at("beams") = *flags.beam;
   }
   const Tokenizer tokenizer = model.tokenizer(flags);

@@ -21,7 +21,7 @@ using Sample = DimensionSolver::Sample;
 std::vector<Sample> weight_samples(const Model& model) {
   if (model.weights.empty()) return {};
   const std::string content = read_file(model.weights);
-  const auto weights = runtime::read_safetensors(content, model.weights.string());
+  const auto weights = model.parse_weights(content);
   std::vector<Sample> samples;
   for (const Global& global : model.module->globals) {
     if (const StoredTensor* tensor = find_tensor(weights, global.name)) {

@@ -42,7 +42,8 @@ CLI::Option* add_text(CLI::App& command, const std::string& name, std::optional<
 CLI::App& add_command(CLI::App& app, const char* name, const char* description, RunFlags& flags) {
   CLI::App& command = *app.add_subcommand(name, description);
   command.add_flag("--json", flags.json, "Print the result as one line of JSON");
-  add_number(command, "--threads", flags.threads, "CPU threads (default: all)", 1, kMostThreads);
+  add_number(command, "--threads", flags.threads, "Threads of a plan for the CPU (default: all)", 1,
+             kMostThreads);
   add_compile_flags(command, flags);
   return command;
 }
@@ -52,7 +53,8 @@ std::pair<CLI::App&, Flags&> add_command(CLI::App& app, const char* name, const 
                                          void (*run)(const Flags&)) {
   const auto flags = std::make_shared<Flags>();
   CLI::App& command = add_command(app, name, description, *flags);
-  command.callback([flags, name, run] {
+  command.callback([&command, flags, name, run] {
+    flags->given = given_options(command);
     note_separate_copies(name);
     run(*flags);
   });
@@ -66,10 +68,14 @@ std::pair<CLI::App&, Flags&> add_divided_command(CLI::App& app, const char* name
                                                  void (*run)(const Flags&)) {
   const auto flags = std::make_shared<Flags>();
   CLI::App& command = add_command(app, name, description, *flags);
-  command.callback([flags, name, run] { run_as_rank(name, *flags, [&] { run(*flags); }); });
+  command.callback([&command, flags, name, run] {
+    flags->given = given_options(command);
+    run_as_rank(name, *flags, [&] { run(*flags); });
+  });
   command.add_flag("--alone", flags->is_alone, "Under mpirun or srun, do not join the others");
   add_number(command, "--rank-timeout", flags->rank_timeout,
              "Seconds to wait for the other ranks (default: 300)", 1);
+  command.get_option("--alone")->excludes("--rank-timeout");
   return {command, *flags};
 }
 
@@ -110,9 +116,7 @@ void add_train(CLI::App& app) {
 void add_eval(CLI::App& app) {
   auto [command, flags] =
       add_divided_command(app, "eval", "Measure a trained model on a file", eval);
-  command
-      .add_option("--text", flags.text,
-                  "The file; for a model other than a language model, --data serves too")
+  command.add_option("--text", flags.text, "The file (default: the test part of --data)")
       ->type_name("FILE");
 }
 
@@ -162,7 +166,8 @@ void add_generate(CLI::App& app) {
   add_number(command, "--seed", flags.seed, "Decides the draws (default: 1)", 0);
   add_number(command, "--beam", flags.beam, "Search for the likeliest line, with this many beams",
              1, kMostBeams);
-  command.get_option("--beam")->excludes("--lines", "--temperature", "--top-k", "--top-p");
+  command.get_option("--beam")->excludes("--lines", "--temperature", "--top-k", "--top-p",
+                                         "--seed");
 }
 
 void add_call(CLI::App& app) {

@@ -5,6 +5,7 @@
 #include "tools/common/run_tool.h"
 #include "tools/lmrun/prompts.h"
 #include "tools/lmrun/tasks/language_task.h"
+#include "tools/lmrun/text_source.h"
 #include "tools/lmrun/unknown_tokens.h"
 
 namespace lmc {
@@ -46,6 +47,8 @@ void print_top(const std::vector<double>& probabilities, const Vocabulary& vocab
 }  // namespace
 
 void predict_language_model(Model model, const PredictFlags& flags) {
+  PredictFlags source = flags;
+  source.text = file_of_lines(model, flags, flags.text);
   require_trained_language_model(model, flags);
   const Tokenizer tokenizer = model.tokenizer(flags);
   const Vocabulary vocabulary = *std::move(model.vocabulary);
@@ -56,7 +59,7 @@ void predict_language_model(Model model, const PredictFlags& flags) {
                 vocabulary, flags);
     }
   };
-  answer_prompts(flags, tokenizer, "Type the start of a line to see what may come next.", answer);
+  answer_prompts(source, tokenizer, "Type the start of a line to see what may come next.", answer);
 }
 
 }  // namespace lmc

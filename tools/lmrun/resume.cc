@@ -7,6 +7,7 @@
 #include "compiler/ir/model_file.h"
 #include "support/error.h"
 #include "tools/common/compile_model.h"
+#include "tools/common/validation.h"
 #include "tools/lmrun/run_folder.h"
 
 namespace lmc {
@@ -52,7 +53,7 @@ PlanHandle open_plan_of(Module& module, const TrainFlags& flags, const fs::path&
 fs::path find_checkpoint(const fs::path& folder) {
   std::error_code absent;
   if (!is_directory(folder, absent)) throw Error("--resume {}: there is no such folder", folder);
-  if (exists(folder / kCheckpointFile, absent)) return folder / kCheckpointFile;
+  if (fs::path file = checkpoint_in(folder); exists(file, absent)) return file;
   throw Error("--resume {}: it has no {}\n  to fix: {}", folder, kCheckpointFile,
               exists(folder / kWeightsFile, absent)
                   ? strf("start a new run from its weights, with `lmrun train {} ...`", folder)
@@ -85,12 +86,14 @@ TrainFlags flags_to_resume(TrainFlags kept, const TrainFlags& given) {
   prefer(kept.checkpoint_every, given.checkpoint_every);
   kept.model = given.model;
   kept.json = given.json;
+  kept.given = given.given;
   kept.shard = given.shard;
   return kept;
 }
 
 Model model_to_resume(const RunSetup& setup, const TrainFlags& flags, const fs::path& origin) {
   Model model{.path = origin, .module = read_module(setup.model, origin.string())};
+  remove_dropout_from_validation(*model.module);
   if (!setup.vocabulary.empty()) {
     model.vocabulary_origin = strf("the vocabulary in {}", origin);
     model.vocabulary = Vocabulary::parse(setup.vocabulary, model.vocabulary_origin);

@@ -1,11 +1,8 @@
 #include "tools/lmrun/run_folder.h"
 
-#include <fcntl.h>
-#include <fnmatch.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <array>
 #include <cerrno>
 #include <chrono>
 #include <cstdlib>
@@ -16,93 +13,71 @@
 #include "compiler/ir/model_file.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "tools/common/folder_weights.h"
+#include "tools/common/run_tool.h"
 #include "tools/lmrun/ranks/launch.h"
+#include "tools/lmrun/run_files.h"
 
 namespace lmc {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array kRunFiles{kCheckpointFile, kBestFile,    kWeightsFile, kModelFile,
-                               kVocabularyFile, kMetricsFile, kCurvesFile};
 /// In the metadata of best weights that no checkpoint knows of.
 constexpr const char* kLossKey = "valid_loss";
 
-/// Empty if there is no such file.
-std::string content_of(const fs::path& path) {
-  std::error_code absent;
-  return is_regular_file(path, absent) ? read_file(path) : "";
+void write_weights(const fs::path& file, const Snapshot& weights, runtime::Metadata metadata = {}) {
+  metadata.merge(mark_of_training());
+  write_file(file, runtime::write_safetensors(weights.parameters(), metadata));
 }
 
-/// Whether it is the unfinished copy of one of a run's files, which a kill left behind.
-bool is_draft(const fs::path& path) {
-  return std::ranges::any_of(kRunFiles, [name = path.filename()](std::string_view file) {
-    return fnmatch(strf("{}.[0-9]*-[0-9]*.tmp", file).c_str(), name.c_str(), 0) == 0;
-  });
-}
-
-bool has_files(const fs::path& folder) {
-  return std::ranges::any_of(fs::directory_iterator(folder), [](const fs::path& file) {
-    return file.filename() != FolderLock::kFile && !is_draft(file);
-  });
-}
-
-/// Returns whether it was not there yet.
-bool create_folder(const fs::path& path) {
-  std::error_code error;
-  if (path.empty()) throw Error("--out needs the name of a folder");
-  if (exists(path, error) && !is_directory(path)) {
-    throw Error("--out {} is a file, not a folder", path);
-  }
-  const bool is_new = create_directories(path, error);
-  if (error) throw Error("cannot create {}: {}", path, error.message());
-  return is_new;
-}
-
-/// A new name outlasts a power cut only once its folder is on the disk too.
-void sync_folder(const fs::path& path) {
-  const int folder = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  const int failure = folder >= 0 && fsync(folder) == 0 ? 0 : errno;
-  if (folder >= 0) close(folder);
-  // Some file systems have no such operation.
-  if (failure != 0 && failure != EINVAL) {
-    throw Error("cannot write {}: {}", path, std::strerror(failure));
-  }
+std::optional<double> noted_loss(const fs::path& weights) try {
+  runtime::Metadata metadata;
+  runtime::read_safetensors(content_of(weights), weights.string(), &metadata);
+  if (!metadata.contains(kLossKey)) return std::nullopt;
+  return std::strtod(metadata[kLossKey].c_str(), nullptr);
+} catch (const Error&) {
+  return std::nullopt;  // Absent or damaged weights are not worth keeping.
 }
 
 }  // namespace
 
-RunFolder::RunFolder(fs::path path, bool may_have_files) : path_(std::move(path)) {
+fs::path checkpoint_in(const fs::path& folder) {
+  std::error_code absent;
+  const fs::path unfinished = folder / kUnfinishedFolder / kCheckpointFile;
+  return exists(unfinished, absent) ? unfinished : folder / kCheckpointFile;
+}
+
+RunFolder::RunFolder(fs::path path, bool may_have_files) : path_(std::move(path)), files_(path_) {
   if (!world().is_first()) return;
+  if (std::error_code absent; exists(path_, absent) && !is_directory(path_)) {
+    throw Error("--out {} is a file, not a folder", path_);
+  }
   is_new_ = create_folder(path_);
   lock_.emplace(path_);
   if (!may_have_files && has_files(path_)) {
-    const bool can_resume = exists(path_ / kCheckpointFile);
+    const bool can_resume = exists(checkpoint_in(path_));
     throw Error("--out {} is not empty: choose another folder, or add --overwrite{}", path_,
                 can_resume ? strf(", or go on with `lmrun train --resume {}`", path_) : "");
   }
-  for (const fs::directory_entry& file : fs::directory_iterator(path_)) {
-    if (is_draft(file)) fs::remove(file);
-  }
+  remove_drafts(path_);
+  if (has_weights_to_lose(path_) || exists(checkpoint_in(path_))) files_ /= kUnfinishedFolder;
 }
 
 RunFolder::~RunFolder() {
   if (writing_.valid()) writing_.wait();
+  if (overwrites()) rmdir(files_.c_str());
   lock_.reset();
   if (is_new_) rmdir(path_.c_str());
 }
 
 void RunFolder::resume() {
-  resumes_ = true;
+  resumes_ = has_checkpoint_ = true;
   if (!world().is_first()) return;
-  runtime::Metadata metadata;
-  try {
-    runtime::read_safetensors(content_of(path_ / kBestFile), std::string(kBestFile), &metadata);
-  } catch (const Error&) {
-    return;  // Absent or damaged weights are not worth keeping.
-  }
-  if (metadata.contains(kLossKey))
-    later_best_loss_ = std::strtod(metadata[kLossKey].c_str(), nullptr);
+  if (checkpoint_in(path_) != files_ / kCheckpointFile) files_ = path_;
+  remove_drafts(files_);
+  later_best_loss_ =
+      noted_loss(files_ / (exists(files_ / kBestEpochFile) ? kBestEpochFile : kBestFile));
 }
 
 bool RunFolder::is_writing() {
@@ -120,14 +95,25 @@ void RunFolder::wait() {
 // The best weights go first, since the checkpoint counts on them. All else can be made from it.
 void RunFolder::save(Content content) {
   const bool is_first = !std::exchange(is_claimed_, true);
-  start([this, is_first, content = std::move(content), best = std::move(waiting_best_)] {
-    if (best) write_weights(kBestFile, *best);
-    write_file(path_ / kCheckpointFile,
+  const bool is_unvalidated = content.state.history.empty() && !has_later_best();
+  if (is_first && overwrites()) {
+    print_note(strf("{} keeps its model until this run ends, which writes to {}", path_, files_));
+  }
+  start([=, this, content = std::move(content), best = std::move(waiting_best_)] {
+    if (is_first && overwrites() && !resumes_) {
+      remove_run(files_);
+      mkdir(files_.c_str(), S_IRWXU);  // The files that it replaces may be private.
+    }
+    if (best) write_best(*best);
+    write_file(files_ / kCheckpointFile,
                write_checkpoint(*content.setup, content.state, content.tensors->tensors()));
+    has_checkpoint_ = true;
     if (is_first) write_first_files(content);
-    write_weights(kWeightsFile, *content.weights);
-    write_file(path_ / kCurvesFile, content.curves);
-    sync_folder(path_);
+    write_weights(files_ / kWeightsFile, *content.weights);
+    // Until an epoch is whole, a folder means its latest weights.
+    if (is_unvalidated && exists(files_ / kBestFile)) write_best(*content.weights);
+    write_file(files_ / kCurvesFile, content.curves);
+    sync_folder(files_);
   });
 }
 
@@ -138,30 +124,70 @@ void RunFolder::keep_best(const Session& session, double loss) {
   waiting_best_ = Snapshot::take(session, Snapshot::Part::kParameters, std::move(waiting_best_));
 }
 
-void RunFolder::save_best(bool has_diverged) {
+bool RunFolder::keep_best_of_stop(const Session& session, double loss, bool has_whole_epoch) {
+  if (!world().is_first() || (later_best_loss_ && *later_best_loss_ < loss)) return false;
+  const bool displaces = has_whole_epoch || has_later_best();
+  later_best_loss_.reset();
+  start([this, displaces, weights = Snapshot::take(session, Snapshot::Part::kParameters)] {
+    const fs::path best = files_ / kBestFile;
+    if (displaces && exists(best)) {
+      replace_file(files_ / kBestEpochFile, read_file(best), status(best).permissions());
+    }
+    write_weights(best, *weights);
+    sync_folder(files_);
+  });
+  return true;
+}
+
+void RunFolder::finish() {
+  if (overwrites()) {
+    start([this] {
+      move_run(files_, path_);
+      remove_run(path_ / kDivergedFolder);
+    });
+  }
+  wait();
+  files_ = path_;
+  world().meet("writing the folder");
+}
+
+std::string RunFolder::abandon() {
   if (waiting_best_) {
-    start([this, has_diverged, loss = waiting_loss_, best = std::move(waiting_best_)] {
-      runtime::Metadata metadata;
-      if (has_diverged) metadata[kLossKey] = strf("{}", loss);
-      write_file(path_ / kBestFile, runtime::write_safetensors(best->parameters(), metadata));
-      if (has_diverged) write_weights(kWeightsFile, *best);
-      sync_folder(path_);
+    start([this, loss = waiting_loss_, best = std::move(waiting_best_)] {
+      write_best(*best, {{kLossKey, strf("{}", loss)}});
+      write_weights(files_ / kWeightsFile, *best);
+      sync_folder(files_);
     });
   }
   wait();
   world().meet("writing the folder");
+  if (!is_claimed_) return strf("nothing in {} was changed", path_);
+  const bool has_best = exists(files_ / kBestFile);
+  if (!overwrites()) {
+    return strf("{} has earlier weights, {}", path_,
+                has_best ? "the best so far" : "which were never validated");
+  }
+  if (!has_best) {
+    remove_run(files_);
+    return strf("{} has its earlier model", path_);
+  }
+  const fs::path diverged = path_ / kDivergedFolder;
+  remove_run(diverged);
+  fs::rename(files_, diverged);
+  return strf("{} has its earlier model, and {} this run's best weights", path_, diverged);
 }
 
 void RunFolder::add_metrics(const std::string& line) {
   if (!world().is_first()) return;
   if (!std::exchange(has_metrics_, true)) wait();  // The first checkpoint replaces the file.
-  std::ofstream file(path_ / kMetricsFile, std::ios::app);
-  if (!(file << line << '\n' << std::flush))
-    throw failure_to_write(strf("cannot write {}: {}", path_ / kMetricsFile, std::strerror(errno)));
+  const fs::path path = files_ / kMetricsFile;
+  if (std::ofstream file(path, std::ios::app); !(file << line << '\n' << std::flush)) {
+    throw failure_to_write(strf("cannot write {}: {}", path, std::strerror(errno)));
+  }
 }
 
 void RunFolder::draw(std::string curves) {
-  start([this, curves = std::move(curves)] { write_file(path_ / kCurvesFile, curves); });
+  start([this, curves = std::move(curves)] { write_file(files_ / kCurvesFile, curves); });
 }
 
 void RunFolder::start(std::function<void()> job) {
@@ -170,41 +196,34 @@ void RunFolder::start(std::function<void()> job) {
   writing_ = std::async(std::launch::async, [this, job = std::move(job)] {
     try {
       job();
-    } catch (const Error& error) {
+    } catch (const std::runtime_error& error) {
       throw failure_to_write(error.what());
     }
   });
 }
 
 Error RunFolder::failure_to_write(std::string_view cause) const {
-  std::error_code unknown;
-  if (!exists(path_ / kCheckpointFile, unknown)) return Error("{}", cause);
+  if (!has_checkpoint()) return Error("{}", cause);
   return Error(
       "{}\n  kept:   the last checkpoint\n  to fix: make room, and run `lmrun train --resume {}`",
       cause, path_);
 }
 
-void RunFolder::write_weights(std::string_view name, const Snapshot& weights) const {
-  write_file(path_ / name, runtime::write_safetensors(weights.parameters()));
+void RunFolder::write_best(const Snapshot& weights, const runtime::Metadata& metadata) const {
+  write_weights(files_ / kBestFile, weights, metadata);
+  fs::remove(files_ / kBestEpochFile);
 }
 
-// What is there may be from another run, or from later in this one.
+// What is there may be from later in this run, or from where it stopped.
 void RunFolder::write_first_files(const Content& content) const {
   const RunSetup& setup = *content.setup;
-  if (!resumes_) fs::remove(path_ / kBestFile);
-  const std::string model = write_model(read_module(setup.model, "the run's model"));
-  // No weights may stand beside another's model. An empty file is refused, where a missing one
-  // would pass for a model that is not trained yet.
-  const bool changes = content_of(path_ / kModelFile) != model ||
-                       content_of(path_ / kVocabularyFile) != setup.vocabulary;
-  if (changes && exists(path_ / kWeightsFile)) write_file(path_ / kWeightsFile, "");
-  write_file(path_ / kModelFile, model);
-  if (setup.vocabulary.empty()) {
-    fs::remove(path_ / kVocabularyFile);
-  } else {
-    write_file(path_ / kVocabularyFile, setup.vocabulary);
+  write_model_files(files_, write_model(read_module(setup.model, "the run's model")),
+                    setup.vocabulary);
+  write_file(files_ / kMetricsFile, content.metrics);
+  if (const fs::path displaced = files_ / kBestEpochFile; resumes_ && exists(displaced)) {
+    write_file(files_ / kBestFile, read_file(displaced));
   }
-  write_file(path_ / kMetricsFile, content.metrics);
+  fs::remove(files_ / kBestEpochFile);
 }
 
 }  // namespace lmc

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <functional>
 #include <future>
@@ -20,7 +21,8 @@ namespace lmc {
 ///
 /// A large model takes longer to write than an epoch takes to train. So tensors are copied to the
 /// host and written in the background, and the best weights wait in memory for the next checkpoint.
-/// An earlier run's files stay as they are until this one has a checkpoint to put in their place.
+/// A run that overwrites a model writes to a folder within, and takes the model's place only at its
+/// end, so that it loses nothing if it diverges.
 /// A write that fails throws Error from the next call that waits for it.
 /// On any rank but the first, it touches no file.
 class RunFolder {
@@ -41,6 +43,8 @@ class RunFolder {
   const std::filesystem::path& path() const { return path_; }
   /// Whether this process has started to write a checkpoint.
   bool is_claimed() const { return is_claimed_; }
+  /// Whether `--resume` would go on with this run.
+  bool has_checkpoint() const { return has_checkpoint_; }
   bool is_writing();
   void wait();
 
@@ -56,30 +60,41 @@ class RunFolder {
   void save(Content content);
   /// Takes the session's parameters as the best so far, unless the folder has better ones.
   void keep_best(const Session& session, double loss);
-  /// Writes best weights that are waiting, and waits for all writes, on every rank. After
-  /// divergence they are the latest weights too.
-  void save_best(bool has_diverged);
+  /// The same for the weights of a run that has saved within an epoch, and stops there. A resumed
+  /// run takes them back, so that it ends as one that never stopped. Returns whether they are kept.
+  bool keep_best_of_stop(const Session& session, double loss, bool has_whole_epoch);
+
+  /// After the last `save`: waits for all writes, and replaces any earlier model, on every rank.
+  void finish();
+  /// The same after divergence, which leaves an earlier model in place. Says what is kept where.
+  std::string abandon();
 
   void add_metrics(const std::string& line);
   /// Waits for the write before it, and starts this one.
   void draw(std::string curves);
 
  private:
+  bool overwrites() const { return files_ != path_; }
   void start(std::function<void()> job);
   Error failure_to_write(std::string_view cause) const;
-  void write_weights(std::string_view name, const Snapshot& weights) const;
+  void write_best(const Snapshot& weights, const runtime::Metadata& metadata = {}) const;
   void write_first_files(const Content& content) const;
 
   std::filesystem::path path_;
+  std::filesystem::path files_;  // `path_`, or the folder within it
   bool is_new_ = false;
   std::optional<FolderLock> lock_;
   bool resumes_ = false;
   bool is_claimed_ = false;
+  std::atomic<bool> has_checkpoint_ = false;
   bool has_metrics_ = false;
   std::shared_ptr<Snapshot> waiting_best_;
   double waiting_loss_ = 0;
   std::optional<double> later_best_loss_;
   std::future<void> writing_;
 };
+
+/// The checkpoint of the folder's latest run, whether or not it exists.
+std::filesystem::path checkpoint_in(const std::filesystem::path& folder);
 
 }  // namespace lmc

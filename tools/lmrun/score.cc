@@ -15,6 +15,7 @@
 #include "tools/lmrun/commands.h"
 #include "tools/lmrun/ranks/launch.h"
 #include "tools/lmrun/scorer.h"
+#include "tools/lmrun/text_source.h"
 #include "tools/lmrun/unknown_tokens.h"
 
 namespace lmc {
@@ -126,13 +127,15 @@ class TextScorer {
 }  // namespace
 
 void score(const ScoreFlags& flags) {
-  Model model = open_trained_model(flags);
+  Model model = Model::open(flags);
+  const std::string path = file_of_lines(model, flags, flags.text);
+  require_trained_language_model(model, flags);
   widen_scoring_for_gpu(model, flags);
   const Tokenizer tokenizer = model.tokenizer(flags);
   const Vocabulary vocabulary = *model.vocabulary;
   // A launcher gives standard input to the first rank alone.
   std::optional<TextReader> reader;
-  if (world().is_first()) reader.emplace(flags.text, tokenizer);
+  if (world().is_first()) reader.emplace(path.empty() ? "-" : path, tokenizer);
   const auto next_lines = [&] {
     std::string lines = reader ? reader->next_lines() : "";
     // The input may take any time to come, so only its reader knows that a rank is late.

@@ -72,12 +72,6 @@ void require_trained_language_model(Model& model, const RunFlags& flags) {
   settle_dimensions(model, flags);
 }
 
-Model open_trained_model(const RunFlags& flags) {
-  Model model = Model::open(flags);
-  require_trained_language_model(model, flags);
-  return model;
-}
-
 void settle_dimensions(Model& model, const RunFlags& flags) {
   if (model.plan) {
     check_flags_against_plan(model, flags);

@@ -22,8 +22,6 @@ Entries training_entries(const Model& model, Entries others);
 bool is_language_model(const Model& model);
 /// Checks that it is a language model with weights and a vocabulary, and settles its dimensions.
 void require_trained_language_model(Model& model, const RunFlags& flags);
-/// Opens MODEL, and does that.
-Model open_trained_model(const RunFlags& flags);
 /// Binds the model's dimensions, or checks a plan's, once its vocabulary is known.
 void settle_dimensions(Model& model, const RunFlags& flags);
 

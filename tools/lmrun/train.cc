@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -11,6 +12,8 @@
 #include "tools/common/compile_model.h"
 #include "tools/common/data_texts.h"
 #include "tools/common/run_tool.h"
+#include "tools/common/unused_options.h"
+#include "tools/common/validation.h"
 #include "tools/lmrun/commands.h"
 #include "tools/lmrun/progress.h"
 #include "tools/lmrun/ranks/launch.h"
@@ -21,15 +24,32 @@
 namespace lmc {
 namespace {
 
+Module trainable_graph(Module graph, const models::Settings& settings) {
+  const bool has_validation = std::ranges::count(graph.functions, "validate", &Function::name) > 0;
+  const bool has_task = graph.properties.contains("task");
+  graph = models::make_trainable(std::move(graph), settings);
+  if (has_validation || has_task) return graph;
+  remove_dropout_from_validation(graph);
+  if (!draws_random_numbers(graph.function("validate"))) return graph;
+  throw Error(
+      "the loss draws random numbers for something other than dropout, so lmrun cannot tell how to "
+      "validate it\n"
+      "  to fix: add an entry point 'validate' that gives the 'loss' on held-out data");
+}
+
 /// Applies --set, and gives a user's own graph what it lacks. A plan gets its module beside it.
 void prepare_model(Model& model, const models::Settings& settings) {
+  for (const char* key : {"init", "scaled_init"}) {
+    if (!model.has_weights() || !settings.contains(key)) continue;
+    throw Error("{} has no effect: the run starts from the model's weights", key);
+  }
   if (model.plan) {
     if (!settings.empty()) {
       throw Error("--set cannot change the plan {}: give the model file or folder", model.path);
     }
     model.module = model_of_plan(*model.plan, model.path.string());
   } else if (!is_stock_model(*model.module)) {
-    model.module = models::make_trainable(*std::move(model.module), settings);
+    model.module = trainable_graph(*std::move(model.module), settings);
   } else if (!settings.empty()) {
     model.module = change_stock_model(*model.module, settings);
   }
@@ -48,45 +68,53 @@ TrainFlags flags_to_keep(TrainFlags flags, const lmc_plan& plan) {
   return flags;
 }
 
-/// The best weights' test, unless they are the last ones too.
-std::optional<Figures> test_best(const Trainer& trainer, Session& session, Task& task,
+/// How one set of weights does on held-out data.
+struct Outcome {
+  Figures valid;
+  Figures test;
+
+  std::string text() const { return strf("valid {}, test {}", to_text(valid), to_text(test)); }
+  void add_to(JsonObject& result, const std::string& prefix) const {
+    add_figures(result, prefix + "valid_", valid);
+    add_figures(result, prefix + "test_", test);
+  }
+};
+
+/// That of the weights that the folder means, unless they are the last ones.
+std::optional<Outcome> test_best(const Trainer& trainer, Session& session, Task& task,
                                  const RunFolder& folder) {
-  const EpochRecord* best = trainer.best_epoch();
   const std::filesystem::path weights = folder.path() / kBestFile;
-  if (best == nullptr || best == &trainer.last_epoch()) return std::nullopt;
-  if (!of_first_rank(exists(weights) && !folder.has_later_best())) return std::nullopt;
+  if (trainer.ends_on_best() || !of_first_rank(exists(weights))) return std::nullopt;
   const std::string content =
       world().broadcast(world().is_first() ? read_file(weights) : "", "the test");
   check(
       lmc_load_weights_memory(session.instance(), content.data(), content.size(), weights.c_str()));
-  return task.measure(session, Split::kTest);
+  return Outcome{task.measure(session, Split::kValid), task.measure(session, Split::kTest)};
 }
 
 void test_and_report(const Trainer& trainer, Session& session, Task& task, const RunFolder& folder,
                      const Stopwatch& clock, bool json) {
-  const Figures& valid = trainer.last_epoch().valid;
-  const Figures test = task.measure(session, Split::kTest);
-  const EpochRecord* best = trainer.best_epoch();
-  const std::optional<Figures> best_test = test_best(trainer, session, task, folder);
+  const Outcome last{trainer.last_epoch().valid, task.measure(session, Split::kTest)};
+  const std::optional<Outcome> best = test_best(trainer, session, task, folder);
+  const EpochRecord* best_epoch = folder.has_later_best() ? nullptr : trainer.best_epoch();
   const int64_t steps = trainer.state().step;
   const double speed = trainer.state().total_effort().items_per_second();
   if (!json) {
-    print_result(strf("valid {}, test {}", to_text(valid), to_text(test)));
-    if (best_test) {
-      print_result(strf("{} is from epoch {}: valid {}, test {}", kBestFile, best->epoch,
-                        to_text(best->valid), to_text(*best_test)));
+    print_result(best.value_or(last).text());
+    if (best) {
+      print_result(strf("those are the best weights{}; the last, in {}, have {}",
+                        best_epoch ? strf(", from epoch {}", best_epoch->epoch) : "", kWeightsFile,
+                        last.text()));
     }
     return print_result(strf("{} steps in {} at {:.0f} {}/s; the model is in {}", steps,
                              clock_time(clock.seconds()), speed, task.items(), folder.path()));
   }
   JsonObject result;
-  result.add("steps", steps);
-  add_figures(result, "valid_", valid);
-  add_figures(result, "test_", test);
-  if (best_test) {
-    result.add("best_epoch", best->epoch);
-    add_figures(result, "best_valid_", best->valid);
-    add_figures(result, "best_test_", *best_test);
+  best.value_or(last).add_to(result.add("steps", steps), "");
+  if (best) {
+    if (best_epoch) result.add("best_epoch", best_epoch->epoch);
+    best->add_to(result, "best_");
+    last.add_to(result, "last_");
   }
   result.add(strf("{}_per_second", task.items()), speed).add("seconds", clock.seconds());
   session.describe(result);
@@ -144,6 +172,7 @@ void run(Model model, const TrainFlags& flags, RunFolder& folder,
 void start(const TrainFlags& flags) {
   if (flags.model.empty()) throw UsageError("MODEL is required, unless there is --resume FOLDER");
   if (!flags.out) throw UsageError("--out is required, unless there is --resume FOLDER");
+  refuse_unused_splits(flags);
   RunFolder folder(*flags.out, flags.overwrite);
   Model model = Model::open(flags);
   prepare_model(model, models::parse_settings(flags.settings));

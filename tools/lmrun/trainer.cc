@@ -61,8 +61,7 @@ void Trainer::run() {
   } catch (const Interrupted&) {
     if (state_.step == 0) throw Error("interrupted before the first step");
     save();
-    folder_.wait();
-    world().meet("writing the folder");
+    folder_.finish();
     throw Error("interrupted after step {}; go on with `lmrun train --resume {}`", state_.step,
                 folder_.path());
   } catch (const Error& error) {
@@ -70,6 +69,7 @@ void Trainer::run() {
     const bool has_cure = std::string_view(error.what()).find("to fix:") != std::string_view::npos;
     if (has_cure || !folder_.is_claimed()) throw;
     folder_.wait();
+    if (!folder_.has_checkpoint()) throw;
     throw Error(
         "{}\n  kept:   the last checkpoint\n"
         "  to fix: see what `lmc doctor` says, and go on with `lmrun train --resume {}`",
@@ -80,6 +80,11 @@ void Trainer::run() {
 const EpochRecord* Trainer::best_epoch() const {
   const std::optional<int64_t> best = schedule_.best_epoch();
   return best ? &state_.history[*best] : nullptr;
+}
+
+bool Trainer::ends_on_best() const {
+  return of_first_rank(stop_ ? is_stop_best_
+                             : best_epoch() == &last_epoch() && !folder_.has_later_best());
 }
 
 bool Trainer::run_epoch() {
@@ -141,9 +146,7 @@ void Trainer::run_update() {
 
 void Trainer::finish_epoch() {
   if (!folder_.is_claimed()) save();
-  const EpochRecord* best = best_epoch();
-  state_.history.push_back(
-      validate([best](double loss) { return best == nullptr || loss < best->valid[0].value; }));
+  state_.history.push_back(validate([this](double loss) { folder_.keep_best(session_, loss); }));
   schedule_.observe(state_.history.back().valid[0].value);
   state_.batch = 0;
   state_.effort = {};
@@ -157,11 +160,12 @@ void Trainer::finish_run() {
   }
   save();
   if (state_.batch > 0) {
-    stop_ = validate(
-        [this](double /*loss*/) { return state_.history.empty() && !folder_.has_later_best(); });
+    stop_ = validate([this](double loss) {
+      is_stop_best_ = folder_.keep_best_of_stop(session_, loss, !state_.history.empty());
+    });
     folder_.draw(draw_curves(state_, task_, &*stop_));
   }
-  folder_.save_best(/*has_diverged=*/false);
+  folder_.finish();
   if (folder_.has_later_best()) {
     print_note(strf("{} stays: it has better weights, from before the run diverged", kBestFile));
   }
@@ -212,7 +216,7 @@ void Trainer::save() {
   since_checkpoint_ = {};
 }
 
-EpochRecord Trainer::validate(const std::function<bool(double loss)>& is_best) {
+EpochRecord Trainer::validate(const std::function<void(double loss)>& keep_best) {
   EpochRecord record{.epoch = state_.epoch() + 1,
                      .steps = state_.step,
                      .learning_rate = state_.learning_rate,
@@ -224,7 +228,7 @@ EpochRecord Trainer::validate(const std::function<bool(double loss)>& is_best) {
     if (!std::isfinite(loss)) {
       fail_diverged(strf("the validation loss is {} after step {}", non_finite(loss), state_.step));
     }
-    if (is_best(loss)) folder_.keep_best(session_, loss);
+    if (best_epoch() == nullptr || loss < best_epoch()->valid[0].value) keep_best(loss);
   });
   print_note(strf("{}  {}", title(), log_line(record, task_)));
   folder_.add_metrics(metrics_line(record, task_));
@@ -249,15 +253,12 @@ void Trainer::with_published_weights(const std::function<void()>& action) {
 }
 
 void Trainer::fail_diverged(const std::string& symptom) {
-  folder_.save_best(/*has_diverged=*/true);
   throw Error(
       "training diverged: {}\n"
       "  kept:   {}\n"
       "  to fix: train again with a lower `--set lr=` or `--set clip=`, and check any starting "
       "weights",
-      symptom,
-      strf(folder_.is_claimed() ? "{} has earlier weights" : "nothing in {} was changed",
-           folder_.path()));
+      symptom, folder_.abandon());
 }
 
 void Trainer::show(ProgressBar& bar) const {

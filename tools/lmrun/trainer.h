@@ -31,6 +31,8 @@ class Trainer {
   const EpochRecord& last_epoch() const { return stop_ ? *stop_ : state_.history.back(); }
   /// Null until an epoch is whole.
   const EpochRecord* best_epoch() const;
+  /// Whether the final weights are the folder's best, once the run is over.
+  bool ends_on_best() const;
 
  private:
   /// Returns false if --max-steps ends it early.
@@ -45,8 +47,8 @@ class Trainer {
   void look();
   void keep_folder_current();
   void save();
-  /// Takes the weights as the best if `is_best` says so of their loss.
-  EpochRecord validate(const std::function<bool(double loss)>& is_best);
+  /// Calls `keep_best` if the weights are better than every whole epoch's.
+  EpochRecord validate(const std::function<void(double loss)>& keep_best);
 
   bool uses_averages() const;
   /// Calls `action` while the parameters are the weights to publish: the averages, once those
@@ -75,6 +77,7 @@ class Trainer {
   LossCurve::Point seen_;  // of the present epoch, at the last look
   std::optional<double> written_rate_;
   std::optional<EpochRecord> stop_;
+  bool is_stop_best_ = false;
   int64_t steps_between_looks_ = 1;
   Stopwatch since_checkpoint_;
   Stopwatch since_drawing_;

@@ -244,6 +244,13 @@ TEST_F(Folder, FindsEachSplit) {
   EXPECT_EQ(find(Split::kTest), "mytest.txt");
 }
 
+TEST_F(Folder, RefusesANameThatFitsTwoSplits) {
+  for (const char* name : {"train_valid.txt", "test.txt"}) add(name);
+  EXPECT_THAT(error_of([&] { find(Split::kTrain); }), HasSubstr("fits both train and valid"));
+  EXPECT_THAT(error_of([&] { find(Split::kValid); }), HasSubstr("fits both valid and train"));
+  EXPECT_EQ(find(Split::kTest), "test.txt");
+}
+
 TEST_F(Folder, NamesMissingAndAmbiguousFiles) {
   add("train.txt");
   add("train.old");

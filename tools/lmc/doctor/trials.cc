@@ -9,6 +9,7 @@
 #include "support/files.h"
 #include "tools/check/deviation.h"
 #include "tools/common/compile_model.h"
+#include "tools/common/unused_options.h"
 #include "tools/reference/interpreter.h"
 #include "tools/reference/samples.h"
 
@@ -74,12 +75,13 @@ double run_job(const Target& target, int gpu) {
 }
 
 PlanHandle plan_of(Model& model, const CompileFlags& flags) {
+  refuse_unused_data(model, flags, {"--lowercase", "--blank-lines"});
+  model.learn_vocabulary(flags);
   if (model.plan) {
     check_flags_against_plan(model, flags);
     model.check_vocabulary_size();
     return std::move(model.plan);
   }
-  model.learn_vocabulary(flags);
   bind_dimensions(model, flags, model.weights.empty() ? "" : read_file(model.weights));
   model.check_vocabulary_size();
   const CompileOptions options = choose_options(flags, *model.module);

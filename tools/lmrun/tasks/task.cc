@@ -5,6 +5,7 @@
 
 #include "support/files.h"
 #include "support/format.h"
+#include "tools/common/unused_options.h"
 #include "tools/lmrun/ranks/launch.h"
 #include "tools/lmrun/tasks/classify_task.h"
 #include "tools/lmrun/tasks/examples.h"
@@ -44,6 +45,7 @@ std::unique_ptr<Task> open_task(Model& model, const RunFlags& flags) {
 void eval(const EvalFlags& flags) {
   Model model = Model::open(flags);
   const TaskKind& kind = kind_of(model);
+  if (!is_language_model(model)) refuse_second_source(flags);
   if (!world().is_alone() && !is_language_model(model)) {
     world().require_same(read_file(file_to_read(flags, flags.text)), "data");
   }
@@ -53,6 +55,7 @@ void eval(const EvalFlags& flags) {
 void predict(const PredictFlags& flags) {
   Model model = Model::open(flags);
   const TaskKind& kind = kind_of(model);
+  if (!is_language_model(model)) refuse_second_source(flags);
   kind.predict(std::move(model), flags);
 }
 

@@ -13,6 +13,8 @@
 #include "support/files.h"
 #include "tools/common/compile_model.h"
 #include "tools/common/run_tool.h"
+#include "tools/common/unused_options.h"
+#include "tools/common/validation.h"
 #include "tools/lmrun/dimension_solver.h"
 #include "tools/lmrun/signature.h"
 #include "tools/lmrun/tasks/examples.h"
@@ -186,15 +188,24 @@ Figures measure_loss(Session& session, const Part<TensorFile>& part) {
   return {{"loss", total / static_cast<double>(part.size())}};
 }
 
+/// What a graph that reads tensors cannot honour.
+void require_fit(Model& model, const RunFlags& flags) {
+  refuse_unused(flags, {"--max-vocab", "--min-count"}, "the model's data is tensors, not text");
+  if (!model.plan || !remove_dropout_from_validation(*model.module)) return;
+  throw Error("{} would validate with dropout: compile it again from its folder", model.path);
+}
+
 class TensorTask : public ExampleTask {
  public:
   TensorTask(Model& model, const RunFlags& flags) {
+    require_fit(model, flags);
     bool is_first = true;
     parts_ = read_parts<TensorFile>(flags, [&](const std::filesystem::path& path) {
       return TensorFile(path, {"train_step", "validate"}, model, flags,
                         std::exchange(is_first, false));
     });
     if (!parts_[0].file->has_examples() && parts_[0].file == parts_[1].file) {
+      refuse_unused(flags, {"--split"}, strf("{} is a single batch", flags.data));
       print_note(strf("{} is a single batch, so it serves to validate and test too", flags.data));
     }
     for (Part<TensorFile>& part : parts_) {
@@ -239,9 +250,17 @@ void eval_graph(Model model, const EvalFlags& flags) {
     throw Error("{} has no weights: give the folder that `lmrun train` wrote", model.path);
   }
   if (!model.module) model.module = model_of_plan(*model.plan, model.path.string());
+  require_fit(model, flags);
+  refuse_unused(flags, {"--lowercase", "--blank-lines"}, "the model's data is tensors, not text");
   const std::filesystem::path path = file_to_read(flags, flags.text);
-  const Part<TensorFile> examples =
+  Part<TensorFile> examples =
       whole_file(TensorFile(path, {"validate"}, model, flags, /*decides_dimensions=*/true), path);
+  if (flags.split && is_share_of_file(flags, Split::kTest)) {
+    if (!examples.file->has_examples()) {
+      refuse_unused(flags, {"--split"}, strf("{} is a single batch", path));
+    }
+    examples.begin = share_of_file(flags, Split::kTest, examples.size())[0];
+  }
   Session session(std::move(model), flags, {"validate"});
   print_figures(measure_loss(session, examples), examples.size(), flags.json);
 }
