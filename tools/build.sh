@@ -11,7 +11,7 @@ source "$root/tools/packages.sh"
 
 packages=(g++:g++ cmake:cmake ninja-build:ninja flatbuffers-compiler:flatc libflatbuffers-dev
   libfmt-dev libcli11-dev nlohmann-json3-dev libxxhash-dev libutf8proc-dev zlib1g-dev
-  libdlpack-dev protobuf-compiler:protoc libprotobuf-dev libonnx-dev)
+  libdlpack-dev protobuf-compiler:protoc libprotobuf-dev libonnx-dev libhowardhinnant-date-dev)
 options=()
 python=
 targets=(lmc lmrun lmc_shared lmc_builder_shared)
