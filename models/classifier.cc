@@ -59,6 +59,8 @@ Module record_classifier(const Recipe& recipe, const Cell& cell) {
   model.property("task", "classifier");
   model.property("cell", std::string(cell.name));
   model.property("unit", recipe.unit);
+  model.property("label", recipe.label);
+  model.property("text", recipe.text);
   const Network network{.recipe = recipe,
                         .cell = cell,
                         .vocab = model.dimension("vocab", kUsualVocabulary),

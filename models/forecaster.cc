@@ -40,6 +40,10 @@ Module record_forecaster(const Recipe& recipe, const Cell& cell) {
   model.property("features", recipe.features);
   model.property("horizon", strf("{}", recipe.horizon));
   model.property("decimal", recipe.decimal);
+  model.property("time", recipe.time);
+  model.property("dates", recipe.dates);
+  model.property("series", recipe.series);
+  model.property("max_gap", strf("{}", recipe.max_gap));
   const Dim batch = model.dimension("batch", recipe.batch);
   const Shape series{model.dimension("steps", recipe.steps), batch,
                      model.dimension("inputs", kUsualInputs)};

@@ -44,6 +44,12 @@ struct Recipe {
   std::string features;
   int64_t horizon = 1;
   std::string decimal = "auto";
+  std::string time = "auto";
+  std::string dates = "auto";
+  std::string series = "auto";
+  double max_gap = 5;
+  std::string label = "auto";
+  std::string text = "auto";
 
   // The update.
   std::string loss = "mean";

@@ -162,8 +162,31 @@ std::vector<Key> forecaster_keys() {
       {"features", any_text(&Recipe::features),
        "columns to read, with commas between; by default all of numbers"},
       {"horizon", whole(&Recipe::horizon), "how many rows ahead"},
+  };
+}
+
+std::vector<Key> table_keys() {
+  return {
+      {"time", any_text(&Recipe::time),
+       "the column or columns of the time, or none; by default auto"},
+      {"dates", choice(&Recipe::dates, {"auto", "day-first", "month-first", "year-first"}),
+       "for 01/02/03: auto, day-first, month-first or year-first"},
+      {"series", any_text(&Recipe::series),
+       "the column or columns that tell several series apart, or none"},
+      {"max_gap",
+       number<double>(&Recipe::max_gap, "a number of at least 1",
+                      [](double x) { return x >= 1 && std::isfinite(x); }),
+       "no window spans a step in time of more than this many usual ones"},
       {"decimal", choice(&Recipe::decimal, {"auto", "point", "comma"}),
        "the decimal mark: auto, point or comma"},
+  };
+}
+
+std::vector<Key> labelled_text_keys() {
+  return {
+      {"label", any_text(&Recipe::label),
+       "the labels' column: its name, or with no header its number"},
+      {"text", any_text(&Recipe::text), "the texts' column or columns, in the same way"},
   };
 }
 
@@ -222,6 +245,8 @@ const std::vector<Group>& all_groups() {
       {"models of text", {kLanguageModel, kClassifier}, text_keys()},
       {"language models", {kLanguageModel}, language_model_keys()},
       {"the forecaster", {kForecaster}, forecaster_keys()},
+      {"the forecaster's files", {kForecaster}, table_keys()},
+      {"the classifier's files", {kClassifier}, labelled_text_keys()},
       {"the update", all, update_keys()},
       {"the schedule", all, schedule_keys()},
   };
@@ -276,6 +301,11 @@ void require_effect(const Recipe& recipe, const Settings& settings) {
 
 bool is_schedule_key(std::string_view key) {
   return std::ranges::count(schedule_keys(), key, &Key::name) > 0;
+}
+
+bool is_reading_key(std::string_view key) {
+  return std::ranges::count(table_keys(), key, &Key::name) > 0 ||
+         std::ranges::count(labelled_text_keys(), key, &Key::name) > 0;
 }
 
 void note_settings(Module& model, const Settings& settings) {

@@ -26,6 +26,9 @@ void require_effect(const Recipe& recipe, const Settings& settings);
 /// Whether the key changes only a property that lmrun reads, and no graph.
 bool is_schedule_key(std::string_view key);
 
+/// Whether the key only says how a file is read, so that a trained model can take it.
+bool is_reading_key(std::string_view key);
+
 /// A model remembers its settings, as the properties set.KEY.
 void note_settings(Module& model, const Settings& settings);
 Settings noted_settings(const Module& model);

@@ -53,8 +53,8 @@ constexpr StockRecipe kRecipes[] = {
      "optimizer=adamw lr=0.002 weight_decay=0.1 clip=1 schedule=cosine epochs=30"},
     {"forecaster", Family::kForecaster, "a column of a CSV file, from the rows before it",
      "hidden=64 layers=1 init=0.1 scaled_init=true batch=32 steps=32 horizon=1\n"
-     "optimizer=adamw lr=0.003 weight_decay=0.1 clip=1 schedule=cosine epochs=20"},
-    {"classifier", Family::kClassifier, "lines of label, tab, text, read in both directions",
+     "optimizer=adamw lr=0.003 weight_decay=0.1 clip=1 schedule=cosine epochs=20 early_stop=5"},
+    {"classifier", Family::kClassifier, "a label for a text, which it reads in both directions",
      "embedding=128 hidden=128 layers=1 init=0.1 scaled_init=true batch=32 steps=64\n"
      "dropout=0.3 embedding_dropout=0.1\n"
      "optimizer=adam lr=0.003 clip=1 schedule=cosine epochs=10"},

@@ -1,12 +1,14 @@
 """The forecaster, the classifier and a user's own graph, from files to predictions."""
 
+import json
 import math
 import random
 import re
+import shutil
 import statistics
 
 import weights_file
-from harness import ToolCase, execute
+from harness import ROOT, ToolCase, execute
 from weights_file import Tensor
 
 HEADER = ["date", "load", "wind"]
@@ -92,11 +94,12 @@ class ForecasterTest(ToolCase):
 
     def test_names_what_is_wrong_with_a_table(self) -> None:
         def changed(*cells: str) -> str:
-            return "Title\n\n" + csv([HEADER, *self.rows[:3], ["day", *cells], *self.rows[3:]])
+            return "Title\n\n" + csv(
+                [HEADER, *self.rows[:3], ["1002-06-01", *cells], *self.rows[3:]]
+            )
 
         for pattern, content in {
-            "row 7, column 'wind': the value is missing": changed("1000"),
-            r"row 7, column 'load': the value is missing \('NaN'\)": changed("NaN", "1"),
+            "every value of the column 'load' is missing": "date,load\n2024-01-01,NA\n",
             "row 7, column 'load': '12 kW' is not a number": changed("12 kW", "1"),
             "row 7, column 'load': '1,5' does not have the decimal point": changed('"1,5"', "1"),
             r"column 'wind': '\(1.40\)' is not a number.*features=": re.sub(
@@ -107,7 +110,6 @@ class ForecasterTest(ToolCase):
             "'1,250' may be 1250 or 1.25.*decimal=comma": "load;wind\n" + "1,250;2\n" * 99,
             "no column 'load': row 1 has 'a', 'b'": "a,b\n1,2\n",
             "2 columns named 'load'": "load,load\n1,2\n",
-            "oldest row first": csv([HEADER, *self.rows[::-1]]),
             "too few rows": csv([HEADER, *self.rows[:9]]),
             "no rows below its header": csv([HEADER]),
             "is empty": "\n",
@@ -172,13 +174,34 @@ class ClassifierTest(ToolCase):
         for pattern, content in {
             "all.tsv:3: there is no tab": "good\tyes\n\nbad,no\n",
             "all.tsv:1: there is no label": "\tyes\n",
-            "only the label 'good'": "good\tyes\n" * 30,
+            "only the label 'good'": "".join(f"good\tyes {i}\n" for i in range(30)),
             "the label must come first": "".join(f"text {i}\tgood\n" for i in range(30)),
             "too few examples": "good\tyes\nbad\tno\n",
             "has no examples": "",
         }.items():
             self.write("all.tsv", content)
             self.refused(pattern, "lmrun", *self.START)
+
+
+class TasksOfFormat1Test(ToolCase):
+    def test_a_run_goes_on_as_it_began(self) -> None:
+        shutil.copytree(ROOT / "tests/fixtures/tasks1", self.folder, dirs_exist_ok=True)
+        on_cpu = ("--target=cpu", "--threads=1")
+        for task, as_then in ("forecaster", ["--set=time=none"]), ("classifier", []):
+            with self.subTest(task):
+                data = f"--data={task}.txt"
+                now = self.result("eval", task, data, *as_then, *on_cpu)
+                for name, value in json.loads(self.read(f"{task}.eval.json")).items():
+                    self.assertAlmostEqual(now[name], value, places=4)
+                resumed = self.result("train", "--resume", task, data, "--max-steps=6", *on_cpu)
+                then = json.loads(self.read(f"{task}.resumed.json"))["test_loss"]
+                last = resumed.get("last_test_loss", resumed["test_loss"])
+                self.assertAlmostEqual(last, then, places=5)
+
+        # A new run from those weights cuts at the gap, and keeps copies together.
+        for task, data in ("forecaster", "30 windows"), ("classifier", "32 texts"):
+            start = ("train", task, f"--data={task}.txt", "--max-steps=1", f"--out=new-{task}")
+            self.assertIn(f"training on {data}", self.ok("lmrun", *start, *on_cpu).stderr)
 
 
 REGRESSION = """

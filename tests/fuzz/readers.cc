@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 
 #include "compiler/driver/lower.h"
 #include "compiler/ir/model_file.h"
@@ -185,19 +186,31 @@ void read_vocabulary(std::string_view input) {
 }
 
 void read_table_file(std::string_view input) {
-  const Table table =
-      read_table(as_file(input), {{"y"}, /*with_other_numbers=*/input.size() % 2 == 0, "auto"});
-  for (const std::vector<double>& column : table.columns) {
-    require("a column has a finite number for each row", [&] {
-      return std::ranges::count_if(column, [](double x) { return std::isfinite(x); }) ==
-             table.size();
+  const bool has_series = input.find("site") != std::string_view::npos;
+  const Table table = read_table(as_file(input), {.names = {"y"},
+                                                  .with_other_numbers = input.size() % 2 == 0,
+                                                  .series = has_series ? "site" : "auto"});
+  for (const Series& series : table.series) {
+    require("time only rises", [&] {
+      return std::ranges::adjacent_find(series.times, std::greater_equal()) == series.times.end();
     });
+    for (int64_t row = 0; row < series.size(); ++row) {
+      require("a row that a window may hold has a finite number in each column", [&] {
+        return series.reach[row] == 0 || std::ranges::all_of(series.columns, [row](const auto& x) {
+                 return std::isfinite(x.at(row));
+               });
+      });
+    }
   }
 }
 
 void read_labelled_file(std::string_view input) {
-  for (const LabelledText& example : read_labelled_texts(as_file(input))) {
-    require("an example has a label", [&] { return !example.label.empty(); });
+  const std::filesystem::path path = as_file(input);
+  read_texts(path, {});
+  for (const LabelledText& example : read_labelled_texts(path)) {
+    require("an example has a label of one line", [&] {
+      return !example.label.empty() && example.label.find('\n') == std::string::npos;
+    });
   }
 }
 

@@ -33,12 +33,14 @@ struct TrainFlags : RunFlags {
 
 struct EvalFlags : RunFlags {
   std::string text;
+  std::vector<std::string> settings;
 };
 
 struct PredictFlags : RunFlags {
   std::optional<std::string> prompt;
   std::string text;
-  int64_t top = 10;
+  std::optional<int64_t> top;
+  std::vector<std::string> settings;
 };
 
 struct ScoreFlags : RunFlags {

@@ -118,6 +118,7 @@ void add_eval(CLI::App& app) {
       add_divided_command(app, "eval", "Measure a trained model on a file", eval);
   command.add_option("--text", flags.text, "The file (default: the test part of --data)")
       ->type_name("FILE");
+  add_settings_flag(command, flags.settings);
 }
 
 void add_predict(CLI::App& app) {
@@ -131,7 +132,8 @@ void add_predict(CLI::App& app) {
                   "A file with such a text on each line, or a forecaster's rows")
       ->type_name("FILE")
       ->excludes(prompt);
-  add_number(command, "--top", flags.top, "How many to show (default: 10)", 1);
+  add_number(command, "--top", flags.top, "How many to show (default: 10, but one label)", 1);
+  add_settings_flag(command, flags.settings);
 }
 
 void add_score(CLI::App& app) {

@@ -36,7 +36,7 @@ void print_top(const std::vector<double>& probabilities, const Vocabulary& vocab
                const PredictFlags& flags) {
   std::vector<JsonObject> top;
   std::vector<std::string> lines;
-  for (const int32_t id : likeliest(probabilities, flags.top)) {
+  for (const int32_t id : likeliest(probabilities, flags.top.value_or(kUsualTop))) {
     const std::string& token = vocabulary.token(id);
     top.emplace_back().add("token", token).add("probability", probabilities[id]);
     lines.push_back(strf("{:6.2f}%  {}", 100 * probabilities[id], visible(token)));

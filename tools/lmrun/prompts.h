@@ -12,6 +12,8 @@
 
 namespace lmc {
 
+inline constexpr int64_t kUsualTop = 10;
+
 /// Gives `answer` the --prompt, or else the lines of --text or standard input as they arrive.
 /// `hint` is for a person at a terminal.
 void answer_prompts(const PredictFlags& flags, const Tokenizer& tokenizer, std::string_view hint,

@@ -87,6 +87,7 @@ TrainFlags flags_to_resume(TrainFlags kept, const TrainFlags& given) {
   kept.model = given.model;
   kept.json = given.json;
   kept.given = given.given;
+  kept.resume = given.resume;
   kept.shard = given.shard;
   return kept;
 }

@@ -97,6 +97,7 @@ void test_and_report(const Trainer& trainer, Session& session, Task& task, const
   const Outcome last{trainer.last_epoch().valid, task.measure(session, Split::kTest)};
   const std::optional<Outcome> best = test_best(trainer, session, task, folder);
   const EpochRecord* best_epoch = folder.has_later_best() ? nullptr : trainer.best_epoch();
+  task.judge(best.value_or(last).valid, best.value_or(last).test);
   const int64_t steps = trainer.state().step;
   const double speed = trainer.state().total_effort().items_per_second();
   if (!json) {

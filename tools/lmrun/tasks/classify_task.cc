@@ -4,44 +4,103 @@
 #include <array>
 #include <cmath>
 #include <functional>
+#include <iterator>
 #include <map>
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "runtime/text/digest.h"
-#include "runtime/text/text_file.h"
 #include "support/bytes.h"
 #include "tools/common/run_tool.h"
-#include "tools/lmrun/interruption.h"
 #include "tools/lmrun/prompts.h"
-#include "tools/lmrun/tasks/examples.h"
-#include "tools/lmrun/tasks/labelled_texts.h"
+#include "tools/lmrun/tasks/classifier.h"
+#include "tools/lmrun/tasks/reading_options.h"
 
 namespace lmc {
 namespace {
 
-/// One a line, the commonest in training first.
-constexpr const char* kLabelsProperty = "labels";
+using Example = Classifier::Example;
 
-using Texts = std::vector<LabelledText>;
+/// A file's texts, in groups that a split keeps whole.
+struct Texts {
+  int64_t size() const { return std::ssize(starts) - 1; }
 
-struct Example {
-  std::vector<int32_t> ids;
-  int32_t label = 0;
+  std::vector<LabelledText> all;
+  std::vector<size_t> starts;  ///< of each group, and the end of the last
 };
 
 std::span<const LabelledText> texts_of(const Part<Texts>& part) {
-  return std::span(*part.file).subspan(part.begin, part.size());
+  const size_t begin = part.file->starts[part.begin];
+  return std::span(part.file->all).subspan(begin, part.file->starts[part.end] - begin);
 }
 
-/// Files are often sorted by label, so a single one is mixed before it is split.
-Texts mixed(Texts texts) {
-  Texts result;
-  for (const int64_t i : shuffled(0, std::ssize(texts), 0)) result.push_back(std::move(texts[i]));
+/// The same for texts that the model cannot tell apart.
+std::string spelling(const LabelledText& example, const Tokenizer& tokenizer) {
+  const std::string text = tokenizer.fold_case(example.text);
+  return tokenizer.spell(tokenizer.split_prompt(text));
+}
+
+TextColumns columns_of(const Model& model) {
+  return {model.property("label").value_or("auto"), model.property("text").value_or("auto")};
+}
+
+/// Files are often sorted by label, so a single one is mixed before it is split. Copies of a text
+/// stay together, or the test would be of what the model had trained on.
+Texts mixed(std::vector<LabelledText> texts, const Tokenizer& tokenizer, bool groups_copies) {
+  std::unordered_map<std::string, size_t> group_of;
+  std::vector<std::vector<LabelledText>> groups;
+  for (LabelledText& text : texts) {
+    const size_t group =
+        groups_copies ? group_of.emplace(spelling(text, tokenizer), groups.size()).first->second
+                      : groups.size();
+    if (group == groups.size()) groups.emplace_back();
+    groups[group].push_back(std::move(text));
+  }
+  Texts result{.starts = {0}};
+  for (const int64_t group : shuffled(0, std::ssize(groups), 0)) {
+    std::ranges::move(groups[group], std::back_inserter(result.all));
+    result.starts.push_back(result.all.size());
+  }
   return result;
+}
+
+/// "the test part of all.tsv"
+std::string name_of(const Part<Texts>& part, Split split) {
+  if (part.size() == part.file->size()) return part.path.string();
+  return strf("the {} part of {}", split, part.path);
+}
+
+/// Separate files are the user's own split, which stands.
+void warn_of_copies(const std::array<Part<Texts>, 3>& parts, const Tokenizer& tokenizer) {
+  std::unordered_set<std::string> trained;
+  for (const LabelledText& text : texts_of(parts[0])) trained.insert(spelling(text, tokenizer));
+  for (const Split split : {Split::kValid, Split::kTest}) {
+    const Part<Texts>& part = parts.at(static_cast<size_t>(split));
+    const int64_t copies = std::ranges::count_if(texts_of(part), [&](const LabelledText& text) {
+      return trained.contains(spelling(text, tokenizer));
+    });
+    if (copies == 0) continue;
+    print_note(
+        strf("warning: training has copies of {} of the {} in {}, which flatters its figures",
+             copies, counted(std::ssize(texts_of(part)), "text"), name_of(part, split)));
+  }
+}
+
+void refuse_blank_lines(const RunFlags& flags) {
+  refuse_options("a classifier reads each text by itself",
+                 {{"--blank-lines", !flags.blank_lines.empty()}});
+}
+
+void refuse_options_for_training(const RunFlags& flags) {
+  refuse_blank_lines(flags);
+  refuse_options(
+      "a trained model has its vocabulary",
+      {{"--max-vocab", flags.max_vocab.has_value()}, {"--min-count", flags.min_count.has_value()}});
 }
 
 /// A title, a header or a slip of the pen would otherwise become a label unnoticed.
@@ -70,9 +129,11 @@ std::string list_labels(const std::array<Part<Texts>, 3>& parts) {
                 in_training.begin()->first);
   }
   const auto seen = std::ranges::count_if(in_training, [](const auto& x) { return x.second > 0; });
-  if (seen > 2 && seen == parts[0].size()) {
-    throw Error("no label occurs twice in {}: the label must come first, and then a tab",
-                parts[0].path);
+  if (seen > 2 && seen == std::ssize(texts_of(parts[0]))) {
+    throw Error(
+        "no label occurs twice in {}: with no header, the label must come first\n"
+        "  to fix: choose the columns by name or by number, as in --set label=2 --set text=1",
+        parts[0].path);
   }
   std::vector<std::string> labels;
   for (const auto& [label, count] : in_training) labels.push_back(label);
@@ -92,121 +153,14 @@ Vocabulary learn_vocabulary(const Part<Texts>& part, const Tokenizer& tokenizer,
   return Vocabulary::within({flags.max_vocab, flags.min_count}, std::move(tokens));
 }
 
-/// Turns texts into the model's inputs, and its outputs into labels.
-class Classifier {
- public:
-  /// The model has its labels. This gives it its dimensions.
-  Classifier(Model& model, RunFlags flags)
-      : tokenizer_(model.tokenizer(flags)), vocabulary_(vocabulary_of(model)) {
-    const std::string labels = model.property(kLabelsProperty).value_or("");
-    for (const std::string_view label : split_lines(labels)) {
-      label_ids_.emplace(label, labels_.size());
-      labels_.emplace_back(label);
-    }
-    flags.dimensions["classes"] = std::ssize(labels_);
-    settle_dimensions(model, flags);
-    steps_ = model.dimension("steps");
-    batch_ = model.dimension("batch");
-  }
-
-  const std::vector<std::string>& labels() const { return labels_; }
-  int64_t vocabulary_size() const { return vocabulary_.size(); }
-  int64_t batch() const { return batch_; }
-
-  /// An empty text is <eos> alone.
-  std::vector<int32_t> encode(std::string_view text) const {
-    const std::string folded = tokenizer_.fold_case(std::string(text));
-    const Tokens tokens = tokenizer_.split_prompt(folded);
-    return vocabulary_.encode(tokens.empty() ? Tokens{kEndOfLine} : tokens).ids;
-  }
-
-  std::vector<Example> encode(const Part<Texts>& part) const {
-    std::vector<Example> examples;
-    for (const auto& [line, label, text] : texts_of(part)) {
-      if (!label_ids_.contains(label)) {
-        throw Error("{}:{}: the model has no label '{}': it has {}", part.path, line, label,
-                    join(labels_, ", "));
-      }
-      examples.push_back({encode(text), label_ids_.at(label)});
-    }
-    note_long_texts(examples, part.path.string());
-    return examples;
-  }
-
-  void note_long_texts(std::span<const Example> examples, std::string_view origin) const {
-    const auto cut = std::ranges::count_if(
-        examples, [this](const Example& example) { return std::ssize(example.ids) > steps_; });
-    if (cut == 0) return;
-    print_note(
-        strf("warning: reading only the first {} tokens of {} in {}; --dim steps=N reads more",
-             steps_, counted(cut, "text"), origin));
-  }
-
-  void write_texts(Session& session, std::span<const Example> all,
-                   std::span<const int64_t> chosen) const {
-    std::vector<int32_t> tokens(steps_ * batch_);
-    std::vector<int32_t> lengths(batch_);
-    for (int64_t row = 0; row < batch_; ++row) {
-      const std::vector<int32_t>& ids = all[chosen[row]].ids;
-      lengths[row] = static_cast<int32_t>(std::min(std::ssize(ids), steps_));
-      for (int64_t step = 0; step < lengths[row]; ++step) tokens[step * batch_ + row] = ids[step];
-    }
-    session.write("tokens", tokens);
-    session.write("lengths", lengths);
-  }
-
-  /// Calls `take` with each example and the log-probabilities of its labels.
-  void classify(Session& session, std::span<const Example> all,
-                const std::function<void(const Example&, std::span<const double>)>& take) const {
-    for_each_batch(0, std::ssize(all), batch_, [&](std::span<const int64_t> chosen, int64_t fresh) {
-      throw_if_interrupted();
-      write_texts(session, all, chosen);
-      session.run("forward");
-      const std::vector<double> scores = session.read("log_probabilities");
-      if (scores.size() != chosen.size() * labels_.size()) {
-        throw Error("'log_probabilities' must have the shape [batch, classes] in a classifier");
-      }
-      for (int64_t row = 0; row < fresh; ++row) {
-        take(all[chosen[row]], std::span(scores).subspan(row * labels_.size(), labels_.size()));
-      }
-    });
-  }
-
-  Figures measure(Session& session, std::span<const Example> examples) const {
-    double loss = 0;
-    double right = 0;
-    classify(session, examples, [&](const Example& example, std::span<const double> scores) {
-      loss -= scores[example.label];
-      right += std::ranges::max_element(scores) - scores.begin() == example.label ? 1 : 0;
-    });
-    const auto count = static_cast<double>(examples.size());
-    const auto commonest = static_cast<double>(std::ranges::count(examples, 0, &Example::label));
-    return {{"loss", loss / count},
-            {"accuracy", right / count},
-            {"baseline_accuracy", commonest / count}};
-  }
-
- private:
-  static Vocabulary vocabulary_of(const Model& model) {
-    if (model.vocabulary) return *model.vocabulary;
-    throw Error("{} has no vocabulary: give --vocab FILE", model.path);
-  }
-
-  Tokenizer tokenizer_;
-  Vocabulary vocabulary_;
-  std::vector<std::string> labels_;
-  std::map<std::string, int32_t> label_ids_;
-  int64_t steps_ = 0;
-  int64_t batch_ = 0;
-};
-
 class ClassifyTask : public ExampleTask {
  public:
   ClassifyTask(Classifier classifier, const std::array<Part<Texts>, 3>& parts)
       : classifier_(std::move(classifier)) {
     for (size_t i = 0; i < parts.size(); ++i) {
       paths_.at(i) = parts.at(i).path;
-      examples_.at(i) = classifier_.encode(parts.at(i));
+      examples_.at(i) = classifier_.encode(texts_of(parts.at(i)), paths_.at(i).string(),
+                                           name_of(parts.at(i), static_cast<Split>(i)));
     }
   }
 
@@ -251,9 +205,13 @@ void print_labels(const std::vector<std::string>& labels, std::span<const double
   if (std::ranges::any_of(scores, [](double x) { return std::isnan(x); })) {
     throw Error("the probabilities are NaN: the weights hold NaN or huge values");
   }
-  const std::vector<int32_t> order = likeliest(scores, flags.top);
+  const std::vector<int32_t> order =
+      likeliest(scores, flags.top.value_or(flags.json ? kUsualTop : 1));
   if (!flags.json) {
-    return print_result(strf("{}\t{:.4f}", labels[order[0]], std::exp(scores[order[0]])));
+    std::vector<std::string> pairs;
+    for (const int32_t id : order)
+      pairs.push_back(strf("{}\t{:.4f}", labels[id], std::exp(scores[id])));
+    return print_result(join(pairs, "\t"));
   }
   std::vector<JsonObject> top;
   for (const int32_t id : order) {
@@ -265,50 +223,72 @@ void print_labels(const std::vector<std::string>& labels, std::span<const double
 }  // namespace
 
 std::unique_ptr<Task> open_classify_task(Model& model, const RunFlags& flags) {
-  const auto parts = read_parts<Texts>(
-      flags, [](const std::filesystem::path& path) { return mixed(read_labelled_texts(path)); });
+  refuse_blank_lines(flags);
+  const Tokenizer tokenizer = model.tokenizer(flags);
+  const auto parts = read_parts<Texts>(flags, [&](const std::filesystem::path& path) {
+    if (began_in_format_1(model))
+      return mixed(read_tabbed_texts(path), tokenizer, /*groups_copies=*/false);
+    return mixed(read_labelled_texts(path, columns_of(model)), tokenizer, /*groups_copies=*/true);
+  });
   if (std::ranges::any_of(parts, [](const Part<Texts>& part) { return part.size() == 0; })) {
-    throw Error("{} has too few examples to split into train, valid and test", flags.data);
+    throw Error(
+        "{} has too few examples with different texts to split into train, valid and test\n"
+        "  to fix: give more, and mind that with no header the label must come first",
+        flags.data);
   }
   if (!model.property(kLabelsProperty)) {
     model.module->properties[kLabelsProperty] = list_labels(parts);
     warn_of_a_lone_label(parts);
   }
+  warn_of_copies(parts, tokenizer);
   if (model.vocabulary) {
     model.learn_vocabulary(flags);  // which refuses limits on a new one
   } else {
-    model.vocabulary = learn_vocabulary(parts[0], model.tokenizer(flags), flags);
+    model.vocabulary = learn_vocabulary(parts[0], tokenizer, flags);
     model.vocabulary_origin = strf("the vocabulary of {}", parts[0].path);
   }
   return std::make_unique<ClassifyTask>(Classifier(model, flags), parts);
 }
 
 void eval_classifier(Model model, const EvalFlags& flags) {
+  refuse_options_for_training(flags);
   require_trained(model, kLabelsProperty);
   const Classifier classifier(model, flags);
-  const std::filesystem::path path = file_to_read(flags, flags.text);
+  const std::filesystem::path path = only_file(flags, flags.text);
+  Texts texts = mixed(read_labelled_texts(path, columns_of(model)), model.tokenizer(flags),
+                      !began_in_format_1(model));
+  const Part<Texts> part = part_to_evaluate(whole_file(std::move(texts), path), flags);
   const std::vector<Example> examples =
-      classifier.encode(whole_file(read_labelled_texts(path), path));
+      classifier.encode(texts_of(part), path.string(), name_of(part, Split::kTest));
   Session session(std::move(model), flags, {"forward"});
   print_figures(classifier.measure(session, examples), std::ssize(examples), flags.json);
 }
 
 void predict_classifier(Model model, const PredictFlags& flags) {
+  refuse_options_for_training(flags);
+  const bool has_table = !flags.data.empty() || !flags.test.empty();
+  refuse_options("predict labels every text that it is given",
+                 {{"--split", flags.split.has_value()},
+                  {"--train", !flags.train.empty()},
+                  {"--valid", !flags.valid.empty()}});
+  refuse_options("the texts come from a file", {{"--prompt", flags.prompt && has_table}});
+  refuse_options("only a file given as --data has columns",
+                 {{"--set", !flags.settings.empty() && !has_table}});
   require_trained(model, kLabelsProperty);
   const Classifier classifier(model, flags);
   const Tokenizer tokenizer = model.tokenizer(flags);
+  const std::string origin = has_table ? only_file(flags, flags.text).string() : "the input";
+  const std::vector<std::string> rows =
+      has_table ? read_texts(origin, columns_of(model)) : std::vector<std::string>();
   Session session(std::move(model), flags, {"forward"});
-  answer_prompts(flags, tokenizer, "Type a text to see its label.",
-                 [&](std::span<const std::string_view> lines) {
-                   std::vector<Example> examples;
-                   for (const std::string_view line : lines)
-                     examples.push_back({classifier.encode(line)});
-                   classifier.note_long_texts(examples, "the input");
-                   classifier.classify(session, examples,
-                                       [&](const Example&, std::span<const double> scores) {
-                                         print_labels(classifier.labels(), scores, flags);
-                                       });
-                 });
+  const auto answer = [&](std::span<const std::string_view> texts) {
+    classifier.classify(session, classifier.encode(texts, origin),
+                        [&](const Example&, std::span<const double> scores) {
+                          print_labels(classifier.labels(), scores, flags);
+                        });
+  };
+  if (has_table) return answer(std::vector<std::string_view>(rows.begin(), rows.end()));
+  answer_prompts(flags, tokenizer, "Type a text to see its label.", answer);
 }
 
 }  // namespace lmc

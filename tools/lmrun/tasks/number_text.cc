@@ -1,12 +1,12 @@
 #include "tools/lmrun/tasks/number_text.h"
 
 #include <algorithm>
-#include <array>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <initializer_list>
 #include <string>
+
+#include "tools/lmrun/tasks/words.h"
 
 namespace lmc {
 namespace {
@@ -55,16 +55,14 @@ std::optional<double> parse_number(std::string_view text, char decimal_mark) {
   return number;
 }
 
-bool is_missing_value(std::string_view text) {
-  constexpr std::array kWords{"", "na", "n/a", "nan", "null", "none", "-", "?", "."};
-  return text.starts_with('#') || std::ranges::any_of(kWords, [text](std::string_view word) {
-           return equal_but_for_case(text, word);
-         });
+std::optional<double> parse_number(std::string_view text) {
+  const std::optional<double> by_point = parse_number(text, '.');
+  return by_point ? by_point : parse_number(text, ',');
 }
 
-bool equal_but_for_case(std::string_view a, std::string_view b) {
-  return std::ranges::equal(
-      a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
+bool is_missing_value(std::string_view text) {
+  return text.empty() || text.starts_with('#') ||
+         is_among(text, "na n/a n.a. <na> nan nat null none - -- \u2013 \u2014 ? . .. \\N");
 }
 
 }  // namespace lmc

@@ -11,6 +11,7 @@
 #include "tools/lmrun/tasks/examples.h"
 #include "tools/lmrun/tasks/forecast_task.h"
 #include "tools/lmrun/tasks/language_task.h"
+#include "tools/lmrun/tasks/reading_options.h"
 #include "tools/lmrun/tasks/tensor_task.h"
 
 namespace lmc {
@@ -38,12 +39,14 @@ const TaskKind& kind_of(const Model& model) {
 
 }  // namespace
 
-std::unique_ptr<Task> open_task(Model& model, const RunFlags& flags) {
+std::unique_ptr<Task> open_task(Model& model, const TrainFlags& flags) {
+  if (!flags.resume) note_data_rules(model);
   return kind_of(model).open(model, flags);
 }
 
 void eval(const EvalFlags& flags) {
   Model model = Model::open(flags);
+  apply_reading_settings(model, flags.settings);
   const TaskKind& kind = kind_of(model);
   if (!is_language_model(model)) refuse_second_source(flags);
   if (!world().is_alone() && !is_language_model(model)) {
@@ -54,6 +57,7 @@ void eval(const EvalFlags& flags) {
 
 void predict(const PredictFlags& flags) {
   Model model = Model::open(flags);
+  apply_reading_settings(model, flags.settings);
   const TaskKind& kind = kind_of(model);
   if (!is_language_model(model)) refuse_second_source(flags);
   kind.predict(std::move(model), flags);

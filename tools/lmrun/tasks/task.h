@@ -53,11 +53,13 @@ class Task {
   virtual Batch write_batch(Session& session, int64_t index) = 0;
   /// On the validation or the test data. It changes nothing that training depends on.
   virtual Figures measure(Session& session, Split split) = 0;
+  /// Warns if these figures, which the run ends with, are a poor result.
+  virtual void judge(const Figures& /*valid*/, const Figures& /*test*/) const {}
 };
 
 /// Reads the data that the flags name, and gives the model its vocabulary and dimensions. What else
 /// it must remember goes into the properties of its module, which it needs even if it is a plan.
-std::unique_ptr<Task> open_task(Model& model, const RunFlags& flags);
+std::unique_ptr<Task> open_task(Model& model, const TrainFlags& flags);
 
 /// "perplexity 114.52": all but a loss that has a better form.
 std::string to_text(const Figures& figures);

@@ -1,0 +1,43 @@
+// The options that say what a forecaster or a classifier reads, and how.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "tools/lmrun/tasks/examples.h"
+
+namespace lmc {
+
+/// Throws UsageError for the first of these options that was given.
+void refuse_options(std::string_view reason,
+                    std::initializer_list<std::pair<std::string_view, bool>> options);
+
+/// The file for `eval` or `predict`. Throws UsageError if the flags name others, which would go
+/// unread.
+std::filesystem::path only_file(const RunFlags& flags, const std::string& text);
+
+/// All of a file, or with --split its test part.
+template <class File>
+Part<File> part_to_evaluate(Part<File> whole, const RunFlags& flags) {
+  if (!flags.split || !is_share_of_file(flags, Split::kTest)) return whole;
+  const auto [begin, end] = share_of_file(flags, Split::kTest, whole.size());
+  return {whole.file, whole.path, begin, end};
+}
+
+/// The flags with one more dimension. Throws Error if --dim says otherwise.
+RunFlags with_dimension_of_data(RunFlags flags, const std::string& name, int64_t extent);
+
+/// Applies the --set of `eval` or `predict`, which may only say how a file is read.
+void apply_reading_settings(Model& model, const std::vector<std::string>& pairs);
+
+/// A run keeps the rules for reading and splitting its data that it began with. Otherwise it would
+/// be tested on what it had trained on.
+void note_data_rules(Model& model);
+bool began_in_format_1(const Model& model);
+
+}  // namespace lmc
