@@ -100,8 +100,7 @@ class LabelledTextTest(ToolCase):
         self.assertIn("30 of the 30 tokens in the test part of all.tsv", done.stderr)
         test = self.result("eval", "run", "--data=all.tsv", "--split=80,10,10")
         self.assertEqual(test["examples"], 15)
-        trained = json.loads(done.stdout)
-        self.assertAlmostEqual(test["loss"], trained.get("best_test_loss", trained["test_loss"]))
+        self.assertAlmostEqual(test["loss"], json.loads(done.stdout)["test_loss"])
 
         self.write("held.tsv", "a\tw1 x1\nb\tnew\n")
         files = ("--train=all.tsv", "--valid=held.tsv", "--test=held.tsv")

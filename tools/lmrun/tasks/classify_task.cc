@@ -17,6 +17,7 @@
 #include "runtime/text/digest.h"
 #include "support/bytes.h"
 #include "tools/common/run_tool.h"
+#include "tools/common/unused_options.h"
 #include "tools/lmrun/prompts.h"
 #include "tools/lmrun/tasks/classifier.h"
 #include "tools/lmrun/tasks/reading_options.h"
@@ -89,18 +90,6 @@ void warn_of_copies(const std::array<Part<Texts>, 3>& parts, const Tokenizer& to
         strf("warning: training has copies of {} of the {} in {}, which flatters its figures",
              copies, counted(std::ssize(texts_of(part)), "text"), name_of(part, split)));
   }
-}
-
-void refuse_blank_lines(const RunFlags& flags) {
-  refuse_options("a classifier reads each text by itself",
-                 {{"--blank-lines", !flags.blank_lines.empty()}});
-}
-
-void refuse_options_for_training(const RunFlags& flags) {
-  refuse_blank_lines(flags);
-  refuse_options(
-      "a trained model has its vocabulary",
-      {{"--max-vocab", flags.max_vocab.has_value()}, {"--min-count", flags.min_count.has_value()}});
 }
 
 /// A title, a header or a slip of the pen would otherwise become a label unnoticed.
@@ -223,7 +212,6 @@ void print_labels(const std::vector<std::string>& labels, std::span<const double
 }  // namespace
 
 std::unique_ptr<Task> open_classify_task(Model& model, const RunFlags& flags) {
-  refuse_blank_lines(flags);
   const Tokenizer tokenizer = model.tokenizer(flags);
   const auto parts = read_parts<Texts>(flags, [&](const std::filesystem::path& path) {
     if (began_in_format_1(model))
@@ -251,10 +239,9 @@ std::unique_ptr<Task> open_classify_task(Model& model, const RunFlags& flags) {
 }
 
 void eval_classifier(Model model, const EvalFlags& flags) {
-  refuse_options_for_training(flags);
   require_trained(model, kLabelsProperty);
   const Classifier classifier(model, flags);
-  const std::filesystem::path path = only_file(flags, flags.text);
+  const std::filesystem::path path = file_to_read(flags, flags.text);
   Texts texts = mixed(read_labelled_texts(path, columns_of(model)), model.tokenizer(flags),
                       !began_in_format_1(model));
   const Part<Texts> part = part_to_evaluate(whole_file(std::move(texts), path), flags);
@@ -265,19 +252,13 @@ void eval_classifier(Model model, const EvalFlags& flags) {
 }
 
 void predict_classifier(Model model, const PredictFlags& flags) {
-  refuse_options_for_training(flags);
   const bool has_table = !flags.data.empty() || !flags.test.empty();
-  refuse_options("predict labels every text that it is given",
-                 {{"--split", flags.split.has_value()},
-                  {"--train", !flags.train.empty()},
-                  {"--valid", !flags.valid.empty()}});
-  refuse_options("the texts come from a file", {{"--prompt", flags.prompt && has_table}});
-  refuse_options("only a file given as --data has columns",
-                 {{"--set", !flags.settings.empty() && !has_table}});
+  refuse_unused(flags, {"--split"}, "predict labels every text that it is given");
+  if (!has_table) refuse_unused(flags, {"--set"}, "only a file given as --data has columns");
   require_trained(model, kLabelsProperty);
   const Classifier classifier(model, flags);
   const Tokenizer tokenizer = model.tokenizer(flags);
-  const std::string origin = has_table ? only_file(flags, flags.text).string() : "the input";
+  const std::string origin = has_table ? file_to_read(flags, flags.text).string() : "the input";
   const std::vector<std::string> rows =
       has_table ? read_texts(origin, columns_of(model)) : std::vector<std::string>();
   Session session(std::move(model), flags, {"forward"});

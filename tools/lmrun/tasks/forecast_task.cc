@@ -10,19 +10,12 @@
 #include "runtime/text/digest.h"
 #include "support/bytes.h"
 #include "tools/common/run_tool.h"
+#include "tools/common/unused_options.h"
 #include "tools/lmrun/tasks/forecaster.h"
 #include "tools/lmrun/tasks/reading_options.h"
 
 namespace lmc {
 namespace {
-
-void refuse_options_for_text(const RunFlags& flags) {
-  refuse_options("a forecaster reads no text", {{"--lowercase", flags.lowercase},
-                                                {"--blank-lines", !flags.blank_lines.empty()},
-                                                {"--vocab", !flags.vocab.empty()},
-                                                {"--max-vocab", flags.max_vocab.has_value()},
-                                                {"--min-count", flags.min_count.has_value()}});
-}
 
 /// Of all that the part's windows depend on.
 uint64_t checksum_of(const Part<Table>& part) {
@@ -118,15 +111,13 @@ void print_forecast(const Forecaster& forecaster, const std::string& series, dou
 }  // namespace
 
 std::unique_ptr<Task> open_forecast_task(Model& model, const RunFlags& flags) {
-  refuse_options_for_text(flags);
   return std::make_unique<ForecastTask>(model, flags);
 }
 
 void eval_forecaster(Model model, const EvalFlags& flags) {
-  refuse_options_for_text(flags);
   require_trained(model, kScalesProperty);
   Forecaster forecaster(model);
-  const std::filesystem::path path = only_file(flags, flags.text);
+  const std::filesystem::path path = file_to_read(flags, flags.text);
   const Part<Table> rows = part_to_evaluate(whole_file(forecaster.read(path), path), flags);
   forecaster.settle(model, flags);
   const std::vector<Window> windows = forecaster.windows_in(rows, "evaluation");
@@ -136,12 +127,11 @@ void eval_forecaster(Model model, const EvalFlags& flags) {
 
 void predict_forecaster(Model model, const PredictFlags& flags) {
   if (flags.prompt) throw UsageError("a forecaster takes no --prompt: give a CSV file with --data");
-  refuse_options_for_text(flags);
-  refuse_options("a forecast is one number, for the row after the last",
-                 {{"--top", flags.top.has_value()}, {"--split", flags.split.has_value()}});
+  refuse_unused(flags, {"--top", "--split"},
+                "a forecast is one number, for the row after the last");
   require_trained(model, kScalesProperty);
   Forecaster forecaster(model);
-  const std::filesystem::path path = only_file(flags, flags.text);
+  const std::filesystem::path path = file_to_read(flags, flags.text);
   const Table table = forecaster.read(path);
   forecaster.settle(model, flags);
 

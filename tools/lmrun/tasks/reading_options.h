@@ -2,24 +2,12 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
-#include <initializer_list>
 #include <string>
-#include <string_view>
-#include <utility>
 #include <vector>
 
 #include "tools/lmrun/tasks/examples.h"
 
 namespace lmc {
-
-/// Throws UsageError for the first of these options that was given.
-void refuse_options(std::string_view reason,
-                    std::initializer_list<std::pair<std::string_view, bool>> options);
-
-/// The file for `eval` or `predict`. Throws UsageError if the flags name others, which would go
-/// unread.
-std::filesystem::path only_file(const RunFlags& flags, const std::string& text);
 
 /// All of a file, or with --split its test part.
 template <class File>
