@@ -113,3 +113,12 @@ class OnnxCase(ToolCase):
     def import_refused(self, pattern, source, *words):
         self.write("m.onnx", source if isinstance(source, bytes) else source.SerializeToString())
         self.refused(pattern, "lmc", "import", "m.onnx", "-o", "model", *words)
+
+    def take_a_step(self, batch, *words, rate):
+        """One step of plain SGD from the folder "model" to the folder "run"."""
+        self.save_tensors("batch", batch)
+        files = [f"--{split}=batch" for split in ("train", "valid", "test")]
+        settings = ("--set=optimizer=sgd", f"--set=lr={rate}", "--set=clip=1e9", "--epochs=1")
+        size = f"--dim=batch={len(batch['target'])}"
+        train = ("train", "model", "--out=run", "--overwrite")
+        self.ok("lmrun", *train, *files, *settings, size, *CPU, *words)

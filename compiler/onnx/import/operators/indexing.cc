@@ -1,5 +1,6 @@
 // Operators that take or replace a part of a tensor.
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "compiler/ir/names.h"
@@ -137,16 +138,47 @@ Tensors gather_by_tuples(Operation& op) {
   return {gather(as_rows(x, axes), flat_index(x.shape(), places))};
 }
 
+/// Whether each update is the last along `axis` of those with its `index` among `size` places.
+///
+/// Sums are all that the IR can scatter, so the positions compete digit by digit, from the highest.
+/// Each adds a weight that grows so fast with its digit that the sum shows whether a higher digit
+/// is present. That takes a few passes over the updates, and compares no pairs.
+Value is_last_update(Value index, int64_t axis, const Dim& size) {
+  constexpr int64_t kBase = 40;
+  constexpr double kLogGrowth = 24;  // e^23 exceeds any count of updates, and e^(24*20) is finite
+  constexpr int64_t kMaxUpdates = std::numeric_limits<int32_t>::max();
+  const Dim& extent = index.shape()[axis];
+  const int64_t count = extent.is_static() ? extent.extent() : kMaxUpdates;
+  int64_t unit = 1;
+  while (unit <= (count - 1) / kBase) unit *= kBase;
+
+  Value rest = cast(iota(index.type(), axis), DType::kF64);
+  Value is_last = constant(1, {DType::kBool, index.shape()});
+  for (; unit > 0; unit /= kBase) {
+    const Value digit =
+        cast(cast((rest + 0.5) / static_cast<double>(unit), DType::kI64), DType::kF64);
+    rest = rest - digit * static_cast<double>(unit);
+    const Value weight = select(is_last, exp((digit - kBase / 2.0) * kLogGrowth), 0);
+    const Value total = gather(scatter_add(zeros({DType::kF64, {size}}), index, weight), index);
+    is_last = total < weight * std::exp(kLogGrowth - 1);
+  }
+  return is_last;
+}
+
 // PyTorch inverts a permutation with this, to put packed rows back in their order.
 Tensors scatter_elements(Operation& op) {
   const std::string reduction = op.text("reduction").value_or("none");
   if (reduction != "none" && reduction != "add") {
     throw Error("the reduction {} is not supported", quote(reduction));
   }
-  const Value x = op.value(0);
+  const DType dtype = op.input(0).type.dtype;
+  const auto as_numbers = [](Value v) {
+    return v.dtype() == DType::kBool ? cast(v, DType::kI32) : v;
+  };
+  const Value x = as_numbers(op.value(0));
   const int64_t axis = resolve_axis(op.integer("axis").value_or(0), x.rank());
   const Value indices = counted_from_start(cast(op.value(1), DType::kI64), x.shape()[axis]);
-  const Value updates = op.value(2);
+  const Value updates = as_numbers(op.value(2));
   op.align({indices, updates});
   if (indices.rank() != x.rank()) {
     throw Error("{} cannot index {}: the ranks differ", describe(indices), describe(x));
@@ -159,10 +191,11 @@ Tensors scatter_elements(Operation& op) {
   const auto add_to = [&](Value table, Value added) {
     return reshape(scatter_add(as_rows(table, x.rank()), index, added), x.shape());
   };
-  if (reduction == "add") return {add_to(x, updates)};
+  if (reduction == "add") return {cast(add_to(x, updates), dtype)};
   const Value hits =
       add_to(zeros({DType::kI32, x.shape()}), constant(1, {DType::kI32, indices.shape()}));
-  return {add_to(select(hits > 0, 0, x), updates)};
+  const Value is_last = is_last_update(index, axis, x.type().elements());
+  return {cast(add_to(select(hits > 0, 0, x), select(is_last, updates, 0)), dtype)};
 }
 
 /// Keeps arithmetic on an open end from overflowing, and its slice a polynomial.
