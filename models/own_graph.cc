@@ -10,6 +10,7 @@
 #include "compiler/builder/layers.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/checks.h"
+#include "models/logits.h"
 #include "models/training.h"
 #include "support/error.h"
 
@@ -18,6 +19,7 @@ namespace {
 
 /// Names the entry point that `train_step` was made from, so that it can be made again.
 constexpr const char* kSourceProperty = "trains";
+constexpr const char* kPossibleBuffersProperty = "possible_buffers";
 
 const Function* find_entry(const Module& graph, std::string_view name) {
   const auto found = std::ranges::find(graph.functions, name, &Function::name);
@@ -64,14 +66,15 @@ Value repeat(EntryPoint& entry, const Function& function, bool with_stores) {
   return lookup(copy_into(entry, function, with_stores), loss_of(function));
 }
 
-Value mean_loss(EntryPoint& entry, Loss loss, Value guess) {
+Value mean_loss(EntryPoint& entry, Loss loss, Value guess, const std::string& name) {
   Value losses;
   if (loss == Loss::kMeanSquare) {
     const Value error = guess - entry.input("target", guess.type());
     losses = error * error;
   } else {
-    const Value ids = entry.input("target", {DType::kI64, without_last(guess.shape())});
-    losses = softmax_cross_entropy(guess, ids);
+    const Value logits = logits_of(guess, name);
+    const Value ids = entry.input("target", {DType::kI64, without_last(logits.shape())});
+    losses = softmax_cross_entropy(logits, ids);
   }
   return sum(losses) / extent_of(losses.type().elements(), losses.dtype());
 }
@@ -80,6 +83,15 @@ void add_validation(Builder& model, const Function& source) {
   model.entry_point("validate", [&](EntryPoint& entry) {
     entry.output("loss", repeat(entry, source, /*with_stores=*/false));
   });
+}
+
+void require_word_on_buffers(const Module& graph) {
+  const auto names = graph.properties.find(kPossibleBuffersProperty);
+  if (names == graph.properties.end() || noted_settings(graph).contains("freeze")) return;
+  throw Error(
+      "the model's file did not say whether these are parameters or fixed statistics: {0}\n"
+      "  to fix: add --set freeze={0} to keep them as they are, or --set freeze= to train them",
+      names->second);
 }
 
 Module with_new_step(Module graph, const Settings& settings) {
@@ -92,6 +104,7 @@ Module with_new_step(Module graph, const Settings& settings) {
   const Recipe recipe = with_settings(with_settings({}, noted_settings(graph)), settings);
   require_effect(recipe, settings);
   note_settings(graph, settings);
+  require_word_on_buffers(graph);
   const std::map<std::string, std::string> own_properties = graph.properties;
 
   const Function& source = find_source(graph);
@@ -167,9 +180,13 @@ Module add_loss(Module graph, Loss loss, const std::string& output) {
   Builder model(std::move(graph));
   model.entry_point("fit", [&](EntryPoint& entry) {
     const ValueMap map = copy_into(entry, forward, /*with_stores=*/true);
-    entry.output("loss", mean_loss(entry, loss, lookup(map, guess)));
+    entry.output("loss", mean_loss(entry, loss, lookup(map, guess), output));
   });
   return model.finish();
+}
+
+void note_possible_buffers(Module& graph, const std::vector<std::string>& names) {
+  if (!names.empty()) graph.properties[kPossibleBuffersProperty] = join(names, ",");
 }
 
 Module make_trainable(Module graph, const Settings& settings) {

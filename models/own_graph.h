@@ -7,12 +7,15 @@ namespace lmc::models {
 
 enum class Loss {
   kMeanSquare,    ///< `target` has the output's type
-  kCrossEntropy,  ///< the output is logits [..., classes], and `target` is ids [...]
+  kCrossEntropy,  ///< the output scores [..., classes], and `target` is ids [...]
 };
 
 /// Adds the entry point `fit`, which takes the inputs of `forward` and `target`, and gives as
 /// `loss` the mean loss of one of its outputs.
 Module add_loss(Module graph, Loss loss, const std::string& output);
+
+/// Notes parameters that may be buffers, so that `make_trainable` needs the setting `freeze`.
+void note_possible_buffers(Module& graph, const std::vector<std::string>& names);
 
 /// Adds what lmrun needs to train a graph that a user recorded.
 ///

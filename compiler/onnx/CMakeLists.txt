@@ -11,8 +11,13 @@ add_custom_command(
   COMMAND ${CMAKE_COMMAND} -E make_directory ${generated}
   COMMAND ${LMC_PROTOC} -I ${schema_folder} --cpp_out ${generated} ${LMC_ONNX_SCHEMA}
   DEPENDS ${LMC_ONNX_SCHEMA})
+add_custom_command(
+  OUTPUT ${generated}/notes.pb.h ${generated}/notes.pb.cc
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${generated}
+  COMMAND ${LMC_PROTOC} -I ${CMAKE_CURRENT_SOURCE_DIR}/import --cpp_out ${generated} notes.proto
+  DEPENDS import/notes.proto)
 
 lmc_sources(sources .)
-add_library(lmc_onnx STATIC ${sources} ${generated}/onnx.pb.cc)
+add_library(lmc_onnx STATIC ${sources} ${generated}/onnx.pb.cc ${generated}/notes.pb.cc)
 target_include_directories(lmc_onnx SYSTEM PUBLIC ${LMC_PROTOBUF_INCLUDE})
 target_link_libraries(lmc_onnx PUBLIC lmc_compiler_objects ${LMC_PROTOBUF_LIBRARY})

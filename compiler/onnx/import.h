@@ -5,16 +5,22 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "compiler/ir/module.h"
 #include "compiler/onnx/tensor_data.h"
 
 namespace lmc::onnx {
 
+/// What becomes of weights with equal values, where the file does not say if they are one
+/// parameter.
+enum class EqualWeights { kSeparate, kShared, kRefused };
+
 struct ImportOptions {
   /// Gives the name `batch`, along which training cuts its data, to the dynamic axis that the
   /// recurrent layers take as their batch.
   bool names_batch = false;
+  EqualWeights equal_weights = EqualWeights::kSeparate;
 };
 
 struct Imported {
@@ -24,6 +30,8 @@ struct Imported {
   Weights weights;
   /// The new name of each input or output whose own had characters that the IR does not allow.
   std::map<std::string, std::string> renamed;
+  /// The parameters that look like statistics, in a file that does not mark its buffers.
+  std::vector<std::string> possible_buffers;
 };
 
 /// The bytes are not trusted: whatever is wrong with them, or not supported, is an Error that names

@@ -56,9 +56,9 @@ class RecurrentTest(OnnxCase):
         layers.add("GRU", "BH", direction="bidirectional")
         layers.add("RNN", "LH", direction="reverse")
         self.assert_round_trip(self.save(layers.model()), layer_inputs())
-        inputs = layer_inputs()
-        beyond = inputs | {"lengths": np.int32([2, STEPS + 3, -1])}
-        self.assert_close(self.call(beyond), self.call(inputs))
+        for length in (STEPS + 1, -1):
+            beyond = layer_inputs() | {"lengths": np.int32([2, length, 0])}
+            self.call_refused(f"{length} in %lengths is out of range.* 0 to {STEPS}", beyond)
 
     def test_clip_coupled_gates_and_every_activation(self):
         layers = Layers()
@@ -162,7 +162,7 @@ class OperatorTest(OnnxCase):
         ]
         weights = {"places": integers(1, 1, 0)}
         self.imported(self.save(model(nodes, {"x": [3]}, all_outputs(nodes), weights, opset=18)))
-        wanted = {"norms": np.float32([1, 2, 4]), "repeated": np.float32([-4, 1, -4])}
+        wanted = {"norms": np.float32([1, 2, 4]), "repeated": np.float32([-4, 2, -4])}
         self.assert_close(self.call({"x": np.float32([-1, 2, -4])}), wanted)
 
     def test_shapes_that_are_no_polynomial(self):

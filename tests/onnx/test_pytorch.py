@@ -129,6 +129,11 @@ class FurtherTrainingTest(OnnxCase):
         self.assertCountEqual(after, listed)
         self.assertEqual([n for n in after if (before[n] == after[n]).all()], ["center"])
         self.assertFalse((after["first.weight"] == after["second.weight"]).any())
+        train = ("train", "model", "--data=examples", "--out=all", *settings[1:], *CPU)
+        self.refused("parameters or fixed statistics: center\n.*freeze=center", "lmrun", *train)
+        self.ok("lmrun", *train, "--set=freeze=")
+        trained = self.tensors("all/weights.safetensors")
+        self.assertTrue((trained["center"] != before["center"]).all())
 
         # Nothing that serves training is deployed, or outlives its model.
         self.ok("lmc", "compile", "run", "--inference", "-o", "m.plan", *CPU)

@@ -9,6 +9,7 @@
 #include "schema/envelope.h"
 #include "support/files.h"
 #include "tools/common/folder_weights.h"
+#include "tools/common/imported_model.h"
 #include "tools/common/run_tool.h"
 #include "tools/common/unused_options.h"
 #include "tools/common/validation.h"
@@ -64,6 +65,7 @@ Model Model::open(const CompileFlags& flags) {
   } else {
     model.module = read_module(bytes, model.path.string());
     remove_dropout_from_validation(*model.module);
+    mark_if_imported(*model.module);
   }
   model.inputs = {model.path, model.weights};
   if (!folder.empty())

@@ -38,8 +38,9 @@ struct CheckCommand {
 struct ImportCommand {
   std::string file;
   std::string output;
-  std::string loss;         ///< "mse" or "cross-entropy"; empty for none
-  std::string loss_output;  ///< empty for the first
+  std::string loss;           ///< "mse" or "cross-entropy"; empty for none
+  std::string loss_output;    ///< empty for the first
+  std::string equal_weights;  ///< "shared" or "separate"; empty for no answer
   bool overwrites = false;
   void run() const;
 };

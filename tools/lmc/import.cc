@@ -10,6 +10,7 @@
 #include "runtime/core/safetensors.h"
 #include "support/files.h"
 #include "tools/common/folder_lock.h"
+#include "tools/common/imported_model.h"
 #include "tools/common/model.h"
 #include "tools/common/run_tool.h"
 #include "tools/common/value_dimensions.h"
@@ -47,7 +48,6 @@ std::string describe(const Function& function) {
   return text;
 }
 
-/// ONNX does not tell a parameter from a buffer, so the user has to.
 void list_trained(const Module& module) {
   std::string text;
   for (const Global& global : module.globals) {
@@ -55,7 +55,7 @@ void list_trained(const Module& module) {
     text += strf("trains {}: {}\n", global.name, global.type);
   }
   print_result(text);
-  print_note("to keep any as it is, such as a buffer, give `lmrun train` --set freeze=NAME,NAME");
+  print_note("to keep any as it is, give `lmrun train` --set freeze=NAME,NAME");
 }
 
 /// Every batch runs on one plan.
@@ -76,6 +76,17 @@ void remove_other_files(const fs::path& folder) {
   }
 }
 
+/// Whether weights are tied shows only in training.
+onnx::ImportOptions options_of(const ImportCommand& command) {
+  using enum onnx::EqualWeights;
+  const bool trains = !command.loss.empty();
+  const bool needs_answer = trains && command.equal_weights.empty();
+  return {.names_batch = trains,
+          .equal_weights = needs_answer                        ? kRefused
+                           : command.equal_weights == "shared" ? kShared
+                                                               : kSeparate};
+}
+
 }  // namespace
 
 void ImportCommand::run() const {
@@ -88,10 +99,11 @@ void ImportCommand::run() const {
     throw Error("{} already has a {}: choose another folder, or add --overwrite", folder, name);
   }
 
-  onnx::Imported imported =
-      onnx::import_model(read_file(file), file, {.names_batch = !loss.empty()});
+  onnx::Imported imported = onnx::import_model(read_file(file), file, options_of(*this));
+  imported.module.properties[kImportedProperty] = "onnx";
   if (!loss.empty()) {
     require_fixed_shapes(imported.module);
+    models::note_possible_buffers(imported.module, imported.possible_buffers);
     const Function& forward = imported.module.function("forward");
     const std::string scored = loss_output.empty() ? forward.output_names.front() : loss_output;
     const auto kind = loss == "mse" ? models::Loss::kMeanSquare : models::Loss::kCrossEntropy;

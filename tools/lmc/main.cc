@@ -130,6 +130,11 @@ void add_import(CLI::App& app) {
   parser.add_option("--loss-output", command.loss_output, "What it scores (default: the first)")
       ->type_name("NAME")
       ->needs("--loss");
+  parser
+      .add_option("--equal-weights", command.equal_weights,
+                  "Whether equal weights are one parameter, where the file does not say")
+      ->type_name("")
+      ->check(CLI::IsMember({"shared", "separate"}));
   parser.add_flag("--overwrite", command.overwrites, "Replace the folder's model and weights");
 }
 

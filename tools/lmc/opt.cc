@@ -3,6 +3,7 @@
 #include "compiler/ir/model_file.h"
 #include "compiler/ir/text.h"
 #include "compiler/passes/pass.h"
+#include "tools/common/imported_model.h"
 #include "tools/common/run_tool.h"
 #include "tools/common/unused_options.h"
 #include "tools/lmc/commands.h"
@@ -18,13 +19,14 @@ void OptCommand::run() const {
                   "none of the passes binds dimensions: add --pass=bind-dimensions");
   }
   const Target target = flags.target.empty() ? Target::host_cpu() : Target::parse(flags.target);
-  const CompileOptions options{.target = target,
-                               .precision = flags.precision.value_or(target.default_precision()),
-                               .scan = flags.scan.value_or(ScanStrategy::kAuto),
-                               .dimensions = flags.dimensions,
-                               .memory_budget = flags.memory_budget,
-                               .shard = flags.shard};
   Module module = load_module(flags.model);
+  const CompileOptions options{
+      .target = target,
+      .precision = flags.precision.value_or(usual_precision(module, target)),
+      .scan = flags.scan.value_or(ScanStrategy::kAuto),
+      .dimensions = flags.dimensions,
+      .memory_budget = flags.memory_budget,
+      .shard = flags.shard};
   for (const std::string& pass : passes) run_pass(pass, module, options);
   print_result(print(module));
 }

@@ -11,6 +11,7 @@
 #include "compiler/onnx/import/operators/operators.h"
 #include "compiler/onnx/import/safe_names.h"
 #include "compiler/onnx/import/scope.h"
+#include "compiler/onnx/import/sharing.h"
 #include "compiler/onnx/schema.h"
 #include "support/error.h"
 
@@ -64,15 +65,10 @@ struct Survey {
       } else if (find_operator(node.op_type()) == nullptr) {
         unsupported.insert(quote(node.op_type()));
       }
-      // An Identity takes a copy of an initializer, and so does not share it.
-      if (node.op_type() != "Identity") {
-        for (const std::string& input : node.input()) ++uses[input];
-      }
       for (const proto::AttributeProto& attribute : node.attribute()) {
         if (attribute.has_g()) add(attribute.g());
       }
     }
-    for (const proto::ValueInfoProto& output : graph.output()) ++uses[output.name()];
   }
 
   static void require_few(int inputs, int outputs) {
@@ -82,21 +78,21 @@ struct Survey {
 
   int64_t nodes = 0;
   std::set<std::string> unsupported;
-  std::map<std::string, int64_t> uses;
 };
 
 class Importer {
  public:
   Importer(const proto::ModelProto& model, const std::filesystem::path& folder)
       : graph_(model.graph()), opset_(opset_of(model)), tensors_(folder) {
-    survey_.add(graph_);
-    if (!survey_.unsupported.empty()) {
-      throw Error("it has operators that lmc does not support: {}",
-                  join(survey_.unsupported, ", "));
+    Survey survey;
+    survey.add(graph_);
+    if (!survey.unsupported.empty()) {
+      throw Error("it has operators that lmc does not support: {}", join(survey.unsupported, ", "));
     }
   }
 
-  Imported run(const ImportOptions& options) {
+  Imported run(const Provenance& provenance, const ImportOptions& options) {
+    mentions_ = find_parameters(find_readings(graph_, tensors_), provenance, options.equal_weights);
     Equations equations;
     for (int attempt = 0; attempt <= kMaxEquations; ++attempt) {
       try {
@@ -123,7 +119,7 @@ class Importer {
   }
 
   void record(Recorder& recorder) {
-    const Context context{opset_, survey_.uses, tensors_, recorder};
+    const Context context{opset_, mentions_, tensors_, recorder};
     Scope scope(context);
     Function& forward = recorder.forward();
     const InsertionPoint inside(forward.body);
@@ -191,7 +187,7 @@ class Importer {
   const proto::GraphProto& graph_;
   int64_t opset_;
   TensorReader tensors_;
-  Survey survey_;
+  Mentions mentions_;
   std::string batch_;  // the dimension that is to have that name
 };
 
@@ -200,7 +196,7 @@ class Importer {
 Imported import_model(std::string_view bytes, const std::filesystem::path& path,
                       const ImportOptions& options) try {
   const proto::ModelProto model = parse(bytes);
-  return Importer(model, path.parent_path()).run(options);
+  return Importer(model, path.parent_path()).run(Provenance(model, bytes), options);
 } catch (const Error& flaw) {
   throw Error("cannot import {}: {}", path, flaw.what());
 }

@@ -18,6 +18,7 @@ namespace {
 constexpr int64_t kMaxSpelledOut = 64;
 /// A few bytes of a file can ask for a copy of its largest tensor.
 constexpr int64_t kMaxCopiedBytes = int64_t{2} << 30;
+constexpr int64_t kWhole = -1;
 
 /// Training and the weights file give these a meaning of their own.
 bool is_reserved(std::string_view name) {
@@ -42,6 +43,13 @@ Value spell_out(const TensorData& data) {
   return is_uniform ? elements[0] : reshape(concat(elements), data.type().shape);
 }
 
+/// It may have further axes of extent 1.
+Value transposed_matrix(Value x) {
+  Shape matrix = x.shape();
+  std::erase(matrix, 1);
+  return transpose(reshape(x, matrix));
+}
+
 }  // namespace
 
 Recorder::Recorder(const Equations& equations) : dimensions_(imported_.module, names_, equations) {
@@ -57,20 +65,36 @@ std::string Recorder::public_name(const std::string& name) {
 
 Value Recorder::value_of(const Tensor& tensor) {
   if (!tensor.stored) return tensor.value;
-  Value& value = recorded_[{tensor.stored->data, tensor.stored->is_trainable}];
-  if (!value) value = record(*tensor.stored);
+  const Value value = record(*tensor.stored);
+  return reshape(tensor.stored->is_transposed ? transposed_matrix(value) : value,
+                 tensor.type.shape);
+}
+
+Value Recorder::record(const Tensor::Stored& stored) {
+  if (stored.is_trainable) {
+    return parameter(stored, kWhole, stored.name, [&stored] { return *stored.data; });
+  }
+  Value& value = constants_[stored.data];
+  // At the function's start, where every scan's body sees it.
+  const InsertionPoint start(forward().body, forward().body.nodes.begin());
+  if (!value) value = spell_out(*stored.data);
+  if (!value) value = stop_gradient(declare("constant." + stored.name, *stored.data));
   return value;
 }
 
-// At the function's start, where every scan's body sees it.
-Value Recorder::record(const Tensor::Stored& stored) {
-  if (stored.is_trainable) return parameter(stored.name, *stored.data);
-  const InsertionPoint start(forward().body, forward().body.nodes.begin());
-  if (const Value value = spell_out(*stored.data)) return value;
-  return stop_gradient(parameter("constant." + stored.name, *stored.data));
+Value Recorder::parameter(const Tensor::Stored& whole, int64_t part, std::string_view name,
+                          const std::function<TensorData()>& make) {
+  Value& value = parameters_[{whole.parameter, part}];
+  if (value) return value;
+  TensorData data = make();
+  if (!parts_taken_.emplace(whole.data, part).second) copied_bytes_ += std::ssize(data.bytes);
+  if (copied_bytes_ > kMaxCopiedBytes) throw Error("the copies of initializers take over 2 GiB");
+  value = declare(name, std::move(data));
+  if (whole.may_be_buffer) imported_.possible_buffers.push_back(value.node()->text("global"));
+  return value;
 }
 
-Value Recorder::parameter(std::string_view name, TensorData data) {
+Value Recorder::declare(std::string_view name, TensorData data) {
   const std::string safe = to_safe_name(name);
   const std::string unique = names_.claim(is_reserved(safe) ? "onnx." + safe : safe);
   const Type type = data.type();
@@ -80,15 +104,12 @@ Value Recorder::parameter(std::string_view name, TensorData data) {
   return load(unique, type);
 }
 
-const TensorData& Recorder::copy(const TensorData& data) {
-  copied_bytes_ += std::ssize(data.bytes);
-  if (copied_bytes_ > kMaxCopiedBytes) throw Error("the copies of initializers take over 2 GiB");
-  return keep(data);
-}
-
-int64_t Recorder::add_layer(const Dim& batch) {
+int64_t Recorder::add_layer(const Dim& batch, const Tensor& recurrent) {
   if (!batch_) batch_ = batch;
-  return layers_++;
+  if (!recurrent.stored || !recurrent.stored->is_trainable) return layers_++;
+  const auto [layer, is_new] = layer_of_parameter_.emplace(recurrent.stored->parameter, layers_);
+  if (is_new) ++layers_;
+  return layer->second;
 }
 
 void Recorder::count_ops(int64_t ops) {
@@ -105,6 +126,8 @@ Imported Recorder::finish() {
   }
   std::erase_if(module.globals, [&](const Global& each) { return !loaded.contains(each.name); });
   std::erase_if(imported_.weights, [&](const auto& each) { return !loaded.contains(each.first); });
+  std::erase_if(imported_.possible_buffers,
+                [&](const auto& each) { return !loaded.contains(each); });
   verify_model(module);
   return std::move(imported_);
 }

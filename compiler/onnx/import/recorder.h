@@ -1,8 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <list>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -25,15 +27,16 @@ class Recorder {
   std::string public_name(const std::string& name);
 
   Value value_of(const Tensor& tensor);
-  /// A new parameter, with a name like this one.
-  Value parameter(std::string_view name, TensorData data);
+  /// The parameter that holds one part of a stored tensor. If it is new, it gets a name like this
+  /// one and the data that `make` gives.
+  Value parameter(const Tensor::Stored& whole, int64_t part, std::string_view name,
+                  const std::function<TensorData()>& make);
   /// Data that no message of the file holds as a tensor.
   const TensorData& keep(TensorData data) { return kept_.emplace_back(std::move(data)); }
-  /// The same data, for a parameter of its own.
-  const TensorData& copy(const TensorData& data);
 
-  /// Notes a recurrent layer, and returns how many came before it.
-  int64_t add_layer(const Dim& batch);
+  /// Notes a call of a recurrent layer, and returns how many layers came before that one. Calls
+  /// that share their recurrent weights are one layer.
+  int64_t add_layer(const Dim& batch, const Tensor& recurrent);
   /// That of the first layer.
   const std::optional<Dim>& batch() const { return batch_; }
 
@@ -44,16 +47,20 @@ class Recorder {
 
  private:
   Value record(const Tensor::Stored& stored);
+  Value declare(std::string_view name, TensorData data);
 
   Imported imported_;
   UniqueNames names_;
   Dimensions dimensions_;
   std::map<std::string, std::string> public_names_;
   std::list<TensorData> kept_;
-  std::map<std::pair<const TensorData*, bool>, Value> recorded_;  // by whether it is trainable, too
+  std::map<const TensorData*, Value> constants_;
+  std::map<std::pair<size_t, int64_t>, Value> parameters_;  // by their number and part
+  std::set<std::pair<const TensorData*, int64_t>> parts_taken_;
   int64_t copied_bytes_ = 0;
   int64_t ops_ = 0;
   int64_t layers_ = 0;
+  std::map<size_t, int64_t> layer_of_parameter_;
   std::optional<Dim> batch_;
 };
 

@@ -13,28 +13,24 @@ namespace lmc::onnx {
 void Scope::define(const std::string& name, Tensor tensor) {
   if (tensor.type.rank() > kMaxRank) throw Error("{} has more than {} axes", quote(name), kMaxRank);
   if (tensor.value && tensor.value.name().empty()) tensor.value.named(to_safe_name(name));
-  if (tensor.stored && tensor.stored->name == name) {
-    const auto uses = context_.uses.find(name);
-    tensor.stored->is_shared = uses != context_.uses.end() && uses->second > 1;
-  }
   if (!tensors_.emplace(name, std::move(tensor)).second) {
     throw Error("{} is defined twice", quote(name));
   }
 }
 
-const Tensor& Scope::find(const std::string& name) const {
-  if (const auto found = tensors_.find(name); found != tensors_.end()) return found->second;
-  if (outer_ == nullptr) throw Error("{} is not defined before its use", quote(name));
-  return outer_->find(name);
+const Tensor& Scope::find(const std::string& mention) const {
+  if (const auto found = tensors_.find(mention); found != tensors_.end()) {
+    const auto parameter = context_.mentions.find(&mention);
+    return parameter == context_.mentions.end() ? found->second : parameter->second;
+  }
+  if (outer_ == nullptr) throw Error("{} is not defined before its use", quote(mention));
+  return outer_->find(mention);
 }
 
 Tensors Scope::record(const proto::GraphProto& graph) {
   if (graph.sparse_initializer_size() > 0) throw Error("sparse initializers are not supported");
   for (const proto::TensorProto& initializer : graph.initializer()) {
-    const TensorData& data = context_.tensors.read(initializer);
-    // Exporters make initializers of the numbers in a formula, too.
-    const bool is_trainable = is_float(data.dtype) && !data.extents.empty() && data.size() > 0;
-    define(initializer.name(), Tensor({&data, initializer.name(), is_trainable}));
+    define(initializer.name(), Tensor({&context_.tensors.read(initializer), initializer.name()}));
   }
   for (const proto::NodeProto& node : graph.node()) record(node);
   Tensors outputs;

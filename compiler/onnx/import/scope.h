@@ -16,7 +16,7 @@ namespace lmc::onnx {
 /// What all the graphs of one model share.
 struct Context {
   int64_t opset;
-  const std::map<std::string, int64_t>& uses;  ///< how often each name is read
+  const std::map<const std::string*, Tensor>& mentions;  ///< from find_parameters
   TensorReader& tensors;
   Recorder& recorder;
 };
@@ -29,7 +29,8 @@ class Scope {
 
   const Context& context() const { return context_; }
   void define(const std::string& name, Tensor tensor);
-  const Tensor& find(const std::string& name) const;
+  /// Takes the model's own string, since two mentions of one initializer may be two parameters.
+  const Tensor& find(const std::string& mention) const;
 
   /// Records a graph whose inputs are defined, and returns its outputs.
   Tensors record(const ::onnx::GraphProto& graph);

@@ -15,7 +15,11 @@ struct Tensor {
     const TensorData* data;
     std::string name;
     bool is_trainable = false;
-    bool is_shared = true;  ///< false only if one operator reads it, once
+    size_t parameter = 0;  ///< tells apart those that start from the same data
+    /// Only if recurrent layers of one kind alone read it, and all as the same input.
+    bool takes_layers_names = false;
+    bool may_be_buffer = false;
+    bool is_transposed = false;  ///< the tensor is the transpose of this matrix
   };
 
   /// Drops the elements unless `may_decide_shapes`.

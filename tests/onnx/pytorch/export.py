@@ -4,6 +4,8 @@ tests/onnx/install.sh build/torch-venv torch onnxscript
 build/torch-venv/bin/python tests/onnx/pytorch/export.py
 """
 
+import copy
+import json
 from pathlib import Path
 
 import onnx
@@ -88,8 +90,50 @@ class Summary(nn.Module):
         return self.norm(self.first(self.lstm(x)[1][0][-1]) + self.second(self.gru(x)[1][-1]))
 
 
-def export(name, module, inputs, outputs, dynamo):
-    """`inputs` gives each name an example and its dynamic axes."""
+class Shared(nn.Module):
+    """Uses some weights twice, and has others that only start out equal."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("center", torch.randn(HIDDEN))
+        self.encoder, self.decoder = nn.Embedding(WORDS, HIDDEN), nn.Linear(HIDDEN, WORDS)
+        self.decoder.weight = self.encoder.weight
+        self.twice, self.once = (nn.LSTM(HIDDEN, HIDDEN, batch_first=True) for _ in range(2))
+        self.mix, self.other = nn.Linear(HIDDEN, HIDDEN), nn.Linear(HIDDEN, HIDDEN)
+        self.first, self.second = nn.LayerNorm(HIDDEN), nn.LayerNorm(HIDDEN)
+        for name, parameter in self.named_parameters():
+            if "bias" in name:
+                nn.init.zeros_(parameter)
+
+    def forward(self, tokens):
+        x = self.encoder(tokens) - self.center
+        for _ in range(2):
+            x = self.second(self.mix(self.twice(x)[0]) + x)
+        return self.decoder(self.first(self.other(self.once(x)[0]) + x))
+
+
+class Clones(nn.Module):
+    """The file is the same as if the two layers had their weights tied."""
+
+    def __init__(self):
+        super().__init__()
+        self.left = nn.GRU(WIDTH, WIDTH, batch_first=True)
+        self.right = copy.deepcopy(self.left)
+
+    def forward(self, x):
+        return self.right(self.left(x)[0])[0]
+
+
+def record_a_step(name, module, tokens):
+    """Writes the module's output after a step of SGD on the tokens as their own targets."""
+    nn.functional.cross_entropy(module(tokens).transpose(1, 2), tokens).backward()
+    torch.optim.SGD(module.parameters(), lr=0.5).step()
+    step = {"tokens": tokens.tolist(), "scores": module(tokens).double().round(decimals=6).tolist()}
+    Path(__file__).with_name(f"{name}.json").write_text(json.dumps(step) + "\n")
+
+
+def export(name, module, inputs, outputs, dynamo, notes=()):
+    """`inputs` gives each name an example and its dynamic axes. `notes` are the keys to keep."""
     path = Path(__file__).with_name(f"{name}{'_dynamo' if dynamo else ''}.onnx")
     axes = {name: axes for name, (_, axes) in inputs.items()}
     torch.onnx.export(
@@ -106,7 +150,9 @@ def export(name, module, inputs, outputs, dynamo):
     # These hold stack traces, and most of the bytes.
     graph = model.graph
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
+        kept = [note for note in part.metadata_props if note.key.endswith(notes)]
         part.ClearField("metadata_props")
+        part.metadata_props.extend(kept)
         part.ClearField("doc_string")
     onnx.save(model, path)
 
@@ -128,6 +174,14 @@ def main():
     lengths = {"lengths": (torch.tensor([STEPS, 2]), {0: "batch"})}
     export("packed", Packed(), by_row | lengths, "y h_n", dynamo=False)
     export("summary", Summary(), by_row, "y", dynamo=False)
+
+    shared, clones = Shared(), Clones()
+    notes = ("graph_signature", "name_scopes", "folded_from")
+    words, x = tokens["tokens"][0], by_row["x"][0]
+    for dynamo in (False, True):
+        export("shared", shared, {"tokens": (words, {0: "batch"})}, "scores", dynamo, notes)
+        export("clones", clones, {"x": (x, {0: "batch"})}, "y", dynamo, notes)
+    record_a_step("shared", shared, words)
 
 
 if __name__ == "__main__":

@@ -64,7 +64,6 @@ Operator binary(std::string_view name, Formula formula, size_t max_inputs = 2) {
             for (size_t i = 1; i < (max_inputs == 2 ? 2 : op.input_count()); ++i) {
               result = apply(op, formula, result, op.input(i));
             }
-            if (result.stored) result.stored->is_shared = true;
             return Tensors{result};
           }};
 }
@@ -140,16 +139,6 @@ Tensors convert_to(Operation& op, DType dtype) {
   return {Tensor(cast(op.value(0), dtype), elements)};
 }
 
-// PyTorch stores parameters that happen to be equal once, and names the others with this.
-Tensors identity(Operation& op) {
-  Tensor same = op.input(0);
-  if (same.stored && same.stored->is_trainable) {
-    same.stored->data = &op.recorder().copy(*same.stored->data);
-    same.stored->name = op.name();
-  }
-  return {same};
-}
-
 Tensors dropout(Operation& op) {
   // Outside training it drops nothing, whatever these are.
   op.number("ratio");
@@ -195,7 +184,7 @@ Operators elementwise_operators() {
       {"Cast", 1,
        [](Operation& op) { return convert_to(op, to_dtype(op.required_integer("to"))); }},
       {"CastLike", 2, [](Operation& op) { return convert_to(op, op.input(1).type.dtype); }},
-      {"Identity", 1, identity},
+      {"Identity", 1, [](Operation& op) { return Tensors{op.input(0)}; }},
       {"Dropout", 3, dropout},
   };
   for (const Activation& activation : all_activations()) {

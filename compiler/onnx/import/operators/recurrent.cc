@@ -59,7 +59,7 @@ class Layer {
     require_shape(kW, "W", {directions_, rows, x_.shape()[2]});
     require_shape(kR, "R", {directions_, rows, hidden_});
     if (op.has_input(kB)) require_shape(kB, "B", {directions_, 2 * rows});
-    index_ = op.recorder().add_layer(batch());
+    index_ = op.recorder().add_layer(batch(), op.input(kR));
   }
 
   /// Those of the input, output and forget gates.
@@ -170,7 +170,9 @@ class Layer {
   Value read_lengths() const {
     if (!op_.has_input(kLengths)) return {};
     require_shape(kLengths, "sequence_lens", {batch()}, DType::kI32);
-    return op_.value(kLengths);
+    // Looking each up among the lengths that there can be makes any other a fault.
+    const Value possible = iota({DType::kI32, {x_.shape()[0] + 1}}, 0).named("possible_lengths");
+    return gather(possible, op_.value(kLengths)).named("sequence_lens");
   }
 
   Value initial_state(size_t index, int64_t direction) const {
@@ -198,18 +200,20 @@ class Layer {
             .clip = clip_};
   }
 
-  /// One of the equal parts of an input. An initializer that nothing else reads is reordered here
+  /// One of the equal parts of an input. A parameter that only such layers read is reordered here
   /// and now, into parameters with PyTorch's names. Anything else is reordered by the graph.
   Value weight(size_t input, std::string_view role, int64_t direction, int64_t part,
                const Shape& shape) const {
-    const Tensor& tensor = op_.input(input);
-    if (tensor.stored && tensor.stored->is_trainable && !tensor.stored->is_shared) {
-      const Type type{tensor.type.dtype, shape};
-      const std::string_view bytes = tensor.stored->data->bytes;
-      return op_.recorder().parameter(
-          strf("rnn.{}_l{}{}", role, index_, is_reversed(direction) ? "_reverse" : ""),
-          {type.dtype, type.extents(),
-           reorder_gates(bytes.substr(part * type.bytes(), type.bytes()), order_)});
+    const std::optional<Tensor::Stored>& stored = op_.input(input).stored;
+    if (stored && stored->is_trainable && stored->takes_layers_names) {
+      const std::string name =
+          strf("rnn.{}_l{}{}", role, index_, is_reversed(direction) ? "_reverse" : "");
+      return op_.recorder().parameter(*stored, part, name, [&]() -> TensorData {
+        const Type type{x_.dtype(), shape};
+        const std::string_view bytes = stored->data->bytes;
+        return {type.dtype, type.extents(),
+                reorder_gates(bytes.substr(part * type.bytes(), type.bytes()), order_)};
+      });
     }
     const int64_t parts = input == kB ? 2 * directions_ : directions_;
     const Value all = reshape(op_.value(input), joined({parts}, shape));
