@@ -58,6 +58,7 @@ Instance::Instance(const Plan& plan, const lmc_options& options)
       weights_users_(std::make_shared<std::monostate>()),
       device_(make_device(plan, options)),
       views_(plan, *device_),
+      shape_checks_(plan, *device_),
       poisons_scratch_(poison_requested()) {
   for (const Tensor& tensor : plan.tensors) fill_later(tensor);
   if (!plan.weights.empty()) load_weights(plan.weights, plan.name);
@@ -69,6 +70,7 @@ Instance::Instance(Instance& source, const lmc_options& options)
       weights_users_(source.weights_users_),
       device_(make_device(plan_, {.threads = options.threads, .gpu = gpu_})),
       views_(plan_, *device_),
+      shape_checks_(plan_, *device_),
       poisons_scratch_(source.poisons_scratch_),
       seed_(source.seed_),
       needs_refresh_(false) {
@@ -171,6 +173,7 @@ void Instance::bind(const Tensor& tensor, const lmc_view* view) {
 void Instance::run(const Entry& entry) {
   if (entry.writes_parameters) require_own_weights();
   prepare_to_run();
+  shape_checks_.check(entry, views_);
   const TraceRange range(entry.name);
   views_.call(entry, [this](const Entry& commands) { device_->run(commands); });
 }
@@ -180,6 +183,7 @@ std::vector<double> Instance::profile(const Entry& entry, int repeats) {
   std::vector<double> means(entry.commands.size());
   for (int repeat = 0; repeat < repeats; ++repeat) {
     prepare_to_run();
+    shape_checks_.check(entry, views_);
     const TraceRange range(entry.name);
     std::vector<double> times;
     views_.call(entry, [&](const Entry& commands) { times = device_->time_commands(commands); });

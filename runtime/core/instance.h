@@ -11,6 +11,7 @@
 #include "runtime/core/bound_views.h"
 #include "runtime/core/device.h"
 #include "runtime/core/plan.h"
+#include "runtime/core/shape_checks.h"
 
 namespace lmc::runtime {
 
@@ -61,6 +62,7 @@ class Instance {
   const std::shared_ptr<const std::monostate> weights_users_;
   const std::unique_ptr<Device> device_;
   BoundViews views_;
+  ShapeChecks shape_checks_;
   const bool poisons_scratch_;
   uint64_t seed_ = 1;
   /// Tensors that get their first values only when something reads them: drawing weights that are

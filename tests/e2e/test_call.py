@@ -5,7 +5,7 @@ import math
 import random
 import struct
 
-from harness import VOCABULARY, ToolCase, has_gpu
+from harness import VOCABULARY, ToolCase, execute, has_gpu
 
 CPU = ("--target", "cpu")
 FILES = ("--inputs", "in", "--outputs", "out")
@@ -73,6 +73,21 @@ func @cut.dimensions(%bounds: i64[2]) {
   %start = reshape %first : i64[]
   %size = reshape %count : i64[]
   return start = %start, size = %size
+}
+"""
+HEAD = """
+dim batch = 2
+dim size = 2
+parameter @w : f32[] = constant(1)
+func @fit(%x: f32[batch,3], %count: i64[]) {
+  %w = load @w : f32[]
+  %head = slice %x axis=1 start=0 : f32[batch,size]
+  %total = reduce_sum %head axes=[0,1]
+  %loss = multiply %total, %w
+  return loss = %loss
+}
+func @fit.dimensions(%count: i64[]) {
+  return size = %count
 }
 """
 # Each axis becomes a kept and a summed one, of which one has extent 1.
@@ -254,6 +269,28 @@ class CallShapesTest(GraphCase):
         self.ok("lmc", "compile", "slice", "-o", "plan", *sizes, *CPU)
         self.assertEqual(self.call("plan", self.cut(1, 3))["part"], tensor("F32", 2, 3))
         self.call_fails("make start=2, against start=1 in the plan", "plan", self.cut(2, 4))
+
+    def test_commands_that_make_up_inputs_find_values_that_suit(self):
+        self.write("slice", SLICE)
+        sizes = ("--dim=n=40", "--dim=start=17", "--dim=size=6")
+        self.ok("lmc", "compile", "slice", "-o", "plan", *sizes, *CPU)
+        self.assertIn("passed", self.ok("lmc", "check", "plan").stdout)
+        self.ok("lmrun", "bench", "plan", "--min-ms=1")
+        self.refused("no values of 'bounds'", "lmc", "check", "plan", "--input=bounds=1:9")
+
+    def test_training_checks_the_values_in_its_data(self):
+        self.write("head", HEAD)
+        x = ("F32", [40, 3], [1, 2, 4] * 40)
+        self.write("two", serialize({"x": x, "count": scalar("I64", 2)}))
+        self.write("three", serialize({"x": x, "count": scalar("I64", 3)}))
+        train = ("lmrun", "train", "head", "--epochs=1", "--set=lr=1e-9", *CPU)
+        self.ok(*train, "--data=two", "--out=run")
+        self.assertAlmostEqual(self.result("eval", "run", "--data=two", *CPU)["loss"], 6, places=4)
+        message = "'count' make size=3 in @{}, but the plan has size=2"
+        self.refused(message.format("validate"), "lmrun", "eval", "run", "--data=three", *CPU)
+        failed = execute(self.folder, *train, "--data=three", "--out=other")
+        self.assertRegex(failed.stderr, message.format("(train_step|validate)"))
+        self.assertEqual(failed.returncode, 1)
 
     def test_values_decide_an_axis(self):
         self.write("along", SUM_ALONG)

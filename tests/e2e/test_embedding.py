@@ -8,6 +8,14 @@ import weights_file
 from harness import BIN, VOCABULARY, ToolCase, execute, is_sanitized
 
 SYSTEM_LIBRARIES = {"libc", "libm", "libstdc++", "libgcc_s", "ld-linux-x86-64"}
+CHECK_OF_PREDICT = """
+func @predict.dimensions(%predict.token: i32[1,1]) {
+  %token = reshape %predict.token : i32[]
+  %one = constant value=1 : i32[]
+  %is_one = equal %token, %one
+  return is_one = %is_one
+}
+"""
 
 
 class EmbeddingTest(ToolCase):
@@ -33,6 +41,11 @@ class EmbeddingTest(ToolCase):
         at_start, later = map(int, self.ok("steady_running", "model.plan").stdout.split())
         self.assertGreater(at_start, 0)
         self.assertEqual(later, 0)
+
+        # The same where each call checks an input's value.
+        self.write("checked.lmir", self.ok("lmc", "dump", "model.fbs").stdout + CHECK_OF_PREDICT)
+        self.ok("lmc", "compile", "checked.lmir", "--vocab=vocab.txt", "--target=cpu", *entries)
+        self.assertEqual(self.ok("steady_running", "checked.plan").stdout.split()[1], "0")
 
     def test_the_programs_need_only_the_standard_libraries(self) -> None:
         if is_sanitized():

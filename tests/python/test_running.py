@@ -142,6 +142,63 @@ class ArraysTest(unittest.TestCase):
         self.assertIsNone(watched())
 
 
+class ShapeValuesTest(ToolCase):
+    """The plan takes the first two elements, so `counts` must start with 2."""
+
+    MODEL = """
+    dim size = 2
+    func @head(%x: f32[4], %counts: i64[2]) {
+      %first = slice %x axis=0 start=0 : f32[size]
+      return first = %first
+    }
+    func @head.dimensions(%counts: i64[2]) {
+      %a = slice %counts axis=0 start=0 : i64[1]
+      %b = slice %counts axis=0 start=1 : i64[1]
+      %size = reshape %a : i64[]
+      %limit = reshape %b : i64[]
+      %fits = less_equal %size, %limit
+      return size = %size, within_limit = %fits
+    }
+    """
+
+    def check(self, target, library, **where):
+        self.write("head.lmir", self.MODEL)
+        model = lmc.Instance(lmc.compile(self.folder / "head.lmir", target=target, dim={"size": 2}))
+        model.write("x", [1.0, 2, 3, 4])
+        memory = library.zeros(4, dtype=library.int64, **where)
+        model.bind("size", library.zeros((), dtype=library.int64, **where))
+
+        def store(counts):
+            memory[0], memory[2] = counts
+
+        def try_values(give):
+            for counts, message in {
+                (3, 9): "'counts' make size=3 in @head, but the plan has size=2",
+                (2, 1): "break a condition of @head: within_limit",
+            }.items():
+                give(counts)
+                with self.assertRaisesRegex(lmc.Error, message):
+                    model.run("head")
+            give((2, 9))
+            model.run("head")
+            self.assertEqual(model.read("first").tolist(), [1, 2])
+
+        try_values(lambda counts: model.write("counts", counts))
+        model.bind("counts", memory[::2])
+        try_values(store)
+
+    def test_written_or_bound(self):
+        self.check("cpu", np)
+
+    def test_written_or_bound_on_the_gpu(self):
+        if not has_gpu():
+            self.skipTest("there is no GPU")
+        self.check("cuda", np)
+        torch = optional(self, "torch")
+        if torch.cuda.is_available():
+            self.check("cuda", torch, device="cuda")
+
+
 class InstanceTest(ToolCase):
     def test_state_weights_and_sharing(self):
         plan = summing_plan()

@@ -107,6 +107,11 @@ class Comparer {
       subject_.write(input.name(), elements);
       reference_.write(input.name(), elements);
     }
+    if (!options_.fixed.contains(function.name)) return;
+    for (const auto& [name, elements] : options_.fixed.at(function.name)) {
+      subject_.write(name, elements);
+      reference_.write(name, elements);
+    }
   }
 
   void compare_stores(const Function& function, const Finding& blank) {

@@ -12,7 +12,8 @@ namespace lmc {
 struct ComparisonOptions {
   Precision precision = Precision::kF32;  ///< of the subject
   double tolerance = 0;
-  InputRanges ranges;  ///< replace those that are inferred
+  InputRanges ranges;                          ///< replace those that are inferred
+  std::map<std::string, NamedElements> fixed;  ///< for an entry point, inputs that are not drawn
 };
 
 /// One result of one call.

@@ -8,6 +8,7 @@
 #include "compiler/passes/common/dataflow.h"
 #include "runtime/core/safetensors.h"
 #include "tools/common/device_memory.h"
+#include "tools/common/imported_model.h"
 #include "tools/common/present_gpu.h"
 #include "tools/common/run_tool.h"
 #include "tools/common/unused_options.h"
@@ -136,6 +137,7 @@ void bind_dimensions(Model& model, const CompileFlags& flags, std::string_view w
   if (flags.scan == ScanStrategy::kPersistent) limit_rows_to_batch(module.dimensions, bound);
   if (flags.scan == ScanStrategy::kCudnn) score_single_steps(module.dimensions, bound);
   if (!model.weights.empty()) check_weights(model, stored);
+  extend_dimension_function_to_training(module);
 }
 
 CompileOptions choose_options(const CompileFlags& flags, const Module& module) {
@@ -146,8 +148,9 @@ CompileOptions choose_options(const CompileFlags& flags, const Module& module) {
   // Asking about a GPU starts its driver, which naming one is meant to avoid.
   const bool is_here = !flags.target.starts_with("cuda:");
   return {.target = target,
-          .precision = is_all_f64(module) ? Precision::kF64
-                                          : flags.precision.value_or(target.default_precision()),
+          .precision = is_all_f64(module)
+                           ? Precision::kF64
+                           : flags.precision.value_or(usual_precision(module, target)),
           .scan = flags.scan.value_or(ScanStrategy::kAuto),
           .memory_budget =
               flags.memory_budget || !is_here ? flags.memory_budget : usual_memory_budget(target),
@@ -163,7 +166,10 @@ bool targets_gpu(const CompileFlags& flags) {
 
 void keep_entry_points(Module& module, const std::vector<std::string>& names) {
   std::erase_if(module.functions, [&](const Function& function) {
-    return std::ranges::count(names, function.name) == 0;
+    const auto needs_it = [&function](const std::string& name) {
+      return name == function.name || checks_inputs_of(function, name);
+    };
+    return std::ranges::none_of(names, needs_it);
   });
   std::set<std::string> used;
   for (const Function& function : module.functions) {

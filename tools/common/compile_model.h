@@ -29,7 +29,8 @@ CompileOptions choose_options(const CompileFlags& flags, const Module& module);
 /// Whether those options will be for a GPU.
 bool targets_gpu(const CompileFlags& flags);
 
-/// Drops the other entry points, and the state that only they use.
+/// Drops the other entry points, and the state that only they use. The functions that check these
+/// ones' inputs stay.
 void keep_entry_points(Module& module, const std::vector<std::string>& names);
 
 /// `compile`, which also notes in the plan what check_flags_against_plan needs.

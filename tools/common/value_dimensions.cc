@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "compiler/ir/model_file.h"
+#include "compiler/ir/rewrite.h"
 #include "compiler/passes/bind_dimensions.h"
 #include "runtime/core/dtype.h"
 #include "support/error.h"
@@ -33,21 +33,67 @@ Elements elements_of(Value input, const Function& function,
   return elements;
 }
 
+const Function* find_function(const Module& module, const std::string& name) {
+  const auto found = std::ranges::find(module.functions, name, &Function::name);
+  return found == module.functions.end() ? nullptr : &*found;
+}
+
+bool takes_inputs_of(const Function& entry, const Function& other) {
+  return std::ranges::all_of(other.body.arguments(), [&entry](Value input) {
+    return std::ranges::count(entry.body.arguments(), input.name(), &Value::name) > 0;
+  });
+}
+
+void add_copy(Module& module, const Function& original, std::string name) {
+  Function& copy = module.functions.emplace_back();
+  copy.name = std::move(name);
+  copy.output_names = original.output_names;
+  const InsertionPoint inside(copy.body);
+  ValueMap map;
+  for (const Value input : original.body.arguments()) {
+    map[input] = copy.body.add_argument(input.type(), input.name());
+  }
+  for (const Node& node : original.body.nodes) clone(node, map);
+  for (const Value output : original.body.yields) copy.body.yields.push_back(lookup(map, output));
+}
+
 }  // namespace
 
 std::string dimension_function_of(const std::string& entry) { return entry + std::string(kEnding); }
 
 bool is_dimension_function(const Function& function) { return function.name.ends_with(kEnding); }
 
+bool checks_inputs_of(const Function& function, const std::string& entry) {
+  return function.name == dimension_function_of(entry) && !function.body.arguments().empty();
+}
+
+void extend_dimension_function_to_training(Module& module) {
+  const auto source = module.properties.find("trains");
+  const Function* original = find_function(
+      module,
+      dimension_function_of(source == module.properties.end() ? "train_step" : source->second));
+  if (original == nullptr || original->body.arguments().empty()) return;
+  for (const char* name : {"train_step", "validate"}) {
+    const Function* entry = find_function(module, name);
+    if (entry == nullptr || find_function(module, dimension_function_of(name)) != nullptr) continue;
+    if (takes_inputs_of(*entry, *original))
+      add_copy(module, *original, dimension_function_of(name));
+  }
+}
+
+Module function_alone(const Module& module, const std::string& name, const Bindings& known) {
+  Module sized{.dimensions = module.dimensions};
+  add_copy(sized, module.function(name), name);
+  bind_dimensions(sized, known);
+  return sized;
+}
+
 Bindings dimensions_from_values(const Module& module, const std::string& entry,
                                 const Bindings& known,
                                 const std::vector<runtime::StoredTensor>& inputs) {
   const std::string name = dimension_function_of(entry);
-  if (std::ranges::count(module.functions, name, &Function::name) == 0) return {};
-  Module sized = read_model(write_model(module), "the model");
-  sized.globals.clear();
-  std::erase_if(sized.functions, [&](const Function& each) { return each.name != name; });
-  bind_dimensions(sized, known);
+  if (find_function(module, name) == nullptr) return {};
+  const Module sized = function_alone(module, name, known);
   const Function& function = sized.function(name);
 
   Interpreter interpreter(sized);

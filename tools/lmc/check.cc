@@ -12,6 +12,7 @@
 #include "tools/check/sensitivity.h"
 #include "tools/common/compile_model.h"
 #include "tools/common/run_tool.h"
+#include "tools/common/shape_inputs.h"
 #include "tools/common/unused_options.h"
 #include "tools/lmc/commands.h"
 #include "tools/reference/interpreter.h"
@@ -73,6 +74,21 @@ InputRanges parse_ranges(const std::vector<std::string>& texts, const Module& mo
     ranges[name] = range;
   }
   return ranges;
+}
+
+/// Of each entry point that is checked. The plan takes no others.
+std::map<std::string, NamedElements> shape_inputs(const Module& model, const Module& checked,
+                                                  const InputRanges& ranges) {
+  const auto limit = [&ranges](const std::string& input, double number) {
+    const auto range = ranges.find(input);
+    return range == ranges.end() ? number
+                                 : std::clamp(number, range->second.low, range->second.high);
+  };
+  std::map<std::string, NamedElements> inputs;
+  for (const Function& entry : checked.functions) {
+    inputs[entry.name] = find_shape_inputs(model, entry.name, limit);
+  }
+  return inputs;
 }
 
 /// A model may round to 16 bits itself, which neither reference does.
@@ -164,10 +180,12 @@ void CheckCommand::run() const {
   Module recorded = copy_of(checked);
   run_pass("bind-dimensions", checked, {});
   run_pass("differentiate", checked, {});
+  const InputRanges ranges = parse_ranges(inputs, checked);
   const ComparisonOptions comparison{
       .precision = options.precision,
       .tolerance = tolerance.value_or(usual_tolerance(checked, options.precision)),
-      .ranges = parse_ranges(inputs, checked)};
+      .ranges = ranges,
+      .fixed = shape_inputs(*model.module, checked, ranges)};
 
   const bool is_stepwise = wants_stepwise(reference, checked, options);
   print_note(strf("checking {} for {} in {}, with a tolerance of {:g}", model.path, options.target,

@@ -23,7 +23,7 @@ void save_sources(const fs::path& folder, const std::vector<GeneratedSource>& so
   }
 }
 
-/// A plan ignores an input whose values decide a shape, so the user must choose that shape.
+/// A plan's shapes are fixed, so the user must choose those that an input's values decide.
 void require_chosen_shapes(const Module& module, const std::string& entry, const Bindings& chosen) {
   const auto sizes =
       std::ranges::find(module.functions, dimension_function_of(entry), &Function::name);
@@ -41,7 +41,7 @@ void require_chosen_shapes(const Module& module, const std::string& entry, const
         "          or give each of those dimensions with --dim, for a plan that suits those alone",
         entry, join(inputs, ", "), join(open, ", "));
   }
-  print_note(strf("@{} suits only values of {} that give these shapes: only `lmrun` checks them",
+  print_note(strf("@{} takes only values of {} that give these shapes, and each call checks them",
                   entry, join(inputs, ", ")));
 }
 

@@ -7,6 +7,7 @@
 
 #include "runtime/text/text_file.h"
 #include "tools/common/run_tool.h"
+#include "tools/common/shape_inputs.h"
 #include "tools/common/unused_options.h"
 #include "tools/lmrun/commands.h"
 #include "tools/lmrun/input_file.h"
@@ -236,7 +237,11 @@ void bench_graph(Model model, const BenchFlags& flags, std::unique_ptr<Session>&
     inputs.emplace(flags.inputs, signature).settle(model, flags);
   }
   session = std::make_unique<Session>(std::move(model), flags, Entries{signature.entry});
-  if (inputs) inputs->write_to(*session);
+  if (inputs) {
+    inputs->write_to(*session);
+  } else {
+    write_shape_inputs(session->instance(), session->plan(), signature.entry);
+  }
   Workload workload(*session, signature.entry);
   time_entry(*session, workload, flags);
 }

@@ -152,7 +152,8 @@ lmc_status* lmc_bind(lmc_instance* instance, const char* tensor, const lmc_view*
 /* The same for a DLManagedTensorVersioned of DLPack 1, which the caller goes on owning. One that is
  * marked read-only serves as an input, and is refused for a tensor that an entry point writes. */
 lmc_status* lmc_bind_dlpack(lmc_instance* instance, const char* tensor, const void* managed_tensor);
-/* Enqueues one call of an entry point. The next call that waits reports any fault inside it. */
+/* Enqueues one call of an entry point. The next call that waits reports any fault inside it.
+ * If the values of inputs decide a shape, it first waits to check them against the plan's. */
 lmc_status* lmc_run(lmc_instance* instance, const char* entry);
 /* Waits, then copies the tensor out, dense and in its own type. `size` is its size in bytes. */
 lmc_status* lmc_read(lmc_instance* instance, const char* tensor, void* data, size_t size);

@@ -9,6 +9,7 @@
 #include "support/files.h"
 #include "tools/check/deviation.h"
 #include "tools/common/compile_model.h"
+#include "tools/common/shape_inputs.h"
 #include "tools/common/unused_options.h"
 #include "tools/reference/interpreter.h"
 #include "tools/reference/samples.h"
@@ -115,7 +116,9 @@ Diagnosis try_model(const CompileFlags& flags) try {
   const InstanceHandle instance = create_instance(*plan, /*threads=*/0);
   if (!model.weights.empty()) check(lmc_load_weights(instance.get(), model.weights.c_str()));
   for (size_t i = 0; i < lmc_plan_entry_count(plan.get()); ++i) {
-    check(lmc_run(instance.get(), lmc_plan_entry_name(plan.get(), i)));
+    const char* entry = lmc_plan_entry_name(plan.get(), i);
+    write_shape_inputs(instance.get(), *plan, entry);
+    check(lmc_run(instance.get(), entry));
   }
   check(lmc_wait(instance.get()));
   return {
