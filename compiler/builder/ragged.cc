@@ -4,6 +4,8 @@
 #include <string_view>
 #include <utility>
 
+#include "compiler/builder/padding_guard.h"
+#include "compiler/ir/rewrite.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/ops.h"
 
@@ -35,8 +37,7 @@ Value select_rows(Value condition, Value if_true, const Operand& if_false) {
   return select(reshape(condition, shape), if_true, if_false);
 }
 
-// A body runs in the padding too, and its gradient there is zero times its derivative, which must
-// be finite. At 1 it is so for log, sqrt and division; 0 is an index into any table.
+// What a body gets in the padding, where it runs too. A body that has no guard needs it finite.
 double harmless_input(Value sequence) { return sequence.type().is_float() ? 1 : 0; }
 
 /// Bools [steps, batch]: whether a step hands its carries on to the step that runs after it.
@@ -76,11 +77,50 @@ ScanBody with_resets(ScanBody body, Values fresh) {
   };
 }
 
+/// Follows the rows through a step, and names what mixes them, if anything does.
+std::optional<std::string> follow_rows(Places& rows, Region& body, const Values& arguments,
+                                       const Step& step) {
+  for (Value argument : arguments) rows.add(argument);
+  for (Node& node : body.nodes) {
+    if (const Node* culprit = rows.follow(node)) return to_string(*culprit);
+  }
+  for (const Values& results : {step.carries, step.emits}) {
+    for (Value result : results) {
+      if (rows.are_in(result) && !rows.lead(result)) return to_string(result);
+    }
+  }
+  return std::nullopt;
+}
+
+/// Keeps the padding out of the gradients of the step that has just been recorded.
+void guard_step(const Values& arguments, const Step& step, Value is_live, Value lengths) {
+  Region& body = InsertionPoint::current().region();
+  Places rows(is_live.shape()[0]);
+  std::optional<std::string> culprit = follow_rows(rows, body, arguments, step);
+  // Rows that have one length may mix: the whole batch is then one place.
+  if (culprit && lengths.made_by(kBroadcast)) {
+    const InsertionPoint start(body, body.nodes.begin());
+    is_live = slice(is_live, 0, 0, 1);
+    rows = Places(1);
+    culprit = follow_rows(rows, body, arguments, step);
+  }
+  if (culprit) {
+    throw Error(
+        "with lengths, a step must compute each row from that row alone, but {} may mix one row's "
+        "padding into another row",
+        *culprit);
+  }
+  if (is_finite_everywhere(body, rows)) return;
+  PaddingGuard guard(rows, is_live, arguments);
+  for (Node& node : body.nodes) guard.guard(node);
+}
+
 /// The same body, with a step of `within_lengths` as a last argument.
-ScanBody with_lengths(ScanBody body, int64_t carries) {
-  return [body = std::move(body), carries](const Values& all) {
+ScanBody with_lengths(ScanBody body, int64_t carries, Value lengths) {
+  return [body = std::move(body), carries, lengths](const Values& all) {
     const auto [is_live, arguments] = split_last(all);
     Step step = body(arguments);
+    guard_step(arguments, step, is_live, lengths);
     select_carries(is_live, step.carries, {all.begin(), all.begin() + carries});
     for (Value& emitted : step.emits) {
       if (!emitted) continue;
@@ -148,7 +188,8 @@ Step detail::ragged_scan(const Dim& steps, const Values& initial_carries, const 
   if (!options.lengths) return scan(carries, inputs, step, plain);
 
   inputs.push_back(within_lengths(steps, options.lengths));
-  Step result = scan(carries, inputs, with_lengths(step, std::ssize(carries)), plain);
+  step = with_lengths(step, std::ssize(carries), options.lengths);
+  Step result = scan(carries, inputs, step, plain);
   for (size_t i = 0; i < carries.size(); ++i) {
     result.carries[i] = select_rows(has_steps, result.carries[i], initial_carries[i]);
   }
