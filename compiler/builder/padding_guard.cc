@@ -10,35 +10,50 @@
 namespace lmc {
 namespace {
 
-/// Such a value is no worse in the padding than in a live row.
-bool is_alike_in_all_rows(Value value) {
-  if (const Node* node = value.made_by(kBroadcast)) return node->operand(0).rank() < value.rank();
-  const Node* node = value.made_by(kConstant);
+/// How large a value of a step can be, from least to most.
+enum class Size { kBounded, kAsACarry, kLinear, kUnknown };
+
+/// A constant is the same in the padding as in a live row, and so is a bias.
+bool is_finite_in_padding(Value outside) {
+  if (const Node* node = outside.made_by(kBroadcast))
+    return node->operand(0).rank() < outside.rank();
+  const Node* node = outside.made_by(kConstant);
   const double* number = node ? std::get_if<double>(&node->attributes.at("value")) : nullptr;
   return number && std::isfinite(*number);
 }
 
-/// Whether the result and the derivative grow no faster than one of the operands.
-bool is_at_most_linear(const Node& node, const Places& places) {
-  const auto is_finite = [&](Value x) { return places.are_in(x) || is_alike_in_all_rows(x); };
-  const auto is_bounded = [&](Value x) {
-    return !places.are_in(x) || x.made_by(kSigmoid) || x.made_by(kTanh);
-  };
-  if (node.is(kAdd) || node.is(kSubtract)) return std::ranges::all_of(node.operands, is_finite);
-  if (node.is(kMultiply)) {
-    return std::ranges::all_of(node.operands, is_finite) &&
-           std::ranges::any_of(node.operands, is_bounded);
+bool is_fraction(Value value) {
+  const Node* node = value.made_by(kConstant);
+  return node && is_finite_in_padding(value) && std::abs(node->number("value")) <= 1;
+}
+
+bool is_one_of(const Node& node, std::initializer_list<const OpDef*> ops) {
+  return std::ranges::count(ops, &node.op()) > 0;
+}
+
+/// `sizes` has those of the operands that have places.
+Size size_of(const Node& node, const std::unordered_map<Value, Size>& sizes) {
+  Size largest = Size::kBounded;
+  int unbounded = 0;
+  bool has_weight = false;
+  for (Value x : node.operands) {
+    if (const auto size = sizes.find(x); size != sizes.end()) {
+      largest = std::max(largest, size->second);
+      unbounded += size->second != Size::kBounded;
+    } else if (x.type().is_float()) {
+      if (!node.is(kMatmul) && !is_finite_in_padding(x)) return Size::kUnknown;
+      has_weight |= !is_fraction(x);
+    }
   }
-  if (node.is(kSelect)) {
-    return std::ranges::all_of(node.operands,
-                               [&](Value x) { return !x.made_by(kConstant) || is_finite(x); });
+  if (is_one_of(node, {&kTanh, &kSigmoid, &kEqual, &kLess, &kLessEqual})) return Size::kBounded;
+  if (is_one_of(node, {&kMultiply, &kMatmul})) {
+    if (unbounded > 1) return Size::kUnknown;
+    return unbounded > 0 && has_weight ? Size::kLinear : largest;
   }
-  for (const OpDef* op :
-       {&kMatmul, &kTanh, &kSigmoid, &kNegate, &kCast, &kStopGradient, &kEqual, &kLess, &kLessEqual,
-        &kReshape, &kTranspose, &kBroadcast, &kSlice, &kConcat, &kPad}) {
-    if (node.is(*op)) return true;
-  }
-  return false;
+  const bool keeps_size =
+      is_one_of(node, {&kAdd, &kSubtract, &kNegate, &kSelect, &kCast, &kStopGradient, &kReshape,
+                       &kTranspose, &kBroadcast, &kSlice, &kConcat, &kPad});
+  return keeps_size ? largest : Size::kUnknown;
 }
 
 }  // namespace
@@ -87,11 +102,19 @@ void PaddingGuard::clear(Value& x, Value like) const {
   x = select(places_.spread(is_live_, like), x, 0);
 }
 
-bool is_finite_everywhere(const Region& step, const Places& places) {
-  return std::ranges::all_of(step.nodes, [&](const Node& node) {
-    return std::ranges::none_of(node.results(), [&](Value x) { return places.are_in(x); }) ||
-           is_at_most_linear(node, places);
-  });
+bool stays_finite(const Region& step, const Values& arguments, const Values& next) {
+  std::unordered_map<Value, Size> sizes;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Size of_floats = i < next.size() ? Size::kAsACarry : Size::kLinear;
+    sizes[arguments[i]] = arguments[i].type().is_float() ? of_floats : Size::kBounded;
+  }
+  for (const Node& node : step.nodes) {
+    if (std::ranges::none_of(inputs(node), [&](Value x) { return sizes.contains(x); })) continue;
+    const Size size = size_of(node, sizes);
+    if (size == Size::kUnknown || node.body) return false;
+    sizes[node.result()] = size;
+  }
+  return std::ranges::all_of(next, [&](Value x) { return sizes[x] <= Size::kAsACarry; });
 }
 
 }  // namespace lmc

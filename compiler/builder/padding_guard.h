@@ -34,8 +34,9 @@ class PaddingGuard {
   std::unordered_set<Value> exposed_;  // to be cleared at each use
 };
 
-/// Whether a step is finite, with its derivative, on any finite arguments, as an LSTM's is. It then
-/// needs no guard. Its nodes are those of the region, which `places` has followed.
-bool is_finite_everywhere(const Region& step, const Places& places);
+/// Whether a step's carries cannot grow past the finite numbers, and it is finite on them, with its
+/// derivative. So it is for an LSTM, which then needs no guard. The first of the `arguments` are
+/// the carries, which become `next`.
+bool stays_finite(const Region& step, const Values& arguments, const Values& next);
 
 }  // namespace lmc

@@ -110,7 +110,7 @@ void guard_step(const Values& arguments, const Step& step, Value is_live, Value 
         "padding into another row",
         *culprit);
   }
-  if (is_finite_everywhere(body, rows)) return;
+  if (stays_finite(body, arguments, step.carries)) return;
   PaddingGuard guard(rows, is_live, arguments);
   for (Node& node : body.nodes) guard.guard(node);
 }

@@ -177,6 +177,26 @@ TEST(GuardedStep, StaysPersistentOnAnH100) {
   EXPECT_THAT(compilation->explanation, Not(HasSubstr("@f: stepwise")));
 }
 
+TEST(GuardedStep, MayEndInACarryThatOneMoreStepWouldOverflow) {
+  Builder model;
+  model.entry_point("f", [&](EntryPoint& entry) {
+    const Value x = entry.input("x", {DType::kF32, {2, 1, 1}});
+    const Value w = entry.input("w", {DType::kF32, {1}});
+    const auto step = [&](Value h, Value input) { return Step{{h * 1e10 * w + input * w}}; };
+    const Value lengths = constant(1, {DType::kI32, {1}});
+    const Value last =
+        scan({zeros({DType::kF32, {1, 1}})}, {x}, step, {.lengths = lengths}).carries[0];
+    entry.output("gradient", gradient(sum(last), {w})[0]);
+  });
+  Module module = model.finish();
+  run_pass("differentiate", module, {});
+  Interpreter interpreter(module);
+  interpreter.write("x", {1e300, 0});
+  interpreter.write("w", {1});
+  interpreter.run("f");
+  EXPECT_EQ(interpreter.read("gradient"), Elements{1e300});
+}
+
 Value centred(Value h, Value x, Value w) { return tanh(linear(x - mean(x, {0}), w) + h); }
 
 TEST(RowsThatMix, AreRefused) {
