@@ -52,6 +52,26 @@ def as_wide_as_its_input(layer):
     return layer.run([layer.state("h", layer.input_width)], lambda h, x: h + x)
 
 
+def looking_up(layer):
+    table = layer.parameter("table", [4, layer.hidden])
+
+    def step(h, x):
+        return h + lmc.gather(table, lmc.cast(lmc.sum(x, [1]), "i32"))
+
+    return layer.run([layer.state("h")], step)
+
+
+def with_second_input(layer):
+    keep = layer.entry.input("keep", [layer.input.shape[1], 1])
+    return layer.run([layer.state("h")], lambda h, x: keep * h + x)
+
+
+def updating_its_weight(layer):
+    w = layer.parameter("w", [layer.hidden])
+    layer.entry.update(w, 0.5 * w)
+    return layer.run([layer.state("h")], lambda h, x: w * h + x)
+
+
 def flat(result):
     y, state = result
     return [y, *state] if isinstance(state, tuple) else [y, state]
@@ -157,6 +177,31 @@ class Cases:
             self.assertTrue((module.eval()(x)[1] == 4).all())
         self.assertTrue((module(x)[1] == 4).all())
 
+    def test_differentiating_a_gradient_raises(self):
+        ours, theirs = self.twins(lstm, nn.LSTM, 3, 5, 2)
+        x, head = self.randn(5, 2, 3), self.randn(5)
+        expected = torch.autograd.grad(theirs(x)[0].sum(), x)[0]
+        for scale in 1, head:  # The first gives a cotangent that needs no gradient.
+            score = (ours(x)[0] * scale).sum()
+            (gradient,) = torch.autograd.grad(score, x, create_graph=True)
+            if scale is not head:
+                torch.testing.assert_close(gradient, expected, rtol=1e-10, atol=1e-12)
+            penalised = score + gradient.pow(2).sum()
+            for wanted in [x, ours.weight_hh_l1] if scale is not head else [head]:
+                with self.assertRaisesRegex(lmc.Error, "no second derivatives"):
+                    torch.autograd.grad(penalised, wanted, retain_graph=True)
+
+    def test_a_fault_surfaces_by_the_next_call_and_only_once(self):
+        module = Recurrent(looking_up, 1, 3).to(self.device)
+        good = torch.ones(2, 2, 1, device=self.device)
+        expected = module(good)[0]
+        for next_call in lambda y: module(good), lambda y: y.sum().backward():
+            with self.assertRaisesRegex(lmc.Error, "id 7 .* out of range"):
+                if self.device == "cuda":
+                    torch.cuda._sleep(100_000_000)  # so that the fault is still to come
+                next_call(module(7 * good)[0])
+            self.assertTrue(torch.equal(module(good)[0], expected))
+
 
 class CpuTest(Cases, ToolCase):
     device = "cpu"
@@ -221,6 +266,8 @@ class CpuTest(Cases, ToolCase):
             "no dot, unlike in rnn.state.h.next": lambda: Recurrent(
                 lambda layer: layer.run([layer.state("h.next")], lambda h, x: h + x), 3, 3
             ),
+            "the input 'keep', which nobody gives": lambda: Recurrent(with_second_input, 3, 3),
+            "cannot update the parameter rnn.w_l0": lambda: Recurrent(updating_its_weight, 3, 3)(x),
             "needs a GPU": lambda: Recurrent(lstm, 3, 5, precision="bf16")(x),
         }.items():
             with self.assertRaisesRegex((ValueError, TypeError, lmc.Error), pattern):
@@ -250,3 +297,23 @@ class GpuTest(Cases, unittest.TestCase):
             with torch.cuda.stream(stream):
                 self.assert_same(ours, theirs, [x, h, c], late)
         ours.synchronize()
+
+    def test_the_host_does_not_wait_for_a_cell_without_indices(self):
+        module, x = Recurrent(lstm, 3, 5).cuda(), torch.zeros(4, 2, 3, device="cuda")
+        for cycles in 0, 0, 2_000_000_000:  # The first passes compile and allocate.
+            torch.cuda.synchronize()
+            torch.cuda._sleep(cycles)
+            slept = torch.cuda.current_stream().record_event()
+            for _ in range(3):
+                module(x)[0].sum().backward()
+        self.assertFalse(slept.query())
+        module.synchronize()
+
+    def test_it_gets_the_memory_in_pytorchs_unused_cache(self):
+        module, x = Recurrent(lstm, 8, 512).cuda(), torch.zeros(200, 256, 8, device="cuda")
+        torch.cuda.empty_cache()
+        spare = 32 << 20  # less than the output alone
+        torch.empty(torch.cuda.mem_get_info()[0] - spare, dtype=torch.uint8, device="cuda")
+        self.assertLess(torch.cuda.mem_get_info()[0], 2 * spare)
+        with torch.no_grad():
+            self.assertTrue(module(x)[0].isfinite().all())

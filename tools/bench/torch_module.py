@@ -10,6 +10,7 @@ import copy
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -22,8 +23,8 @@ from torch_step import NormLstm, as_graph, norm_cell
 from worker import median_ms
 
 LAYERS = 2
-# At a gain of 1 the untrained cell multiplies any rounding error at every step.
-GAIN = 0.25
+# The untrained cell multiplies any rounding error at every step, so errors are taken over a few.
+CHECKED_STEPS = 2
 TOLERANCES = {"f32": 1e-4, "bf16": 2e-2}  # those of `lmc check`
 TARGET = 3
 Pass = Callable[[], Sequence[Tensor]]
@@ -39,7 +40,7 @@ def layer_norm_lstm(layer: lmc.Layer) -> lmc.Value:
     w_ih = layer.parameter("w_ih", [rows, layer.input_width])
     bias = layer.parameter("bias", [rows])
     w_hh = layer.parameter("w_hh", [layer.hidden, rows])
-    gain = layer.parameter("gain", [rows], lmc.filled_with(GAIN))
+    gain = layer.parameter("gain", [rows], lmc.filled_with(1))
 
     def step(h: lmc.Value, c: lmc.Value, x: lmc.Value) -> list[lmc.Value]:
         i, f, g, o = lmc.split(lmc.linear(x, w_ih, bias) + lmc.layer_norm(h @ w_hh, gain), 4)
@@ -122,12 +123,15 @@ def main() -> None:
     loop = NormLstm(hidden, 0, norm_cell).to(args.device)
     for source, target in zip(parameters_of(ours), parameters_of(loop), strict=True):
         target.detach().copy_(source.detach())
-    exact = make_pass(copy.deepcopy(loop).double(), tensors)()
+    x, h, c, cotangent = tensors
+    short = [x[:CHECKED_STEPS], h, c, cotangent[:CHECKED_STEPS]]
+    exact = make_pass(copy.deepcopy(loop).double(), short)()
 
-    def measure(name: str, one_pass: Pass) -> Figures:
+    def measure(name: str, pass_over: Callable[[Sequence[Tensor]], Pass]) -> Figures:
+        one_pass = pass_over(tensors)
         one_pass()  # compiles
         ms = median_ms(one_pass, torch.cuda.synchronize if on_gpu else lambda: None)
-        figures = Figures(ms, worst_error(one_pass(), exact))
+        figures = Figures(ms, worst_error(pass_over(short)(), exact))
         print(f"| {name} | {figures.ms:.3f} ms | {figures.error:.1e} |", flush=True)
         return figures
 
@@ -138,15 +142,17 @@ def main() -> None:
     own = {}
     for precision in precisions:
         ours.precision = precision
-        own[precision] = measure(f"lmc.torch, {precision}", make_pass(ours, tensors))
+        own[precision] = measure(f"lmc.torch, {precision}", partial(make_pass, ours))
         ours.synchronize()
 
     loop.cell = torch.compile(norm_cell, dynamic=False)
     if on_gpu:
-        one_pass = Replayed(make_pass(loop, tensors, autocast=True))
-        peer = measure("torch.compile and a CUDA graph, bf16", one_pass)
+        peer = measure(
+            "torch.compile and a CUDA graph, bf16",
+            lambda inputs: Replayed(make_pass(loop, inputs, autocast=True)),
+        )
     else:
-        peer = measure("torch.compile, f32", make_pass(loop, tensors))
+        peer = measure("torch.compile, f32", partial(make_pass, loop))
     ratio = peer.ms / own[precisions[0]].ms
     print(f"\nlmc.torch is {ratio:.2f} times as fast; an H100's target is {TARGET}.")
     if on_gpu:

@@ -13,6 +13,7 @@
 #include "support/files.h"
 #include "tools/python/bindings/crossing.h"
 #include "tools/python/bindings/pure_function.h"
+#include "tools/python/bindings/watched_layer.h"
 
 // A Module cannot be copied, though its members claim to be.
 template <>
@@ -24,7 +25,7 @@ namespace lmc::python {
 
 using models::Cell;
 using models::Layer;
-using PyLayer = Lent<const Layer*>;
+using PyLayer = Lent<WatchedLayer*>;
 
 struct PyGates {
   PyValue weight_ih;
@@ -80,8 +81,9 @@ Cell cell_of(const PyCell& cell) {
   }
   return {"custom", [function = std::get<CellFunction>(cell)](const Layer& layer) {
             const Recording recording;
-            const nb::object output = function(PyLayer(&layer, recording.number(), "Layer"));
-            return returned<PyValue>(output, "a cell must return a Value").get();
+            WatchedLayer watched(layer);
+            const nb::object output = function(PyLayer(&watched, recording.number(), "Layer"));
+            return watched.finish(returned<PyValue>(output, "a cell must return a Value").get());
           }};
 }
 
@@ -94,7 +96,7 @@ PyValue run_layer(const PyLayer& layer, const PyValues& states, const StepFuncti
     if (list.empty()) throw Error("a step must return at least one state, which is its output");
     return inward<Values>(list);
   };
-  return outward(layer.get()->run_on_lists(inward<Values>(states), record_step, {}));
+  return outward(layer.get()->run_watched(inward<Values>(states), record_step));
 }
 
 PyStep run_scan(const PyValues& carries, const PyValues& sequences, const BodyFunction& body,
@@ -178,7 +180,9 @@ void bind_model(nb::module_& module) {
       "name"_a, "settings"_a, "cell"_a.none());
   module.def("_pure_function", pure_function, "model"_a, "entry"_a, "stacks"_a)
       .def("_gradient_function", gradient_function, "model"_a, "entry"_a, "stacks"_a, "outputs"_a,
-           "inputs"_a);
+           "inputs"_a)
+      .def("_input_names", input_names, "model"_a, "entry"_a)
+      .def("_has_indices", has_indices, "model"_a);
 }
 
 void bind_entry_point(nb::module_& module) {

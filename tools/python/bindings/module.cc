@@ -6,6 +6,7 @@ NB_MODULE(_core, module) {
   using namespace lmc::python;
   module.doc() = "The builder and the runtime. The package lmc exports their public names.";
   module.def("_version", lmc_version);
+  module.attr("_OWN_STREAM") = reinterpret_cast<uintptr_t>(LMC_OWN_STREAM);
   // Other libraries, such as torch.compile, hold objects past the interpreter's end.
   nb::set_leak_warnings(false);
 

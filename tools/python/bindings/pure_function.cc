@@ -57,6 +57,10 @@ Ports repeat_without_globals(EntryPoint& entry, const Module& model, const Funct
       if (!global) global = take(node.text("global"), node.result().type());
       map[node.result()] = global;
     } else if (node.is(kStore)) {
+      if (model.global(node.text("global")).kind == Global::Kind::kParameter) {
+        throw Error("a cell cannot update the parameter {}, which is not lmc's",
+                    node.text("global"));
+      }
       last[node.text("global")] = lookup(map, node.operand(0));
     } else {
       clone(node, map);
@@ -108,6 +112,22 @@ Module gradient_function(const Module& model, const std::string& entry, const St
       backward.output(inputs[i] + ".gradient", gradients[i]);
     }
   });
+}
+
+std::vector<std::string> input_names(const Module& model, const std::string& entry) {
+  std::vector<std::string> names;
+  for (Value input : model.function(entry).body.arguments()) names.push_back(input.name());
+  return names;
+}
+
+bool has_indices(Module& model) {
+  bool found = false;
+  for (Function& function : model.functions) {
+    walk(function.body, [&](const Node& node) {
+      found |= node.is(kGather) || node.is(kPick) || node.is(kScatterAdd);
+    });
+  }
+  return found;
 }
 
 }  // namespace lmc::python

@@ -23,4 +23,9 @@ Module gradient_function(const Module& model, const std::string& entry, const St
                          const std::vector<std::string>& outputs,
                          const std::vector<std::string>& inputs);
 
+std::vector<std::string> input_names(const Module& model, const std::string& entry);
+
+/// Whether the model has an index that could be out of range.
+bool has_indices(Module& model);
+
 }  // namespace lmc::python

@@ -11,6 +11,8 @@ import numpy.typing
 
 def _version() -> str: ...
 
+_OWN_STREAM: int = 18446744073709551615
+
 class Error(RuntimeError):
     pass
 
@@ -269,6 +271,10 @@ def _record_stock_model(name: str, settings: Mapping[str, str], cell: Callable[[
 def _pure_function(model: Model, entry: str, stacks: Mapping[str, Sequence[str]]) -> Model: ...
 
 def _gradient_function(model: Model, entry: str, stacks: Mapping[str, Sequence[str]], outputs: Sequence[str], inputs: Sequence[str]) -> Model: ...
+
+def _input_names(model: Model, entry: str) -> list[str]: ...
+
+def _has_indices(model: Model) -> bool: ...
 
 class EntryPoint:
     """The entry point that is being recorded."""

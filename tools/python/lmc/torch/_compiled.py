@@ -5,18 +5,28 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.utils.dlpack import to_dlpack
 
 from lmc._commands import compile_in
-from lmc._core import Error, Instance, Model, Plan, TensorInfo, _gradient_function, _pure_function
+from lmc._core import (
+    _OWN_STREAM,
+    Error,
+    Instance,
+    Model,
+    Plan,
+    TensorInfo,
+    _gradient_function,
+    _has_indices,
+    _pure_function,
+)
 
 ENTRY = "call"
 MOST_PLANS = 64
+MOST_UNCHECKED_RUNS = 32
 ALIGNMENT = 64  # elements, so that kernels may store whole vectors
 DTYPES = {
     "bool": torch.bool,
@@ -69,6 +79,30 @@ class Block:
         return {name: memory.as_strided(*place) for name, place in self.places.items()}
 
 
+class FaultWatch:
+    """Raises the faults of an instance on a GPU, and waits for it as seldom as it can.
+
+    An index out of range is the caller's to make at any time, so a plan that has indices is waited
+    for. Any other fault means a kernel that stalled, and is looked for once the run has ended.
+    """
+
+    def __init__(self, instance: Instance, has_indices: bool) -> None:
+        self.instance = instance
+        self.patience = 1 if has_indices else MOST_UNCHECKED_RUNS
+        self.unchecked = 0
+        self.ended = torch.cuda.Event()
+
+    def note_run(self, stream: "torch.cuda.Stream") -> None:
+        self.ended.record(stream)
+        self.instance.set_stream(_OWN_STREAM)  # so that a wait is not for PyTorch's later work
+        self.unchecked += 1
+
+    def check(self) -> None:
+        if self.unchecked and (self.unchecked >= self.patience or self.ended.query()):
+            self.unchecked = 0
+            self.instance.wait()
+
+
 class Call:
     """A plan's entry point, from tensors to new tensors, on PyTorch's current stream.
 
@@ -77,10 +111,15 @@ class Call:
     Each copy is a launch that the host must make, so the steady inputs' gradients share one.
     """
 
-    def __init__(self, plan: Plan, device: torch.device, steady: Collection[str]) -> None:
-        self.device = device
+    def __init__(self, variant: Variant, function: Model, steady: Collection[str]) -> None:
+        self.device = device = variant.device
         self.lock = threading.Lock()
+        on_gpu = device.type == "cuda"
+        if on_gpu:  # lmc allocates from the driver, which counts PyTorch's cache as in use.
+            torch.cuda.empty_cache()
+        plan = variant.compile(function)
         self.instance = Instance(plan, threads=torch.get_num_threads(), gpu=device.index or 0)
+        self.watch = FaultWatch(self.instance, _has_indices(function)) if on_gpu else None
         self.steady = [info.name for info in plan.inputs(ENTRY) if info.name in steady]
         self.bound: dict[str, Hashable] = {}
         weight_gradients = {f"{name}.gradient" for name in steady}
@@ -96,9 +135,10 @@ class Call:
     def __call__(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """An input that is left out is zero."""
         with self.lock:
-            if self.device.type == "cuda":
+            if self.watch:
                 # This comes first: it orders the stream after the last call's use of the buffers.
-                self.instance.set_stream(torch.cuda.current_stream(self.device).cuda_stream)
+                stream = torch.cuda.current_stream(self.device)
+                self.instance.set_stream(stream.cuda_stream)
             for name in self.steady:
                 self._follow(name, inputs[name])
             for name, buffer in self.inputs.items():
@@ -107,12 +147,20 @@ class Call:
                 else:
                     buffer.zero_()
             self.instance.run(ENTRY)
-            if self.device.type == "cpu":
+            if not self.watch:
                 self.instance.wait()  # reports a fault
             results = {name: buffer.clone() for name, buffer in self.outputs.items()}
             if self.block:
                 results |= self.block.parts(self.block.memory.clone())
+            if self.watch:
+                self.watch.note_run(stream)
             return results
+
+    def check(self) -> None:
+        """Raises a fault that an earlier call met on a GPU."""
+        if self.watch and self.watch.unchecked:
+            with self.lock:
+                self.watch.check()
 
     def _buffers(self, infos: Sequence[TensorInfo], but: Collection[str]) -> dict[str, Tensor]:
         return {
@@ -168,8 +216,10 @@ class Calls:
     def _find(self, variant: Variant, purpose: Hashable, record: Callable[[], Model]) -> Call:
         key = variant, purpose
         with self.lock:
+            for call in self.kept.values():
+                call.check()
             if key not in self.kept:
-                self.kept[key] = Call(variant.compile(record()), variant.device, self.steady)
+                self.kept[key] = Call(variant, record(), self.steady)
             self.kept.move_to_end(key)
             if len(self.kept) > MOST_PLANS:
                 self.kept.popitem(last=False)[1].instance.wait()
@@ -195,7 +245,6 @@ class Function(torch.autograd.Function):
         return tuple(results[name] for name in outputs)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
         calls, variant, inputs, outputs = ctx.description
         others = len(ctx.description)
@@ -206,5 +255,26 @@ class Function(torch.autograd.Function):
         if given:
             tensors = dict(zip(inputs, ctx.saved_tensors, strict=True))
             tensors |= {f"{name}.cotangent": cotangent for name, cotangent in given.items()}
-            gradients = calls.backward(variant, tuple(given), wanted)(tensors)
-        return *[None] * others, *[gradients.get(f"{name}.gradient") for name in inputs]
+            call = calls.backward(variant, tuple(given), wanted)
+            with torch.no_grad():
+                results = call(tensors)
+            values = [results[f"{name}.gradient"] for name in wanted]
+            if torch.is_grad_enabled():  # create_graph=True
+                values = Undifferentiable.apply(values, *tensors.values())
+            gradients = dict(zip(wanted, values, strict=True))
+        return *[None] * others, *[gradients.get(name) for name in inputs]
+
+
+class Undifferentiable(torch.autograd.Function):
+    """Ties gradients to their sources, so that autograd cannot take them for constants."""
+
+    @staticmethod
+    def forward(ctx: Any, gradients: Sequence[Tensor], *sources: Tensor) -> tuple[Tensor, ...]:
+        return tuple(gradient.clone() for gradient in gradients)
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Tensor) -> NoReturn:
+        raise Error(
+            "lmc.torch has no second derivatives, so a gradient that passed through it cannot be "
+            "differentiated\n  to fix: detach that gradient, or write this cell in PyTorch"
+        )

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 import lmc
+from lmc._core import _input_names
 from lmc.torch._compiled import ENTRY, Calls, Variant
 
 # How the builder's layers name their tensors, and its random numbers' key.
@@ -26,6 +27,7 @@ class Form(NamedTuple):
 class Recording(NamedTuple):
     model: lmc.Model
     draws: bool
+    takes_padding: bool
 
 
 def rounded_up(steps: int) -> int:
@@ -38,7 +40,8 @@ class Recurrent(nn.Module):
     """Layers of a cell: a function of an `lmc.Layer`, or the name of a stock one.
 
     Arguments, shapes and parameter names are those of `torch.nn.LSTM`. `precision` is that of
-    `lmc compile`. Unless `round_steps` is false, calls of about the same length share a plan.
+    `lmc compile`. Unless `round_steps` is false, calls of about the same length share a plan,
+    where that is sure to change no result.
     """
 
     def __init__(
@@ -122,14 +125,16 @@ class Recurrent(nn.Module):
 
         # The first length gets a plan of its own, so that windows of one length pay for no padding.
         self._first_steps = self._first_steps or steps
+        form = Form(self.training, lengths is not None, self.dropout)
         room = steps
-        if self.round_steps and steps not in (1, self._first_steps):
+        is_shared = self.round_steps and steps not in (1, self._first_steps)
+        if is_shared and self._recording(form).takes_padding:
             room = rounded_up(steps)
             x = nn.functional.pad(x, (0, 0, 0, 0, 0, room - steps))
             if lengths is None:
                 lengths = torch.full([batch], steps, device=x.device)
 
-        model, draws = self._recording(Form(self.training, lengths is not None, self.dropout))
+        model, draws, _ = self._recording(form._replace(has_lengths=lengths is not None))
         inputs["x"] = x
         if lengths is not None:
             inputs["lengths"] = lengths
@@ -165,8 +170,23 @@ class Recurrent(nn.Module):
                 raise lmc.Error(
                     "a cell must have the same parameters and states in training and evaluation"
                 )
-            self._recordings[form] = Recording(model, any(s.name == SEED for s in model.states))
+            own = ["x", "lengths"] if form.has_lengths else ["x"]
+            if others := _input_names(model, ENTRY)[len(own) :]:
+                raise lmc.Error(
+                    f"the cell asks for the input '{others[0]}', which nobody gives: "
+                    "join it to x, or make it a state"
+                )
+            draws = any(state.name == SEED for state in model.states)
+            self._recordings[form] = Recording(model, draws, self._takes_padding(form))
         return self._recordings[form]
+
+    def _takes_padding(self, form: Form) -> bool:
+        """The builder refuses lengths unless it can prove that padding changes nothing."""
+        try:
+            self._record(form._replace(has_lengths=True))
+        except lmc.Error:
+            return False
+        return True
 
     def _record(self, form: Form) -> lmc.Model:
         builder = lmc.Builder()
