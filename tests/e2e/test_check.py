@@ -29,6 +29,12 @@ class CheckTest(ToolCase):
             self.assertEqual(done.returncode, 1)
             self.assertIn("the output predict.probabilities differs in call 1", done.stderr)
 
+    def test_judges_a_chaotic_cell_at_its_own_gains(self):
+        self.new(cell="layer-norm-lstm", hidden=64, layers=2)
+        report = self.ok("lmc", "check", *self.model, "--entry", "evaluate").stdout
+        self.assertRegex(report, r"state evaluate.state.h_l1  INCONCLUSIVE")
+        self.assertRegex(report, r"passed against the interpreter, in part with window=\d+:")
+
     def test_takes_the_weights_of_a_folder_or_a_plan(self):
         self.train("--epochs", 1, *CPU)
         self.ok("lmc", "compile", "run", "-o", "run.plan", *CPU)

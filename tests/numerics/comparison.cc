@@ -5,29 +5,90 @@
 #include <algorithm>
 #include <iostream>
 
+#include "compiler/passes/pass.h"
 #include "support/format.h"
+#include "tests/numerics/exercise.h"
 #include "tools/check/comparison.h"
-#include "tools/check/compiled_module.h"
 #include "tools/reference/interpreter.h"
 #include "tools/reference/samples.h"
 
 namespace lmc::testing {
+namespace {
+
+using NamedErrors = std::map<std::string, double>;
+
+NamedErrors errors_of(const NamedElements& actual, const NamedElements& expected) {
+  NamedErrors errors;
+  for (const auto& [name, elements] : expected) {
+    errors[name] = relative_error(actual.at(name), elements);
+  }
+  return errors;
+}
+
+/// Fails the test, with a table of every error, if one differs.
+Verdict report(const NamedErrors& errors, double tolerance, NamedErrors sensitivities = {}) {
+  Verdict worst = Verdict::kAgrees;
+  std::string table;
+  for (const auto& [name, error] : errors) {
+    const Verdict verdict = judge(error, tolerance, sensitivities[name]);
+    worst = std::max(worst, verdict);
+    table += strf("  {:8.2e} {:8.2e} {} {}\n", error, sensitivities[name],
+                  verdict == Verdict::kDiffers ? "!" : " ", name);
+  }
+  EXPECT_NE(worst, Verdict::kDiffers) << "relative errors and sensitivities:\n" << table;
+  const auto& [name, error] =
+      *std::ranges::max_element(errors, {}, &NamedErrors::value_type::second);
+  std::cout << strf(
+      "{}: worst relative error {:.2e}, in {}{}\n",
+      ::testing::UnitTest::GetInstance()->current_test_info()->name(), error, name,
+      sensitivities[name] > 0 ? strf(", which rounding moves by {:.2e}", sensitivities[name]) : "");
+  return worst;
+}
+
+Verdict judge_exercise(const Module& model, const NamedElements& actual, double tolerance,
+                       double noise) {
+  Interpreter interpreter(model);
+  const NamedElements expected = exercise(model, interpreter, &actual);
+  const NamedErrors errors = errors_of(actual, expected);
+  const auto is_past = [&](const auto& named) { return named.second > tolerance; };
+  NamedErrors sensitivities;
+  for (int draw = 0; draw < kPerturbations && noise > 0 && std::ranges::any_of(errors, is_past);
+       ++draw) {
+    Interpreter exact(model);
+    Perturbed twin(model, exact, noise, draw);
+    for (const auto& [name, move] : errors_of(exercise(model, twin, &actual), expected)) {
+      sensitivities[name] = std::max(sensitivities[name], move);
+    }
+  }
+  return report(errors, tolerance, sensitivities);
+}
+
+}  // namespace
 
 void expect_close(const NamedElements& actual, const NamedElements& expected, double tolerance) {
-  double worst = 0;
-  std::string worst_name;
-  std::string table;
-  for (const auto& [name, elements] : expected) {
-    const double error = relative_error(actual.at(name), elements);
-    table += strf("  {:8.2e} {} {}\n", error, error > tolerance ? "!" : " ", name);
-    if (error < worst) continue;
-    worst = error;
-    worst_name = name;
-  }
-  EXPECT_LE(worst, tolerance) << "relative errors:\n" << table;
-  std::cout << strf("{}: worst relative error {:.2e}, in {}\n",
-                    ::testing::UnitTest::GetInstance()->current_test_info()->name(), worst,
-                    worst_name);
+  report(errors_of(actual, expected), tolerance);
+}
+
+void expect_language_model_matches(const std::function<Module()>& record,
+                                   const std::function<CompiledModule(Module)>& compile,
+                                   double tolerance, double noise) {
+  Module whole = record();
+  const Verdict verdict = judge_over_fewer_steps(whole, [&](const Bindings& fewer) {
+    const auto shortened = [&] {
+      Module model = record();
+      for (const auto& [name, extent] : fewer) model.dimensions.at(name) = extent;
+      return model;
+    };
+    CompiledModule compiled = compile(shortened());
+    Module model = shortened();
+    run_pass("differentiate", model, {});
+    return judge_exercise(model, exercise(model, compiled), tolerance, noise);
+  });
+  EXPECT_NE(verdict, Verdict::kInconclusive) << "even the fewest steps cannot be judged";
+}
+
+double noise_for(const std::string& cell, Precision precision) {
+  return cell == "layer-norm-lstm" ? rounding_noise(precision) : 0;
 }
 
 void expect_matches_interpreter(const std::function<Module()>& record, const BackEnd& back_end) {

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <sstream>
 
-#include "compiler/passes/pass.h"
 #include "models/stock.h"
 #include "support/format.h"
 #include "tests/harness/back_end.h"
@@ -13,7 +12,6 @@
 #include "tests/numerics/exercise.h"
 #include "tools/check/compiled_module.h"
 #include "tools/common/compile_model.h"
-#include "tools/reference/interpreter.h"
 
 namespace lmc::testing {
 namespace {
@@ -48,11 +46,6 @@ struct Trial {
                                                     {"steps", strf("{}", size.steps)},
                                                     {"dropout", strf("{}", size.dropout)},
                                                     {"init", strf("{}", init)}});
-    // With gains near 1, layer norm multiplies errors at every step: exact arithmetic on operands
-    // rounded to bf16 is then itself up to 4e-2 off.
-    for (Global& global : model.globals) {
-      if (back_end.precision == kBF16 && global.name.starts_with("rnn.gain")) global.fill.a = 0.4;
-    }
     model.dimensions.at("vocab") = 131;
     model.dimensions.at("window") = 6;
     keep_entry_points(model, {"train_step", "validate", "evaluate", "predict"});
@@ -84,6 +77,8 @@ std::vector<Trial> all_trials() {
   // This is the yardstick of the full-size tests.
   add({kCuda, kF64, kStepwise}, "lstm", {{33, 3, 5, 0.5}});
   add({kCpu, kF32}, "lstm", {{1, 1, 1}, {257, 20, 4}});
+  // Long enough for rounding errors to outgrow the tolerance.
+  add({kCpu, kF32}, "layer-norm-lstm", {{45, 3, 100}});
   for (const std::string& cell : stock_cells()) {
     add({kCpu, kF64}, cell, {{33, 3, 5, 0.5}});
     if (cell != "lstm") add({kCpu, kF32}, cell, {{17, 20, 3}});
@@ -100,11 +95,10 @@ using AwkwardSize = ::testing::TestWithParam<Trial>;
 TEST_P(AwkwardSize, MatchesTheInterpreter) {
   const Trial& trial = GetParam();
   if (const auto obstacle = trial.back_end.obstacle()) GTEST_SKIP() << *obstacle;
-  Module model = trial.record();
-  run_pass("differentiate", model, {});
-  Interpreter interpreter(model);
-  const NamedElements actual = exercise_compiled([&] { return trial.record(); }, trial.back_end);
-  expect_close(actual, exercise(model, interpreter, &actual), trial.back_end.tolerance());
+  expect_language_model_matches(
+      [&] { return trial.record(); },
+      [&](Module model) { return CompiledModule(std::move(model), trial.back_end.options()); },
+      trial.back_end.tolerance(), noise_for(trial.cell, trial.back_end.precision));
 }
 
 INSTANTIATE_TEST_SUITE_P(, AwkwardSize, ::testing::ValuesIn(all_trials()),

@@ -9,10 +9,8 @@
 #include "models/stock.h"
 #include "tests/harness/back_end.h"
 #include "tests/numerics/comparison.h"
-#include "tests/numerics/exercise.h"
 #include "tools/check/compiled_module.h"
 #include "tools/common/compile_model.h"
-#include "tools/reference/interpreter.h"
 
 namespace lmc::testing {
 namespace {
@@ -46,7 +44,7 @@ struct Trial {
                                                     {"steps", "4"},
                                                     {"dropout", "0.25"}});
     model.dimensions.at("vocab") = 31;
-    model.dimensions.at("window") = cell == "layer-norm-lstm" ? 5 : 530;  // That cell is chaotic.
+    model.dimensions.at("window") = 530;
     keep_entry_points(model, {"train_step", "validate", "evaluate", "predict"});
     return model;
   }
@@ -57,8 +55,7 @@ void PrintTo(const Trial& trial, std::ostream* out) {
 }
 
 /// The teams of each scan, by its knob.
-std::map<std::string, cuda::Teams> teams_under(const Trial& trial, const CompileOptions& options) {
-  Module model = trial.record();
+std::map<std::string, cuda::Teams> teams_under(Module model, const CompileOptions& options) {
   run_pipeline(model, options);
   std::map<std::string, cuda::Teams> teams;
   for (Function& function : model.functions) {
@@ -70,11 +67,13 @@ std::map<std::string, cuda::Teams> teams_under(const Trial& trial, const Compile
 }
 
 /// Turns each knob until its scan has teams of the trial's kind.
-void turn_knobs(const Trial& trial, CompileOptions& options) {
+void turn_knobs(const Trial& trial, const Bindings& dimensions, CompileOptions& options) {
   constexpr int kMostRanks = 1000;
   for (int rank = 1; rank < kMostRanks; ++rank) {
     bool is_done = true;
-    for (const auto& [knob, teams] : teams_under(trial, options)) {
+    Module model = trial.record();
+    model.dimensions = dimensions;
+    for (const auto& [knob, teams] : teams_under(std::move(model), options)) {
       if (trial.kind.accepts(teams)) continue;
       options.ranks[knob] = rank;
       is_done = false;
@@ -101,25 +100,24 @@ TEST_P(Teams, MatchTheInterpreter) {
   const Trial& trial = GetParam();
   const BackEnd back_end{kCuda, trial.precision, ScanStrategy::kPersistent};
   if (const auto obstacle = back_end.obstacle()) GTEST_SKIP() << *obstacle;
-  CompileOptions options = back_end.options();
   const bool needs_clusters = trial.kind.name == "cluster" || trial.kind.name == "split";
-  if (needs_clusters && options.target.max_cluster_blocks == 1)
+  if (needs_clusters && back_end.options().target.max_cluster_blocks == 1)
     GTEST_SKIP() << "this GPU has no clusters";
-  ASSERT_NO_FATAL_FAILURE(turn_knobs(trial, options));
 
-  Module model = trial.record();
-  run_pass("differentiate", model, {});
-  Interpreter interpreter(model);
-  CompiledModule compiled(trial.record(), options);
-  const NamedElements actual = exercise(model, compiled);
-  expect_close(actual, exercise(model, interpreter, &actual), back_end.tolerance());
+  const auto compile = [&](Module model) {
+    CompileOptions options = back_end.options();
+    turn_knobs(trial, model.dimensions, options);
+    return CompiledModule(std::move(model), options);
+  };
+  expect_language_model_matches([&] { return trial.record(); }, compile, back_end.tolerance(),
+                                noise_for(trial.cell, trial.precision));
 }
 
 TEST_P(Teams, AreAmongTheCandidates) {
   CompileOptions options{.target = Target::cuda(90),
                          .precision = GetParam().precision,
                          .scan = ScanStrategy::kPersistent};
-  turn_knobs(GetParam(), options);
+  turn_knobs(GetParam(), GetParam().record().dimensions, options);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Teams, ::testing::ValuesIn(all_trials()),

@@ -25,6 +25,14 @@ std::vector<std::string> globals_of(const Function& function, const OpDef& acces
   return names;
 }
 
+std::set<std::string> globals_of(const Function& function) {
+  std::set<std::string> names;
+  for (const Node& node : function.body.nodes) {
+    if (node.is(kLoad) || node.is(kStore)) names.insert(node.text("global"));
+  }
+  return names;
+}
+
 Elements sample(std::string_view seed, const Type& type, InputRange range) {
   const int64_t count = type.elements().extent();
   if (type.is_float()) return sample_floats(seed, count, range.low, range.high);
@@ -47,6 +55,12 @@ void rescale_vanishing(std::vector<Finding>& changes) {
     change.deviation.size = size;
     change.deviation.largest = largest;
   }
+}
+
+using Reader = std::function<Elements(const std::string& tensor)>;
+
+Reader reader_of(Executor& executor) {
+  return [&executor](const std::string& tensor) { return executor.read(tensor); };
 }
 
 class Comparer {
@@ -75,76 +89,110 @@ class Comparer {
     for (const std::string& name : overshot_) subject_.write(name, globals_.at(name));
     overshot_.clear();
     share_globals(function);
-    write_inputs(function, number);
-    subject_.run(function.name);
-    reference_.run(function.name);
-
-    const Finding blank{.entry = function.name, .call = number};
-    for (size_t i = 0; i < function.output_names.size(); ++i) {
-      findings_.push_back(
-          compare(blank, "output", function.output_names[i], function.body.yields[i].type()));
+    const NamedElements inputs = draw_inputs(function, number);
+    for (Executor* executor : {&subject_, &reference_}) {
+      for (const auto& [name, elements] : inputs) executor->write(name, elements);
+      executor->run(function.name);
     }
-    compare_stores(function, blank);
+    std::vector<Finding> findings =
+        compare_results(function, number, reader_of(subject_), reader_of(reference_));
+    const auto may_be_rounding = [](const Finding& finding) {
+      return finding.differs() && std::isfinite(finding.deviation.relative());
+    };
+    if (options_.noise > 0 && std::ranges::any_of(findings, may_be_rounding)) {
+      measure_sensitivities(function, number, inputs, findings);
+    }
+    findings_.insert(findings_.end(), findings.begin(), findings.end());
+    forget_stores(function, number);
   }
 
   void share_globals(const Function& function) {
-    for (const OpDef* access : {&kLoad, &kStore}) {
-      for (const std::string& name : globals_of(function, *access)) {
-        if (!globals_.contains(name)) globals_[name] = subject_.read(name);
-        if (shared_.insert(name).second) reference_.write(name, globals_[name]);
-      }
+    for (const std::string& name : globals_of(function)) {
+      if (!globals_.contains(name)) globals_[name] = subject_.read(name);
+      if (shared_.insert(name).second) reference_.write(name, globals_[name]);
     }
   }
 
-  void write_inputs(Function& function, int number) {
+  NamedElements draw_inputs(Function& function, int number) const {
     InputRanges ranges = infer_input_ranges(function);
     const double rate = number == 1 ? kTrainingRate : kRevealingRate;
     if (has_free_rate(function)) ranges[kRateInput] = {rate, rate};
     for (const auto& [name, range] : options_.ranges) ranges[name] = range;
+    NamedElements inputs;
     for (Value input : function.body.arguments()) {
-      const Elements elements = sample(strf("{} {} {}", function.name, number, input.name()),
-                                       input.type(), ranges.at(input.name()));
-      subject_.write(input.name(), elements);
-      reference_.write(input.name(), elements);
+      inputs[input.name()] = sample(strf("{} {} {}", function.name, number, input.name()),
+                                    input.type(), ranges.at(input.name()));
     }
-    if (!options_.fixed.contains(function.name)) return;
-    for (const auto& [name, elements] : options_.fixed.at(function.name)) {
-      subject_.write(name, elements);
-      reference_.write(name, elements);
+    if (const auto fixed = options_.fixed.find(function.name); fixed != options_.fixed.end()) {
+      for (const auto& [name, elements] : fixed->second) inputs[name] = elements;
     }
+    return inputs;
   }
 
-  void compare_stores(const Function& function, const Finding& blank) {
+  std::vector<Finding> compare_results(const Function& function, int number, const Reader& actual,
+                                       const Reader& expected) const {
+    const auto compare = [&](std::string_view kind, const std::string& name, const Type& type,
+                             const Elements& start) {
+      const bool is_f64 = options_.precision == Precision::kF64 || type.dtype == DType::kF64;
+      const double rounding = start.empty() || !type.is_float() ? 0 : is_f64 ? 0x1p-53 : 0x1p-24;
+      return Finding{.entry = function.name,
+                     .call = number,
+                     .what = strf("{} {}", kind, name),
+                     .type = type,
+                     .deviation = Deviation::measure(actual(name), expected(name), start, rounding),
+                     .tolerance = type.is_float() ? options_.tolerance : 0};
+    };
+    std::vector<Finding> findings;
+    for (size_t i = 0; i < function.output_names.size(); ++i) {
+      findings.push_back(
+          compare("output", function.output_names[i], function.body.yields[i].type(), {}));
+    }
     std::vector<Finding> changes;
     for (const std::string& name : globals_of(function, kStore)) {
       const Global& global = module_.global(name);
-      const bool is_parameter = global.kind == Global::Kind::kParameter;
-      if (!is_parameter) {
-        findings_.push_back(compare(blank, "state", name, global.type));
-      } else if (!has_free_rate(function) || blank.call > 1) {
-        changes.push_back(compare(blank, "change in", name, global.type, globals_.at(name)));
+      if (global.kind != Global::Kind::kParameter) {
+        findings.push_back(compare("state", name, global.type, {}));
+      } else if (!has_free_rate(function) || number > 1) {
+        changes.push_back(compare("change in", name, global.type, globals_.at(name)));
       }
+    }
+    rescale_vanishing(changes);
+    findings.insert(findings.end(), changes.begin(), changes.end());
+    return findings;
+  }
+
+  /// Repeats the reference's last call from a start that is a little off.
+  void measure_sensitivities(const Function& function, int number, const NamedElements& inputs,
+                             std::vector<Finding>& findings) {
+    NamedElements exact;
+    for (const std::string& name : function.output_names) exact[name] = reference_.read(name);
+    for (const std::string& name : globals_of(function, kStore))
+      exact[name] = reference_.read(name);
+    const Reader expected = [&](const std::string& name) { return exact.at(name); };
+    for (int draw = 0; draw < kPerturbations; ++draw) {
+      Perturbed twin(module_, reference_, options_.noise, draw);
+      for (const std::string& name : globals_of(function)) twin.write(name, globals_.at(name));
+      for (const auto& [name, elements] : inputs) twin.write(name, elements);
+      twin.run(function.name);
+      const std::vector<Finding> moves =
+          compare_results(function, number, reader_of(twin), expected);
+      for (size_t i = 0; i < findings.size(); ++i) {
+        findings[i].sensitivity = std::max(findings[i].sensitivity, moves[i].deviation.relative());
+      }
+    }
+    shared_.clear();
+  }
+
+  void forget_stores(const Function& function, int number) {
+    for (const std::string& name : globals_of(function, kStore)) {
       shared_.erase(name);
-      if (is_parameter && has_free_rate(function) && blank.call > 1) {
+      const bool is_parameter = module_.global(name).kind == Global::Kind::kParameter;
+      if (is_parameter && has_free_rate(function) && number > 1) {
         overshot_.push_back(name);
       } else {
         globals_.erase(name);
       }
     }
-    rescale_vanishing(changes);
-    findings_.insert(findings_.end(), changes.begin(), changes.end());
-  }
-
-  Finding compare(Finding finding, std::string_view kind, const std::string& name, const Type& type,
-                  const Elements& start = {}) {
-    const bool is_f64 = options_.precision == Precision::kF64 || type.dtype == DType::kF64;
-    const double rounding = start.empty() || !type.is_float() ? 0 : is_f64 ? 0x1p-53 : 0x1p-24;
-    finding.what = strf("{} {}", kind, name);
-    finding.type = type;
-    finding.deviation =
-        Deviation::measure(subject_.read(name), reference_.read(name), start, rounding);
-    finding.tolerance = type.is_float() ? options_.tolerance : 0;
-    return finding;
   }
 
   Module& module_;
@@ -167,12 +215,29 @@ std::string Finding::explain() const {
     index[axis] = rest % extent;
     rest /= extent;
   }
-  return strf(
-      "the {} differs in call {} of @{}: its relative error is {:.1e}, and {:g} is allowed\n"
-      "  {} {:.9g}, and should be {:.9g}",
-      what, call, entry, deviation.relative(), tolerance,
-      index.empty() ? "it is" : strf("its worst element, [{}], is", join(index, ",")),
-      deviation.worst_actual, deviation.worst_expected);
+  const std::string place = strf("in call {} of @{}", call, entry);
+  if (verdict() == Verdict::kInconclusive) {
+    return strf(
+        "the {} cannot be judged {}: its relative error is {:.1e}, but rounding alone moves it by "
+        "{:.1e}",
+        what, place, deviation.relative(), sensitivity);
+  }
+  const bool is_finite =
+      std::isfinite(deviation.worst_actual) && std::isfinite(deviation.worst_expected);
+  const std::string fault =
+      is_finite ? strf("differs {}: its relative error is {:.1e}, and {:.2g} is allowed", place,
+                       deviation.relative(), allowed_error(tolerance, sensitivity))
+                : strf("is not finite {}", place);
+  return strf("the {} {}\n  {} {:.9g}, and {} {:.9g}", what, fault,
+              index.empty() ? "it is" : strf("its worst element, [{}], is", join(index, ",")),
+              deviation.worst_actual, is_finite ? "should be" : "the reference has",
+              deviation.worst_expected);
+}
+
+Verdict worst_verdict(const std::vector<Finding>& findings) {
+  Verdict worst = Verdict::kAgrees;
+  for (const Finding& finding : findings) worst = std::max(worst, finding.verdict());
+  return worst;
 }
 
 std::vector<Finding> compare_executors(Module& module, Executor& subject, Executor& reference,

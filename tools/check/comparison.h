@@ -6,13 +6,17 @@
 #include "compiler/ir/module.h"
 #include "tools/check/deviation.h"
 #include "tools/check/input_ranges.h"
+#include "tools/check/sensitivity.h"
 
 namespace lmc {
 
 struct ComparisonOptions {
   Precision precision = Precision::kF32;  ///< of the subject
   double tolerance = 0;
-  InputRanges ranges;                          ///< replace those that are inferred
+  InputRanges ranges;  ///< replace those that are inferred
+  /// With this, a call that misses the tolerance is repeated on the reference with relative errors
+  /// of that size, which shows how sensitive its results are.
+  double noise = 0;
   std::map<std::string, NamedElements> fixed;  ///< for an entry point, inputs that are not drawn
 };
 
@@ -24,11 +28,15 @@ struct Finding {
   Type type;
   Deviation deviation;
   double tolerance = 0;
+  double sensitivity = 0;
 
-  bool differs() const { return deviation.relative() > tolerance; }
+  Verdict verdict() const { return judge(deviation.relative(), tolerance, sensitivity); }
+  bool differs() const { return verdict() == Verdict::kDiffers; }
   /// "the output loss of call 1 of @step differs ...", with the worst element.
   std::string explain() const;
 };
+
+Verdict worst_verdict(const std::vector<Finding>& findings);
 
 /// Calls each function of a module, whose dimensions are bound, twice on both executors, with the
 /// same seeded inputs. Returns how far apart their outputs, stored state and parameter changes are.

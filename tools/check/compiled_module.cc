@@ -65,11 +65,6 @@ void CompiledModule::load_weights(const std::string& path) {
   check(lmc_load_weights(instance_.get(), path.c_str()));
 }
 
-void CompiledModule::restart() {
-  instance_.reset();
-  instance_ = create_instance(*plan_, /*threads=*/0);
-}
-
 const lmc_tensor_info& CompiledModule::find(const std::string& tensor) const {
   const lmc_tensor_info* info = lmc_plan_find_tensor(plan_.get(), tensor.c_str());
   if (!info) throw Error("the plan has no tensor '{}'", tensor);

@@ -18,8 +18,6 @@ class CompiledModule : public Executor {
   Elements read(const std::string& tensor) override;
 
   void load_weights(const std::string& path);
-  /// Gives every tensor its first value again.
-  void restart();
 
   const lmc_plan* plan() const { return plan_.get(); }
   lmc_instance* instance() const { return instance_.get(); }

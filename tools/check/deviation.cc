@@ -31,7 +31,6 @@ Deviation Deviation::measure(const Elements& actual, const Elements& expected,
   }
   Deviation result;
   for (size_t i = 0; i < actual.size(); ++i) {
-    if (std::isinf(expected[i]) && actual[i] == expected[i]) continue;
     const double origin = start.empty() ? 0 : start[i];
     const double wanted = expected[i] - origin;
     const double slack = wanted == 0 ? 0 : rounding * std::abs(expected[i]);

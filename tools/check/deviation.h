@@ -19,6 +19,7 @@ struct Deviation {
 
   /// The error's L2 norm over that of what was expected. So that many right elements cannot hide a
   /// wrong one, it is at least a quarter of the worst error over the largest expected element.
+  /// It is infinite if an element of either tensor is not finite.
   double relative() const;
 
   // L2 norms.

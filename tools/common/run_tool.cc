@@ -12,6 +12,7 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kMisuse = 2;
+constexpr int kInconclusive = 3;
 
 void flush_results() {
   if (!std::cout.flush()) throw Error("cannot write the results: {}", std::strerror(errno));
@@ -53,6 +54,9 @@ int run_tool(const std::string& name, const std::string& description, AddCommand
     return 0;
   } catch (const UsageError& error) {
     return fail(error.what(), kMisuse);
+  } catch (const Inconclusive& doubt) {
+    std::cerr << name << ": inconclusive: " << doubt.what() << '\n';
+    return kInconclusive;
   } catch (const std::bad_alloc&) {
     return fail(
         "out of memory\n  to fix: raise the limit on memory, or make the model or the batch "

@@ -17,11 +17,17 @@ class UsageError : public Error {
   using Error::Error;
 };
 
+/// A check that can neither pass nor fail.
+class Inconclusive : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Adds subcommands, each with a callback that does its work.
 using AddCommands = void (*)(CLI::App& app);
 
 /// The whole of a tool's `main`. Reports any exception as "NAME: error: ...", and returns the exit
-/// status: 0, 1 for a failure, 2 for misuse.
+/// status: 0, 1 for a failure, 2 for misuse, 3 for Inconclusive.
 int run_tool(const std::string& name, const std::string& description, AddCommands add_commands,
              int argc, char** argv);
 

@@ -2,6 +2,7 @@
 #include <charconv>
 #include <cmath>
 #include <future>
+#include <set>
 
 #include "compiler/ir/model_file.h"
 #include "compiler/ir/rewrite.h"
@@ -21,7 +22,6 @@ namespace lmc {
 namespace {
 
 constexpr double kPatienceSeconds = 60;
-constexpr double kLeastScale = 0.125;
 
 Module copy_of(const Module& module) { return read_model(write_model(module), "the model"); }
 
@@ -92,7 +92,7 @@ std::map<std::string, NamedElements> shape_inputs(const Module& model, const Mod
 }
 
 /// A model may round to 16 bits itself, which neither reference does.
-double usual_tolerance(Module& module, Precision precision) {
+Precision coarsest_precision(Module& module, Precision precision) {
   bool rounds = false;
   for (Function& function : module.functions) {
     walk(function.body, [&](const Node& node) {
@@ -100,9 +100,8 @@ double usual_tolerance(Module& module, Precision precision) {
                 std::ranges::count(node.results(), DType::kBF16, &Value::dtype) > 0;
     });
   }
-  const double own = tolerance_of(precision);
-  return rounds && precision != Precision::kF64 ? std::max(own, tolerance_of(Precision::kBF16))
-                                                : own;
+  const bool is_finer = tolerance_of(precision) < tolerance_of(Precision::kBF16);
+  return rounds && is_finer && precision != Precision::kF64 ? Precision::kBF16 : precision;
 }
 
 /// The options that the model is to be compiled with, or that its plan was.
@@ -136,99 +135,176 @@ bool wants_stepwise(const std::string& flag, const Module& module, const Compile
   return !is_itself;
 }
 
-void print_findings(const std::vector<Finding>& findings) {
+std::string remark_on(const Finding& finding) {
+  const Deviation& deviation = finding.deviation;
+  if (finding.differs()) return "  DIFFERS";
+  if (deviation.relative() > finding.tolerance) {
+    return strf("  {}(rounding alone moves it by {:.1e})",
+                finding.verdict() == Verdict::kInconclusive ? "INCONCLUSIVE " : "",
+                finding.sensitivity);
+  }
+  if (deviation.uncounted <= finding.tolerance * deviation.size) return "";
+  return strf("  (rounding hides up to {:.0e})", deviation.uncounted / deviation.size);
+}
+
+void print_findings(const std::vector<Finding>& findings, std::string_view extents) {
   std::string heading;
   for (const Finding& finding : findings) {
-    if (const std::string call = strf("@{}, call {}", finding.entry, finding.call); call != heading)
-      print_result(heading = call);
-    const Deviation& deviation = finding.deviation;
-    const bool is_blurred = deviation.uncounted > finding.tolerance * deviation.size;
-    const std::string remark =
-        finding.differs() ? "  DIFFERS"
-        : is_blurred ? strf("  (rounding hides up to {:.0e})", deviation.uncounted / deviation.size)
-                     : "";
-    print_result(strf("  {:7.1e}  {}{}", deviation.relative(), finding.what, remark));
+    const std::string call = strf("@{}, call {}{}", finding.entry, finding.call, extents);
+    if (call != heading) print_result(heading = call);
+    print_result(
+        strf("  {:7.1e}  {}{}", finding.deviation.relative(), finding.what, remark_on(finding)));
   }
 }
 
-void conclude(const std::vector<Finding>& findings, std::string_view reference, double scale) {
-  if (findings.empty()) throw Error("there is nothing to check: nothing is returned or stored");
-  const auto first = std::ranges::find_if(findings, &Finding::differs);
-  if (first != findings.end()) {
-    throw Error("{}{}", first->explain(),
-                std::isfinite(first->deviation.worst_expected)
-                    ? ""
-                    : "\n  to fix: if the inputs do not suit the model, use --input NAME=LOW:HIGH");
+std::vector<std::string> inconclusive_entries(const std::vector<Finding>& findings) {
+  std::set<std::string> entries;
+  for (const Finding& finding : findings) {
+    if (finding.verdict() == Verdict::kInconclusive) entries.insert(finding.entry);
   }
-  const Finding& worst = *std::ranges::max_element(
-      findings, {}, [](const Finding& finding) { return finding.deviation.relative(); });
-  print_result(strf("passed against {}{}: the worst of {} is {:.1e}, for the {} in @{}", reference,
-                    scale < 1 ? strf(", with the parameters times {}", scale) : "",
-                    counted(std::ssize(findings), "error"), worst.deviation.relative(), worst.what,
-                    worst.entry));
+  return {entries.begin(), entries.end()};
 }
+
+/// " with steps=9, window=125", or nothing.
+std::string with_extents(const Bindings& dimensions) {
+  std::vector<std::string> extents;
+  for (const auto& [name, extent] : dimensions) extents.push_back(strf("{}={}", name, extent));
+  return extents.empty() ? "" : strf(" with {}", join(extents, ", "));
+}
+
+/// The graph as a reference runs it.
+Module expanded(const Module& module) {
+  Module copy = copy_of(module);
+  run_pass("bind-dimensions", copy, {});
+  run_pass("differentiate", copy, {});
+  return copy;
+}
+
+class Check {
+ public:
+  explicit Check(const CheckCommand& command)
+      : model_(Model::open(command.flags)),
+        options_(prepare(model_, command.flags)),
+        checked_(copy_of(*model_.module)),
+        is_plan_(model_.plan != nullptr) {
+    // Only the reference loses the other entry points: the subject is the plan that will be used.
+    keep_entries(checked_, command.entries);
+    run_pass("drop-training", checked_, options_);
+    Module graph = expanded(checked_);
+    const Precision coarsest = coarsest_precision(graph, options_.precision);
+    const double tolerance = command.tolerance.value_or(tolerance_of(coarsest));
+    // To ask for less than the usual error is to ask for less rounding.
+    const double strictness = std::min(tolerance / tolerance_of(coarsest), 1.0);
+    comparison_ = {.precision = options_.precision,
+                   .tolerance = tolerance,
+                   .ranges = parse_ranges(command.inputs, graph),
+                   .noise = strictness * rounding_noise(coarsest)};
+    comparison_.fixed = shape_inputs(*model_.module, graph, comparison_.ranges);
+    is_stepwise_ = wants_stepwise(command.reference, graph, options_);
+  }
+
+  void run() {
+    print_note(strf("checking {} for {} in {}, with a tolerance of {:g}", model_.path,
+                    options_.target, options_.precision, comparison_.tolerance));
+    conclude(judge_over_fewer_steps(checked_, [this](const Bindings& fewer) {
+      fewer.empty() ? compare_as_given() : compare_shortened(fewer);
+      return worst_verdict(findings_);
+    }));
+  }
+
+ private:
+  void compare_as_given() {
+    findings_ = compare(checked_, [this] {
+      return is_plan_ ? CompiledModule(std::move(model_.plan))
+                      : CompiledModule(copy_of(*model_.module), options_);
+    });
+    print_findings(findings_, "");
+  }
+
+  /// A shorter plan would say nothing about one that was given as a file.
+  void compare_shortened(Bindings fewer) {
+    if (is_plan_) return;
+    const std::vector<std::string> entries = inconclusive_entries(findings_);
+    Model shorter{.path = model_.path, .module = copy_of(checked_)};
+    keep_entries(*shorter.module, entries);
+    const Bindings own = step_dimensions(*shorter.module);
+    std::erase_if(fewer, [&](const auto& dimension) { return !own.contains(dimension.first); });
+    Bindings all = fewer;
+    all.insert(shortened_.begin(), shortened_.end());
+    if (all == shortened_) return;
+    print_note(strf("rounding errors grow too much in @{}, so the check goes on{}",
+                    join(entries, ", @"), with_extents(fewer)));
+    try {
+      bind_dimensions(shorter, {.dimensions = fewer}, "");
+      expanded(*shorter.module);
+    } catch (const Error& error) {
+      return print_note(strf("the model cannot take those extents: {}", error.what()));
+    }
+    std::erase_if(findings_, [&](const Finding& finding) {
+      return std::ranges::count(entries, finding.entry) > 0;
+    });
+    const std::vector<Finding> findings = compare(
+        *shorter.module, [&] { return CompiledModule(copy_of(*shorter.module), options_); });
+    print_findings(findings, with_extents(fewer));
+    findings_.insert(findings_.end(), findings.begin(), findings.end());
+    shortened_ = all;
+  }
+
+  std::vector<Finding> compare(const Module& module,
+                               const std::function<CompiledModule()>& make_subject) const {
+    Module graph = expanded(module);
+    auto making = std::async(std::launch::async, [&]() -> std::string {
+      if (!is_stepwise_) return "";
+      return compile(copy_of(module), {options_.target, Precision::kF64, ScanStrategy::kStepwise})
+          .plan;
+    });
+    CompiledModule subject = make_subject();
+    if (!model_.weights.empty()) subject.load_weights(model_.weights);
+    std::unique_ptr<Executor> reference;
+    if (is_stepwise_) {
+      reference = std::make_unique<CompiledModule>(load_plan(making.get(), "the reference"));
+    } else {
+      reference = std::make_unique<Interpreter>(graph);
+    }
+    return compare_executors(graph, subject, *reference, comparison_);
+  }
+
+  void conclude(Verdict verdict) const {
+    if (findings_.empty()) throw Error("there is nothing to check: nothing is returned or stored");
+    const Finding& first = *std::ranges::find(findings_, verdict, &Finding::verdict);
+    if (verdict == Verdict::kDiffers) {
+      throw Error(
+          "{}{}", first.explain(),
+          std::isfinite(first.deviation.worst_expected)
+              ? ""
+              : "\n  to fix: if the inputs do not suit the model, use --input NAME=LOW:HIGH");
+    }
+    if (verdict == Verdict::kInconclusive) {
+      throw Inconclusive("{}\n  to fix: {}", first.explain(),
+                         is_plan_ ? "check the model, which can be compiled for fewer steps"
+                                  : "check a model of fewer steps, or use a finer --precision");
+    }
+    const Finding& worst = *std::ranges::max_element(
+        findings_, {}, [](const Finding& finding) { return finding.deviation.relative(); });
+    print_result(strf("passed against {}{}: the worst of {} is {:.1e}, for the {} in @{}",
+                      is_stepwise_ ? "an f64 stepwise plan" : "the interpreter",
+                      shortened_.empty() ? "" : ", in part" + with_extents(shortened_),
+                      counted(std::ssize(findings_), "error"), worst.deviation.relative(),
+                      worst.what, worst.entry));
+  }
+
+  Model model_;
+  CompileOptions options_;
+  Module checked_;  // its dimensions are still symbols
+  bool is_plan_;
+  bool is_stepwise_ = false;
+  ComparisonOptions comparison_;
+  std::vector<Finding> findings_;  // of each entry point, the latest
+  Bindings shortened_;
+};
 
 }  // namespace
 
-void CheckCommand::run() const {
-  Model model = Model::open(flags);
-  const CompileOptions options = prepare(model, flags);
-  // Only the reference loses the other entry points: the subject is the plan that will be used.
-  Module checked = copy_of(*model.module);
-  keep_entries(checked, entries);
-  run_pass("drop-training", checked, options);
-  Module recorded = copy_of(checked);
-  run_pass("bind-dimensions", checked, {});
-  run_pass("differentiate", checked, {});
-  const InputRanges ranges = parse_ranges(inputs, checked);
-  const ComparisonOptions comparison{
-      .precision = options.precision,
-      .tolerance = tolerance.value_or(usual_tolerance(checked, options.precision)),
-      .ranges = ranges,
-      .fixed = shape_inputs(*model.module, checked, ranges)};
-
-  const bool is_stepwise = wants_stepwise(reference, checked, options);
-  print_note(strf("checking {} for {} in {}, with a tolerance of {:g}", model.path, options.target,
-                  options.precision, comparison.tolerance));
-  std::future<Compilation> stepwise;
-  if (is_stepwise) {
-    stepwise = std::async(std::launch::async, [&] {
-      return compile(std::move(recorded),
-                     {options.target, Precision::kF64, ScanStrategy::kStepwise});
-    });
-  }
-  CompiledModule subject = model.plan ? CompiledModule(std::move(model.plan))
-                                      : CompiledModule(*std::move(model.module), options);
-  const std::string stepwise_plan = is_stepwise ? stepwise.get().plan : "";
-  const auto new_reference = [&]() -> std::unique_ptr<Executor> {
-    if (!is_stepwise) return std::make_unique<Interpreter>(checked);
-    return std::make_unique<CompiledModule>(load_plan(stepwise_plan, "the reference"));
-  };
-  double scale = 1;
-  const auto set_parameters = [&] {
-    if (!model.weights.empty()) subject.load_weights(model.weights);
-    if (scale < 1) scale_parameters(checked, subject, scale);
-  };
-
-  set_parameters();
-  const std::unique_ptr<Executor> oracle = new_reference();
-  std::vector<Finding> findings = compare_executors(checked, subject, *oracle, comparison);
-  // Where the model itself multiplies rounding errors, a difference says nothing about the plan.
-  while (std::ranges::any_of(findings, &Finding::differs) && scale > kLeastScale) {
-    subject.restart();
-    set_parameters();
-    const double own = sensitivity(checked, subject, *oracle, *new_reference(), comparison);
-    if (own <= comparison.tolerance / 2 || !std::isfinite(own)) break;
-    print_note(
-        strf("rounding the parameters alone moves the reference by {:.1e}, so the check starts "
-             "again with them halved",
-             own));
-    scale_parameters(checked, subject, 0.5);
-    scale /= 2;
-    findings = compare_executors(checked, subject, *oracle, comparison);
-  }
-  print_findings(findings);
-  conclude(findings, is_stepwise ? "an f64 stepwise plan" : "the interpreter", scale);
-}
+void CheckCommand::run() const { Check(*this).run(); }
 
 }  // namespace lmc

@@ -21,14 +21,12 @@ using ::testing::Not;
 
 constexpr std::string_view kElfMagic = "\177ELF";
 
-/// Only a training step, of a cell with both products and reductions. It is too wide for one block,
-/// and short, since that cell multiplies any rounding error at every step.
-Module training_step() {
-  Module model = record_stock_model("ptb-small", {{"cell", "layer-norm-lstm"},
-                                                  {"hidden", "160"},
-                                                  {"layers", "1"},
-                                                  {"batch", "4"},
-                                                  {"steps", "3"}});
+/// Only a training step, of a cell with both products and reductions. It is too wide for one block.
+Module training_step(const Bindings& dimensions = {}) {
+  Module model = record_stock_model(
+      "ptb-small",
+      {{"cell", "layer-norm-lstm"}, {"hidden", "160"}, {"layers", "1"}, {"batch", "4"}});
+  for (const auto& [name, extent] : dimensions) model.dimensions.at(name) = extent;
   model.dimensions.at("vocab") = 50;
   model.functions.remove_if([](const Function& function) { return function.name != "train_step"; });
   return model;
@@ -101,14 +99,20 @@ TEST(UnknownGpu, PlanRunsOnALaterOne) {
   if (const auto obstacle = back_end.obstacle()) GTEST_SKIP() << *obstacle;
   const Target present = back_end.options().target;
   if (present.compute_capability < 80) GTEST_SKIP() << "the GPU is older than the PTX";
-  CompiledModule ptx(training_step(), {Target::cuda(85), back_end.precision, back_end.scan});
-  CompiledModule exact(training_step(), {present, Precision::kF64, ScanStrategy::kStepwise});
+  const ComparisonOptions options{.precision = back_end.precision,
+                                  .tolerance = back_end.tolerance(),
+                                  .noise = rounding_noise(back_end.precision)};
+  const auto attempt = [&](const Bindings& fewer) {
+    CompiledModule ptx(training_step(fewer), {Target::cuda(85), back_end.precision, back_end.scan});
+    CompiledModule exact(training_step(fewer), {present, Precision::kF64, ScanStrategy::kStepwise});
+    Module model = training_step(fewer);
+    run_pass("bind-dimensions", model, {});
+    const std::vector<Finding> findings = compare_executors(model, ptx, exact, options);
+    for (const Finding& finding : findings) EXPECT_FALSE(finding.differs()) << finding.explain();
+    return worst_verdict(findings);
+  };
   Module model = training_step();
-  run_pass("bind-dimensions", model, {});
-  for (const Finding& finding :
-       compare_executors(model, ptx, exact, {back_end.precision, back_end.tolerance()})) {
-    EXPECT_FALSE(finding.differs()) << finding.explain();
-  }
+  EXPECT_EQ(judge_over_fewer_steps(model, attempt), Verdict::kAgrees);
 }
 
 /// The plan, with the last block of its first kernel whose blocks wait for each other left out.
