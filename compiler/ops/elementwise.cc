@@ -43,6 +43,12 @@ Types infer_floats(const Node& node) {
   return types;
 }
 
+Types infer_integers(const Node& node) {
+  Types types = infer_numbers<2>(node);
+  if (types[0].is_float()) reject(node, "needs integers, but got {}", describe(node.operand(0)));
+  return types;
+}
+
 Types infer_comparison(const Node& node) { return {{DType::kBool, infer_any<2>(node)[0].shape}}; }
 
 Types infer_select(const Node& node) {
@@ -177,6 +183,13 @@ const RegisteredOp kDivide({
         },
     .scalar = "{0} / {1}",
     .fold = [](Numbers x) { return x[0] / x[1]; },
+});
+
+// A processor traps on both of the divisors that are taken apart.
+const RegisteredOp kQuotient({
+    .name = "quotient",
+    .infer = infer_integers,
+    .scalar = "{1} == 0 ? 0 : {1} == -1 ? -modular({0}) : modular({0} / {1})",
 });
 
 const RegisteredOp kNegate({
@@ -376,6 +389,7 @@ Value operator+(Operand a, Operand b) { return binary(kAdd, a, b); }
 Value operator-(Operand a, Operand b) { return binary(kSubtract, a, b); }
 Value operator*(Operand a, Operand b) { return binary(kMultiply, a, b); }
 Value operator/(Operand a, Operand b) { return binary(kDivide, a, b); }
+Value quotient(Operand a, Operand b) { return binary(kQuotient, a, b); }
 Value operator-(Value x) { return unary(kNegate, x); }
 Value maximum(Operand a, Operand b) { return binary(kMaximum, a, b); }
 Value minimum(Operand a, Operand b) { return binary(kMinimum, a, b); }

@@ -37,17 +37,19 @@ Value load(const std::string& global, Type type);
 void store(const std::string& global, Value value);
 
 // Elementwise. These functions broadcast as NumPy does, by adding `broadcast` nodes. Element types
-// must match, but a bool beside a number counts as 0 or 1. Integers wrap around, and division is
+// must match, but a bool beside a number counts as 0 or 1. Integers wrap around, and `/` is
 // for floats alone. `maximum` and `minimum` propagate NaN.
 
-extern const RegisteredOp kAdd, kSubtract, kMultiply, kDivide, kNegate, kMaximum, kMinimum, kSelect,
-    kCast, kStopGradient, kAbs, kExp, kExpm1, kLog, kLog1p, kPow, kSqrt, kRsqrt, kTanh, kSigmoid,
-    kEqual, kLess, kLessEqual;
+extern const RegisteredOp kAdd, kSubtract, kMultiply, kDivide, kQuotient, kNegate, kMaximum,
+    kMinimum, kSelect, kCast, kStopGradient, kAbs, kExp, kExpm1, kLog, kLog1p, kPow, kSqrt, kRsqrt,
+    kTanh, kSigmoid, kEqual, kLess, kLessEqual;
 
 Value operator+(Operand a, Operand b);
 Value operator-(Operand a, Operand b);
 Value operator*(Operand a, Operand b);
 Value operator/(Operand a, Operand b);
+/// Of integers, rounded toward zero. Division by 0 gives 0.
+Value quotient(Operand a, Operand b);
 Value operator-(Value x);
 Value maximum(Operand a, Operand b);
 Value minimum(Operand a, Operand b);

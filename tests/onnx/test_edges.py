@@ -1,6 +1,7 @@
 """Imported arithmetic at the edges of its domain. The expected values are PyTorch's."""
 
 import numpy as np
+from onnx import TensorProto
 
 from onnx_case import CPU, OnnxCase, integers, model, node, run_onnx_runtime
 
@@ -22,6 +23,14 @@ class EdgesTest(OnnxCase):
         for found in self.call(inputs), run_onnx_runtime(self.exported(), inputs):
             for name, exact in zip(outputs.split(), wanted, strict=True):
                 np.testing.assert_allclose(found[name], exact, rtol=1e-5, err_msg=name)
+
+    def test_integer_division_is_exact(self):
+        inputs = {"x": (TensorProto.INT64, [2])}
+        nodes = [node("Div", "x three", "y"), node("ReduceMean", "x", "mean", keepdims=0)]
+        self.imported(self.save(model(nodes, inputs, "y mean", {"three": np.int64(3)})))
+        found = self.call({"x": integers(2**62 + 5, -7)})
+        self.assertEqual(found["y"].tolist(), [(2**62 + 5) // 3, -2])
+        self.assertEqual(found["mean"].tolist(), 2**61 - 1)
 
     def test_nan_is_the_largest(self):
         nodes = [

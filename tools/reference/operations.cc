@@ -62,7 +62,8 @@ double apply(const Operation& op, const auto& f, double a, double b) {
   const DType dtype = op.node.result().dtype();
   if (is_float(dtype)) return f(a, b);
   if (dtype == DType::kI64) return as_integer(op, f(a, b));
-  return static_cast<int32_t>(f(static_cast<int64_t>(a), static_cast<int64_t>(b)));
+  const auto exact = static_cast<int64_t>(f(static_cast<int64_t>(a), static_cast<int64_t>(b)));
+  return static_cast<int32_t>(exact);
 }
 
 // Sources.
@@ -124,6 +125,7 @@ Elements arithmetic(const Operation& op) {
 
 constexpr auto kNegate = [](auto x, auto /*again*/) { return -x; };
 constexpr auto kAbs = [](auto x, auto /*again*/) { return std::abs(x); };
+constexpr auto kQuotient = [](auto a, auto b) { return b == 0 ? 0 : std::trunc(a / b); };
 double power(double x, double y) { return std::pow(x, y); }
 double rsqrt(double x) { return std::pow(x, -0.5); }
 double sigmoid(double x) { return std::exp(std::min(x, 0.0)) / (1 + std::exp(-std::abs(x))); }
@@ -271,6 +273,7 @@ const std::map<std::string_view, Elements (*)(const Operation&)> kOperations = {
     {"subtract", arithmetic<std::minus{}>},
     {"multiply", arithmetic<std::multiplies{}>},
     {"divide", binary<std::divides{}>},
+    {"quotient", arithmetic<kQuotient>},
     {"maximum", binary<larger>},
     {"minimum", binary<smaller>},
     {"equal", binary<std::equal_to{}>},

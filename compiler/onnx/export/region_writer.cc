@@ -17,7 +17,7 @@ const std::map<const OpDef*, const char*> kOperators{
     {&kNegate, "Neg"},      {&kMaximum, "Max"},  {&kMinimum, "Min"},  {&kAbs, "Abs"},
     {&kExp, "Exp"},         {&kLog, "Log"},      {&kSqrt, "Sqrt"},    {&kTanh, "Tanh"},
     {&kSigmoid, "Sigmoid"}, {&kEqual, "Equal"},  {&kLess, "Less"},    {&kLessEqual, "LessOrEqual"},
-    {&kSelect, "Where"},    {&kPow, "Pow"}};
+    {&kSelect, "Where"},    {&kPow, "Pow"},      {&kQuotient, "Div"}};
 
 Error unsupported(const Node& node) { return Error("ONNX has nothing for {}", node); }
 

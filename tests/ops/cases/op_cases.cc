@@ -79,6 +79,10 @@ Group elementwise_cases() {
       const Value a = in.integers({9}, 7), b = in.integers({9}, 7);
       return {a * b - 20, abs(-a + b), maximum(a, b), minimum(a, 3), select(equal(a, b), a, -1)};
     }},
+    {"quotients", [](Inputs& in) -> Values {
+      const Value a = in.given({kI32, {6}}, {7, -7, 7, 7, -0x1p31, 0}), b = in.given({kI32, {6}}, {2, 2, -2, 0, -1, 3});
+      return {quotient(a, b), quotient(cast(a, kI64), cast(b, kI64))};
+    }},
     {"wide_integers", [](Inputs& in) -> Values {
       const Value a = in.given({kI64, {2}}, {0x1p40 + 1, -3});
       return {a + 1 - 0x1p40, a < 0x1p40 + 1};

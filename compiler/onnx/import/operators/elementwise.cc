@@ -29,13 +29,8 @@ Value opposite(Value x) { return -x; }
 Integer opposite(const Integer& x) { return 0 - x; }
 Value magnitude(Value x) { return abs(x); }
 Integer magnitude(const Integer& x) { return maximum(x, 0 - x); }
-Integer quotient(const Integer& a, const Integer& b) { return a / b; }
-
-/// Integers go through f64, and round toward zero.
-Value quotient(Value a, Value b) {
-  if (a.type().is_float() || a.dtype() != b.dtype()) return a / b;
-  return cast(cast(a, DType::kF64) / cast(b, DType::kF64), a.dtype());
-}
+Integer divided(const Integer& a, const Integer& b) { return a / b; }
+Value divided(Value a, Value b) { return a.type().is_float() ? a / b : quotient(a, b); }
 
 /// Applies the formula to the values and, where they are all known, to the elements.
 template <class Formula, class... Inputs>
@@ -157,7 +152,7 @@ Operators elementwise_operators() {
       binary("Add", add),
       binary("Sub", [](auto a, auto b) { return a - b; }),
       binary("Mul", [](auto a, auto b) { return a * b; }),
-      binary("Div", [](auto a, auto b) { return quotient(a, b); }),
+      binary("Div", [](auto a, auto b) { return divided(a, b); }),
       binary("Sum", add, kAnyNumber),
       binary(
           "Max", [](auto a, auto b) { return maximum(a, b); }, kAnyNumber),

@@ -29,7 +29,9 @@ Value extreme(Value x, Axes axes, Reduced reduced) {
 
 Value average(Value x, Axes axes, Reduced reduced) {
   if (x.type().is_float()) return mean(x, std::move(axes), reduced);
-  return cast(mean(cast(x, DType::kF64), std::move(axes), reduced), x.dtype());
+  const Value total = sum(cast(x, DType::kI64), axes, reduced);
+  const Value count = sum(constant(1, {DType::kI64, x.shape()}), std::move(axes), reduced);
+  return cast(quotient(total, count), x.dtype());
 }
 
 /// Where an input's value chooses the axes, each becomes two: one that is kept and one that is
