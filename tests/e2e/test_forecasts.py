@@ -85,6 +85,14 @@ class ForecastTimesTest(ForecastCase):
             ("week", dated([START + timedelta(weeks=i) for i in range(60)], "%G-W%V")),
             ("quarter", [[f"{2000 + i // 4}Q{i % 4 + 1}", x] for i, x in enumerate(LOADS)]),
             ("day", list(enumerate(LOADS))),
+            ("fecha", dated(DAYS, "%Y%m%d")),
+            ("at", dated(hours, "%s000")),
+            ("Jahr", list(enumerate(LOADS, 1960))),
+            ("year,quarter", [[2000 + i // 4, f"Q{i % 4 + 1}", x] for i, x in enumerate(LOADS)]),
+            ("year,week", [[2000 + i // 52, i % 52 + 1, x] for i, x in enumerate(LOADS, 30)]),
+            ("year,doy", dated([day - timedelta(days=9) for day in DAYS], "%Y,%-j")),
+            ("day,hour", [[i // 24, i % 24, x] for i, x in enumerate(LOADS)]),
+            ("exported,day", [["2024-01-01", i, x] for i, x in enumerate(LOADS)]),
             ("time (s)", [[f'"{i / 8}"'.replace(".", ","), x] for i, x in enumerate(LOADS)]),
         ]
         for header, rows in cases:
@@ -126,6 +134,13 @@ class ForecastTimesTest(ForecastCase):
         foreign = table("date,load", [[f"{i}. Mär 2023", x] for i, x in enumerate(LOADS)])
         self.assert_refused("is not a time.*time=none", foreign)
         self.assert_clean(foreign, "--set=time=none")
+        self.assert_refused("column 'Tag'.*is not a time", foreign.replace("date", "Tag"))
+
+        # Sorting by either would turn a clean file around.
+        countdown = table("days_left,load", [[60 - i, x] for i, x in enumerate(LOADS)])
+        self.assert_refused("'days_left' may be times.*time=none", countdown)
+        new_year = table("day,load", dated([day - timedelta(days=9) for day in DAYS], "%-j"))
+        self.assert_refused("'day' may start again.*time=none", new_year)
 
     def test_a_measurement_is_not_taken_for_the_time(self):
         self.start()
@@ -171,6 +186,8 @@ class ForecastRowsTest(ForecastCase):
             [["", "kW"], *rows, ["Insgesamt", 1], ["Exported on 2 March 2023"]],
             [*rows[:31], ["Jan 2023 total", january], *rows[31:], ["", rest], ["", total]],
             [["", january], *rows[:31], ["", rest], *rows[31:]],
+            [*rows, ["2023-03-02", total]],
+            [*rows[:31], ["2023-01", january], *rows[31:], ["2023-02", rest], ["YTD 2023", total]],
         ):
             self.assert_clean(table("date,load", content))
             self.assertIn("leaving out", self.log)
@@ -181,6 +198,22 @@ class ForecastRowsTest(ForecastCase):
         self.assert_clean(table("load", [*bare[:31], [january], *bare[31:], [rest], [], [total]]))
         named = [["x", load] for load in LOADS]
         self.assert_clean(table("name,load", [["Total", 1], *named, ["Average", 2]]))
+        foot = [["Somme", total], ["Moyenne", round(total / 60, 1)], ["Max", max(LOADS)]]
+        self.assert_clean(table("name,load", [*named, *foot]))
+        self.assert_clean(table("name,load", [*named, ["", round(total / 60, 1)]]))
+        self.assert_clean(table("load", [*bare[:31], ["load"], *bare[31:]]))
+
+    def test_data_is_not_taken_for_a_total(self):
+        self.start()
+        counts = [1, 2, 1, 1, 1, 2, 8] + [i % 3 for i in range(53)]
+        steady = [[*row, "total" if i % 7 else "none"] for i, row in enumerate(dated(DAYS))]
+        for content in (
+            table("load", [[count] for count in counts]),
+            table("date,load", dated(DAYS, values=counts[::-1])),
+            table("date,load", dated(DAYS, values=[*LOADS[:40], sum(LOADS[:40]), *LOADS[41:]])),
+            table("date,load,cover", [[day, 1000, cover] for day, _, cover in steady]),
+        ):
+            self.assertEqual(self.read_with("eval", content)["examples"], 56)
 
     def test_a_missing_value_is_filled_from_the_past(self):
         self.start()
@@ -241,6 +274,11 @@ class ForecastRowsTest(ForecastCase):
         self.refused("--set series=store_id", "lmrun", *self.TRAIN, "--out=other")
         rows = [[i // 2, "xy"[i % 2], load] for i, load in enumerate(LOADS)]
         self.write("load.csv", table("day,kind,load", rows))
+        self.refused("--set series=kind", "lmrun", *self.TRAIN, "--out=other")
+        rows = [[i % 30, i // 30, load] for i, load in enumerate(LOADS)]
+        self.write("load.csv", table("t,kind,load", rows))
+        self.refused("--set series=kind", "lmrun", *self.TRAIN, "--out=other")
+        self.write("load.csv", table("kind,load", [["xy"[kind], load] for _, kind, load in rows]))
         self.refused("--set series=kind", "lmrun", *self.TRAIN, "--out=other")
 
     def test_stops_early_and_says_when_it_is_no_use(self):

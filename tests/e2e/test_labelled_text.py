@@ -52,6 +52,9 @@ class LabelledTextTest(ToolCase):
             "label\ttext\n" + TABBED.replace(" ", "\t", 9),
             TABBED.replace(" ", "\t", 9),
             "".join(f"__label__{label} {text}\n" for label, text in EXAMPLES),
+            "".join(f"__label__{label}\t{text}\n" for label, text in EXAMPLES),
+            "Klasse\tSatz\n" + TABBED,
+            "label\ttext\n" + TABBED + "label\ttext\n",
             "".join(f"{text} __label__{label}\n" for label, text in EXAMPLES),
         ):
             with self.subTest(content[:40]):

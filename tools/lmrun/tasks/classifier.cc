@@ -24,6 +24,9 @@ Classifier::Classifier(Model& model, const RunFlags& flags)
   const std::string labels = model.property(kLabelsProperty).value_or("");
   for (const std::string_view label : split_lines(labels)) {
     label_ids_.emplace(label, labels_.size());
+    // fastText's lines lose their prefix, which a model may have learned from a column.
+    if (label.starts_with(kFastTextPrefix))
+      label_ids_.emplace(label.substr(kFastTextPrefix.size()), labels_.size());
     labels_.emplace_back(label);
   }
   settle_dimensions(model, with_dimension_of_data(flags, "classes", std::ssize(labels_)));

@@ -1,6 +1,7 @@
 #include "tools/lmrun/tasks/labelled_texts.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -9,6 +10,7 @@
 #include "runtime/text/text_file.h"
 #include "runtime/text/tokenizer.h"
 #include "support/error.h"
+#include "tools/common/run_tool.h"
 #include "tools/lmrun/tasks/csv.h"
 #include "tools/lmrun/tasks/words.h"
 
@@ -16,8 +18,6 @@ namespace lmc {
 namespace {
 
 using Texts = std::vector<LabelledText>;
-
-constexpr std::string_view kFastTextPrefix = "__label__";
 
 // Lines of label, tab, text.
 
@@ -70,13 +70,7 @@ void require_two_columns(std::span<const Line> lines, const std::string& origin)
 bool is_fasttext_label(std::string_view word) { return word.starts_with(kFastTextPrefix); }
 
 bool is_fasttext(std::span<const Line> lines) {
-  const auto is_tabbed = [](const Line& line) {
-    return has_tab(line) &&
-           Tokenizer().split_prompt(line.text.substr(0, line.text.find('\t'))).size() == 1 &&
-           line.text.find(kFastTextPrefix, line.text.find('\t')) == std::string_view::npos;
-  };
-  return std::ranges::any_of(Tokenizer().split_prompt(lines[0].text), is_fasttext_label) &&
-         !std::ranges::all_of(lines, is_tabbed);
+  return std::ranges::any_of(Tokenizer().split_prompt(lines[0].text), is_fasttext_label);
 }
 
 Texts split_fasttext(std::span<const Line> lines, const std::string& origin, bool needs_labels) {
@@ -134,8 +128,10 @@ std::optional<Texts> split_examples(std::string_view content, const std::string&
           find_text_sheet(content, origin, columns, needs_labels)) {
     // As with no header, all that follows the first tab is the text.
     if (!is_label_tab_text(*table)) return take_columns(*table);
-    std::erase_if(lines,
-                  [&](const Line& line) { return line.number <= table->sheet.header.number; });
+    const CsvRow& header = table->sheet.header;
+    std::erase_if(lines, [&header](const Line& line) {
+      return line.number <= header.number || split_line(line.text, '\t').cells == header.cells;
+    });
   } else if (!needs_labels && !std::ranges::all_of(lines, has_tab)) {
     return std::nullopt;
   }
@@ -143,11 +139,27 @@ std::optional<Texts> split_examples(std::string_view content, const std::string&
   return split_at_tabs(lines, origin, needs_labels);
 }
 
+/// A header of names that are not known would become a label. It is a first line of a word or two
+/// whose label no other line has, where every other label recurs.
+void leave_out_unknown_header(Texts& texts, const std::string& origin) {
+  constexpr size_t kFewestToTell = 10;
+  if (texts.size() < kFewestToTell || texts[0].line != 1 || words_of(texts[0].text).size() > 2)
+    return;
+  std::map<std::string, int64_t> counts;
+  for (const LabelledText& text : texts) ++counts[text.label];
+  const auto is_lone = [](const auto& entry) { return entry.second == 1; };
+  if (counts[texts[0].label] > 1 || std::ranges::count_if(counts, is_lone) > 1) return;
+  print_note(strf("{}: taking the first line, '{}' and '{}', for a header", origin, texts[0].label,
+                  texts[0].text));
+  texts.erase(texts.begin());
+}
+
 }  // namespace
 
 Texts read_labelled_texts(const std::filesystem::path& path, const TextColumns& columns) {
   Texts texts = *split_examples(read_text(path), path.string(), columns, /*needs_labels=*/true);
   if (texts.empty()) throw Error("{} has no examples", path);
+  leave_out_unknown_header(texts, path.string());
   return texts;
 }
 
@@ -156,6 +168,7 @@ std::vector<std::string> read_texts(const std::filesystem::path& path, const Tex
   std::vector<std::string> texts;
   if (std::optional<Texts> rows =
           split_examples(content, path.string(), columns, /*needs_labels=*/false)) {
+    leave_out_unknown_header(*rows, path.string());
     for (LabelledText& row : *rows) texts.push_back(std::move(row.text));
   } else {
     for (const std::string_view line : split_lines(content)) texts.emplace_back(line);

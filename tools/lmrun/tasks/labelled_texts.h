@@ -3,11 +3,14 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tools/lmrun/tasks/text_columns.h"
 
 namespace lmc {
+
+inline constexpr std::string_view kFastTextPrefix = "__label__";
 
 struct LabelledText {
   int64_t line = 0;

@@ -62,7 +62,7 @@ std::optional<double> parse_number(std::string_view text) {
 
 bool is_missing_value(std::string_view text) {
   return text.empty() || text.starts_with('#') ||
-         is_among(text, "na n/a n.a. <na> nan nat null none - -- \u2013 \u2014 ? . .. \\N");
+         is_among(text, "na n/a n.a. <na> nan nat null none missing - -- \u2013 \u2014 ? . .. \\N");
 }
 
 }  // namespace lmc

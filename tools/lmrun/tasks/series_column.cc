@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "support/format.h"
+#include "tools/lmrun/tasks/number_text.h"
 #include "tools/lmrun/tasks/words.h"
 
 namespace lmc {
@@ -16,7 +17,8 @@ using Columns = std::vector<size_t>;
 
 constexpr std::string_view kSeriesWords =
     "series id site store shop station sensor device meter machine symbol ticker item product sku "
-    "location city region country plant building warehouse branch customer";
+    "location city region country plant building warehouse branch customer "
+    "client company firm stock household host server room zone area district county";
 constexpr std::string_view kQualifiers = "unique name code key no nbr number";
 
 struct Tally {
@@ -49,6 +51,10 @@ bool is_unique(const Sheet& sheet, const Columns& key) {
   return rows == different;
 }
 
+bool varies(const Sheet& sheet, const Columns& columns) {
+  return tally(sheet, columns).different > 1;
+}
+
 Columns tell_apart(const Sheet& sheet, const Columns& key, const Columns& candidates) {
   constexpr size_t kMostTried = 6;
   std::vector<std::pair<size_t, size_t>> ranked;  // how many series, and the column
@@ -78,6 +84,25 @@ Columns named_like_series(const Sheet& sheet) {
     if (has_word_among(name, kSeriesWords) &&
         has_only_words_among(name, strf("{} {}", kSeriesWords, kQualifiers)) &&
         divides_into_series(tally(sheet, {column}))) {
+      found.push_back(column);
+    }
+  }
+  return found;
+}
+
+Columns named_in_blocks(const Sheet& sheet) {
+  constexpr int64_t kShortestBlock = 10;
+  Columns found;
+  for (size_t column = 0; column < sheet.header.cells.size(); ++column) {
+    std::vector<int64_t> blocks;
+    std::string_view name;
+    for (const CsvRow& row : sheet.rows) {
+      if (std::exchange(name, row.cell(column)) != row.cell(column) || blocks.empty())
+        blocks.push_back(0);
+      ++blocks.back();
+    }
+    if (blocks.size() > 1 && std::ranges::min(blocks) >= kShortestBlock && !parse_number(name) &&
+        blocks.size() == tally(sheet, {column}).different) {
       found.push_back(column);
     }
   }

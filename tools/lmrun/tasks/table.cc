@@ -138,6 +138,8 @@ class TableReader {
     } else if (is_one_column) {
       restore_blank_lines(rows);
     }
+    // Files that were joined each bring their header.
+    std::erase_if(rows, [this](const CsvRow& row) { return row.cells == sheet_.header.cells; });
     const size_t with_totals = rows.size();
     leave_out_totals(sheet_, time_, target_, mark_);
     if (is_one_column && rows.size() == with_totals) return;
@@ -151,7 +153,8 @@ class TableReader {
     for (const std::string& name : names) {
       const size_t column =
           std::ranges::find(sheet_.header.cells, name) - sheet_.header.cells.begin();
-      if (name.empty() || contains(columns_, column)) continue;
+      const bool is_unnamed = name.empty() || name.starts_with("Unnamed: ");  // as pandas has it
+      if (is_unnamed || contains(columns_, column)) continue;
       if (contains(time_, column) || contains(series_, column)) continue;
       if (holds_numbers(column)) {
         columns_.push_back(sheet_.column(name));
@@ -254,16 +257,19 @@ class TableReader {
     key.insert(key.end(), series_.begin(), series_.end());
     Columns others;
     for (size_t column = 0; column < sheet_.header.cells.size(); ++column) {
-      if (column != target_ && !contains(key, column)) others.push_back(column);
+      if (column == target_ || contains(key, column)) continue;
+      if (!may_name_time(sheet_.header.cell(column))) others.push_back(column);
     }
     Columns more = tell_apart(sheet_, key, others);
     if (more.empty() && series_.empty()) more = named_like_series(sheet_);
     throw Error(
-        "{}: rows {} and {} have the same time, {}\n  to fix: {}", sheet_.origin,
-        std::min(first[0].row, first[1].row), std::max(first[0].row, first[1].row), first->when,
+        "{}: rows {} and {} have the same time, {}\n"
+        "  to fix: {},\n"
+        "          or say where the time is, as in --set time=date,hour or time=none",
+        sheet_.origin, std::min(first[0].row, first[1].row), std::max(first[0].row, first[1].row),
+        first->when,
         more.empty()
-            ? "keep one row for each time, or tell several series apart with --set series=COLUMN,\n"
-              "          or say where the time is, as in --set time=date,hour or time=none"
+            ? "keep one row for each time, or tell several series apart with --set series=COLUMN"
             : "the file seems to hold several series: tell them apart with " +
                   series_setting(more));
   }
@@ -272,7 +278,10 @@ class TableReader {
   void require_no_other_series() const {
     if (request_.series != "auto") return;
     Columns named = named_like_series(sheet_);
-    std::erase(named, target_);
+    if (named.empty() && time_.empty() && request_.time == "auto") named = named_in_blocks(sheet_);
+    std::erase_if(named, [this](size_t column) {
+      return column == target_ || may_name_time(sheet_.header.cell(column));
+    });
     if (named.empty()) return;
     throw Error(
         "{}: the column '{}' seems to name several series\n"

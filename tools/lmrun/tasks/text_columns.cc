@@ -23,7 +23,7 @@ constexpr Role kLabel{"label",
 constexpr Role kText{
     "text",
     "text texts sentence review content message body comment tweet document utterance "
-    "question headline title description"};
+    "question headline title description abstract article summary"};
 
 bool is_by_number(std::string_view setting) {
   return has_digit(setting) && setting.find_first_not_of("0123456789, ") == std::string_view::npos;

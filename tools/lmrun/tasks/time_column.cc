@@ -1,5 +1,7 @@
 #include "tools/lmrun/tasks/time_column.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -10,6 +12,7 @@
 #include "support/error.h"
 #include "tools/lmrun/tasks/number_text.h"
 #include "tools/lmrun/tasks/series_column.h"
+#include "tools/lmrun/tasks/time_numbers.h"
 #include "tools/lmrun/tasks/words.h"
 
 namespace lmc {
@@ -21,8 +24,10 @@ constexpr std::string_view kTimeWords = "time date datetime timestamp ts ds unix
 constexpr std::string_view kUnitWords = "unix epoch stamp utc local s sec seconds ms us ns key";
 /// These also name measurements, such as a temperature or the day of the week.
 constexpr std::string_view kDoubtfulWords =
-    "t epoch unix created updated step timestep period year quarter month week day days hour hours "
+    "t dt epoch unix created updated step timestep period year quarter month week day days hour "
+    "hours "
     "minute minutes second seconds";
+constexpr std::string_view kCountWords = "id idx index no num number elapsed";
 constexpr const char* kCure =
     "  to fix: name the column of times with --set time=NAME, or take the rows as they come,\n"
     "          oldest first, with --set time=none";
@@ -33,9 +38,23 @@ bool surely_names_time(std::string_view name) {
          has_only_words_among(name, strf("{} {}", kTimeWords, kUnitWords));
 }
 
-bool may_name_time(std::string_view name) {
-  return has_word_among(name, kTimeWords) || has_word_among(name, kDoubtfulWords);
+/// "day" and "time_idx", but not "days left".
+bool names_nothing_but_time(std::string_view name) {
+  return may_name_time(name) &&
+         has_only_words_among(
+             name, strf("{} {} {} {}", kTimeWords, kUnitWords, kDoubtfulWords, kCountWords));
 }
+
+/// A count within a longer unit that is a count too, such as the week of a year.
+struct Subdivision {
+  std::string_view whole;
+  std::string_view part;
+  double most_parts;
+};
+constexpr Subdivision kSubdivisions[] = {{"year yr", "quarter qtr", 4},
+                                         {"year yr", "week wk", 54},
+                                         {"year yr", "day doy dayofyear day_of_year", 366},
+                                         {"day", "hour hr", 24}};
 
 /// Judged by cells from all over the column, since totals and notes are not times.
 bool mostly(const Sheet& sheet, size_t column, const std::function<bool(std::string_view)>& holds) {
@@ -64,28 +83,18 @@ std::vector<double> numbers_in(const Sheet& sheet, size_t column) {
   return by_point.size() >= by_comma.size() ? by_point : by_comma;
 }
 
-std::vector<double> steps_between(const std::vector<double>& values) {
-  std::vector<double> steps;
-  for (size_t i = 1; i < values.size(); ++i) {
-    if (values[i] != values[i - 1]) steps.push_back(values[i] - values[i - 1]);
-  }
-  return steps;
-}
-
-bool mostly_run_one_way(const std::vector<double>& values) {
-  const std::vector<double> steps = steps_between(values);
-  const int64_t rises = std::ranges::count_if(steps, [](double step) { return step > 0; });
-  return 10 * std::min(rises, std::ssize(steps) - rises) <= std::ssize(steps);
-}
-
-/// Unlike measurements, times are evenly spaced or as large as Unix times.
-bool look_like_times(std::vector<double> values) {
-  constexpr double kLeastUnixTime = 1e8;
-  std::ranges::sort(values);
-  std::vector<double> steps = steps_between(values);
-  std::ranges::sort(steps);
-  return values.at(0) >= kLeastUnixTime ||
-         (!steps.empty() && steps[steps.size() * 2 / 3] < 1.05 * steps[0]);
+/// Whatever its format, it has a year among other things, a month's name or a whole clock.
+bool resembles_time(std::string_view cell) {
+  if (!has_digit(cell) || is_number(cell) || is_time_of_day(cell)) return false;
+  constexpr size_t kLongest = 45;
+  constexpr std::array kPatterns{"*[!0-9]19[0-9][0-9][!0-9]*", "*[!0-9]20[0-9][0-9][!0-9]*",
+                                 "*[0-9]:[0-5][0-9]:[0-5][0-9]*"};
+  const auto fits = [padded = strf(" {} ", cell)](const char* pattern) {
+    return fnmatch(pattern, padded.c_str(), 0) == 0;
+  };
+  return cell.size() <= kLongest &&
+         (std::ranges::any_of(kPatterns, fits) ||
+          has_only_words_among(cell, "jan feb mar apr may jun jul aug sep oct nov dec"));
 }
 
 /// From each row to the next, whether the time rises (1), stays (0) or falls (-1).
@@ -110,19 +119,15 @@ class TimeFinder {
       : sheet_(sheet), inputs_(inputs), series_(series) {}
 
   Columns find() const {
-    if (const Columns dates = columns_of(is_date); !dates.empty()) return with_clock(choose(dates));
+    Columns dates = columns_of(is_date);
+    if (!dates.empty()) dates = with_clock(choose(dates));
+    if (!dates.empty() && varies(sheet_, dates)) return dates;  // else the date of the export
     if (const Columns parts = year_month_and_more(); parts.size() > 1) return parts;
+    if (const Columns parts = whole_and_part(); !parts.empty()) return parts;
     const Columns numbers = where([this](size_t column) { return has_times_as_numbers(column); });
     if (!numbers.empty()) return with_clock(choose(numbers));
-    // Times of day, or a format that is not known, which then brings its error.
-    const Columns others = where([this](size_t column) {
-      const auto is_more_than_a_number = [](auto cell) {
-        return has_digit(cell) && !is_number(cell);
-      };
-      return (surely_names_time(name(column)) ||
-              has_only_words_among(name(column), kDoubtfulWords)) &&
-             mostly(sheet_, column, is_more_than_a_number);
-    });
+    if (!dates.empty()) return dates;
+    const Columns others = where([this](size_t column) { return has_other_times(column); });
     return others.empty() ? others : Columns{choose(others)};
   }
 
@@ -174,10 +179,10 @@ class TimeFinder {
     const auto is_bare_date = [](std::string_view cell) {
       return is_time(std::string(cell) + " 0:00");
     };
-    if (!mostly(sheet_, date, is_bare_date) || is_unique(sheet_, and_series(date))) return {date};
+    if (!mostly(sheet_, date, is_bare_date) || is_unique(sheet_, and_series({date}))) return {date};
     const Columns clocks = columns_of(is_time_of_day);
     if (!clocks.empty()) return {date, choose(clocks)};
-    return followed_by({date}, {"hour hr", "minute", "second"});
+    return followed_by({date}, {"hour hr hour_ending", "minute", "second"});
   }
 
   Columns year_month_and_more() const {
@@ -195,34 +200,85 @@ class TimeFinder {
     return columns;
   }
 
-  Columns and_series(size_t column) const {
-    Columns columns = series_;
-    columns.push_back(column);
+  Columns whole_and_part() const {
+    for (const Subdivision& unit : kSubdivisions) {
+      const Columns parts = followed_by({}, {unit.whole, unit.part});
+      if (parts.size() < 2 || !mostly(sheet_, parts[0], is_number) ||
+          !mostly(sheet_, parts[1], has_digit) || !comes_once_in_each_series(parts)) {
+        continue;
+      }
+      require_no_wrap(parts[0]);
+      return parts;
+    }
+    return {};
+  }
+
+  Columns and_series(Columns columns) const {
+    columns.insert(columns.end(), series_.begin(), series_.end());
     return columns;
   }
 
+  /// Words or whole numbers, which are no times themselves.
+  bool may_name_series(size_t column) const {
+    const std::vector<double> values = numbers_in(sheet_, column);
+    return !may_name_time(name(column)) && !follow_the_calendar(values) &&
+           std::ranges::all_of(values, [](double x) { return x == std::round(x); });
+  }
+
   /// Unlike the hour of the day, which comes round again.
-  bool comes_once_in_each_series(size_t column) const {
-    const Columns key = and_series(column);
+  bool comes_once_in_each_series(const Columns& columns) const {
+    const Columns key = and_series(columns);
+    if (is_unique(sheet_, key)) return true;
     const Columns named = named_like_series(sheet_);
-    return is_unique(sheet_, key) ||
-           !tell_apart(sheet_, key, where([&](size_t other) {
-                         return std::ranges::count(named, other) > 0 ||
-                                (!may_name_time(name(other)) && !mostly(sheet_, other, is_number));
-                       }))
-                .empty();
+    const bool is_in_order = mostly_run_one_way(numbers_in(sheet_, columns[0]));
+    const Columns others = where([&](size_t other) {
+      return std::ranges::count(named, other) > 0 ||
+             (may_name_series(other) && (is_in_order || !mostly(sheet_, other, is_number)));
+    });
+    return !tell_apart(sheet_, key, others).empty();
   }
 
   bool has_times_as_numbers(size_t column) const {
-    if (!may_name_time(name(column)) || !mostly(sheet_, column, is_number)) return false;
+    if (!mostly(sheet_, column, is_number)) return false;
     const std::vector<double> values = numbers_in(sheet_, column);
-    if (!surely_names_time(name(column))) {
-      return std::ranges::count(inputs_, column) == 0 && look_like_times(values) &&
-             comes_once_in_each_series(column);
+    if (surely_names_time(name(column))) {
+      if (look_like_times(values) || mostly_run_one_way(values)) return true;
+      ask(column, "are neither in order nor evenly spaced");
     }
-    if (look_like_times(values) || mostly_run_one_way(values)) return true;
-    throw Error("{}: the numbers in the column '{}' are neither in order nor evenly spaced\n{}",
-                sheet_.origin, name(column), kCure);
+    if (std::ranges::count(inputs_, column) > 0) return false;
+    const bool is_calendar = follow_the_calendar(values);
+    const bool is_named = may_name_time(name(column)) && look_like_times(values);
+    if (!(is_calendar || is_named) || !comes_once_in_each_series({column})) return false;
+    if (is_calendar || are_unix_times(values)) return true;
+    if (!names_nothing_but_time(name(column)) && values.front() > values.back()) {
+      ask(column, "may be times, or something else that falls");
+    }
+    require_no_wrap(column);
+    return true;
+  }
+
+  /// Times of day, or a format that is not known, which then brings its error.
+  bool has_other_times(size_t column) const {
+    const auto is_more_than_a_number = [](auto cell) {
+      return has_digit(cell) && !is_number(cell);
+    };
+    if (names_nothing_but_time(name(column))) return mostly(sheet_, column, is_more_than_a_number);
+    if (!mostly(sheet_, column, is_time_of_day)) {
+      return mostly(sheet_, column, resembles_time) && is_unique(sheet_, and_series({column}));
+    }
+    // Durations are written alike, but do not run one way.
+    const std::vector<int> moves = moves_in(sheet_, column);
+    return !moves.empty() && moves[0] != 0 &&
+           std::ranges::count(moves, moves[0]) == std::ssize(moves);
+  }
+
+  void require_no_wrap(size_t column) const {
+    if (wrap_around(numbers_in(sheet_, column))) ask(column, "may start again, or be out of order");
+  }
+
+  [[noreturn]] void ask(size_t column, std::string_view doubt) const {
+    throw Error("{}: the numbers in the column '{}' {}\n{}", sheet_.origin, name(column), doubt,
+                kCure);
   }
 
   const Sheet& sheet_;
@@ -257,6 +313,29 @@ TimeReading read_numbers(const std::vector<std::string>& cells, char decimal_mar
   return reading;
 }
 
+const Subdivision* subdivision_in(const Sheet& sheet, const Columns& columns) {
+  if (columns.size() != 2 || !mostly(sheet, columns[0], is_number)) return nullptr;
+  const auto* found = std::ranges::find_if(kSubdivisions, [&](const Subdivision& unit) {
+    return is_among(sheet.header.cell(columns[0]), unit.whole) &&
+           is_among(sheet.header.cell(columns[1]), unit.part);
+  });
+  return found == std::end(kSubdivisions) ? nullptr : found;
+}
+
+/// The part may have a letter in front, as in "Q1".
+TimeReading read_counts(const Sheet& sheet, const Columns& columns, const Subdivision& unit) {
+  TimeReading reading{.has_offsets = true};
+  for (const CsvRow& row : sheet.rows) {
+    std::string_view cell = row.cell(columns[1]);
+    if (cell.starts_with('Q') || cell.starts_with('W')) cell.remove_prefix(1);
+    const std::optional<double> whole = parse_number(row.cell(columns[0]));
+    const std::optional<double> part = parse_number(cell);
+    if (!whole || !part || *part > unit.most_parts) break;
+    reading.seconds.push_back(*whole * unit.most_parts + *part);
+  }
+  return reading;
+}
+
 [[noreturn]] void fail_to_read(const std::string& place, std::string_view cell, bool is_first,
                                const DateOrder& order) {
   const std::string any = order.required == "auto" ? "lmc reads" : "suits dates=" + order.required;
@@ -268,6 +347,10 @@ TimeReading read_numbers(const std::vector<std::string>& cells, char decimal_mar
 }
 
 }  // namespace
+
+bool may_name_time(std::string_view name) {
+  return has_word_among(name, kTimeWords) || has_word_among(name, kDoubtfulWords);
+}
 
 Columns find_time_columns(const Sheet& sheet, std::string_view setting, const Columns& inputs,
                           const Columns& series) {
@@ -290,7 +373,9 @@ std::string time_of(const Sheet& sheet, const CsvRow& row, const Columns& column
 TimeReading read_time_columns(const Sheet& sheet, const Columns& columns, const DateOrder& order) {
   std::vector<std::string> cells;
   for (const CsvRow& row : sheet.rows) cells.push_back(time_of(sheet, row, columns));
-  std::vector<TimeReading> readings = read_times(cells);
+  const Subdivision* unit = subdivision_in(sheet, columns);
+  std::vector<TimeReading> readings =
+      unit != nullptr ? std::vector{read_counts(sheet, columns, *unit)} : read_times(cells);
   std::erase_if(readings, [&order](const TimeReading& reading) {
     return order.required != "auto" && !reading.order.empty() && reading.order != order.required;
   });

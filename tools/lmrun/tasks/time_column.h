@@ -10,6 +10,9 @@
 
 namespace lmc {
 
+/// Such as "date" or "hour_ending", but also "days left".
+bool may_name_time(std::string_view name);
+
 /// One column, a date and a time of day, or a year, a month and so on. None for a table with no
 /// time. `setting` is "auto", "none" or their names. `inputs` has the columns that are known to be
 /// measurements, the target first, and `series` those known to tell series apart. Throws Error,
