@@ -16,6 +16,9 @@ constexpr double kTrainingRate = 0x1p-3;
 constexpr double kRevealingRate = 0x1p16;
 /// A change this much smaller than the call's largest is a zero, but for the rounding of f64.
 constexpr double kVanishing = 1e-10;
+/// Each leaves a tenth of the error of a moving average that decays by 0.9.
+constexpr int kMostNudges = 5;
+constexpr std::string_view kChange = "change in";
 
 std::vector<std::string> globals_of(const Function& function, const OpDef& access) {
   std::vector<std::string> names;
@@ -57,6 +60,19 @@ void rescale_vanishing(std::vector<Finding>& changes) {
   }
 }
 
+bool may_be_rounding(const Finding& finding) {
+  return finding.differs() && std::isfinite(finding.deviation.relative());
+}
+
+/// Whether the call computed all else right, and went astray only in changing its parameters.
+bool only_changes_differ(const std::vector<Finding>& findings) {
+  const auto differs_otherwise = [](const Finding& finding) {
+    return finding.differs() && !finding.what.starts_with(kChange);
+  };
+  return std::ranges::any_of(findings, &Finding::differs) &&
+         std::ranges::none_of(findings, differs_otherwise);
+}
+
 using Reader = std::function<Elements(const std::string& tensor)>;
 
 Reader reader_of(Executor& executor) {
@@ -96,11 +112,13 @@ class Comparer {
     }
     std::vector<Finding> findings =
         compare_results(function, number, reader_of(subject_), reader_of(reference_));
-    const auto may_be_rounding = [](const Finding& finding) {
-      return finding.differs() && std::isfinite(finding.deviation.relative());
-    };
     if (options_.noise > 0 && std::ranges::any_of(findings, may_be_rounding)) {
-      measure_sensitivities(function, number, inputs, findings);
+      const NamedElements exact = read_reference(function);
+      follow_states(function, number, inputs, findings);
+      if (std::ranges::any_of(findings, may_be_rounding)) {
+        measure_sensitivities(function, number, inputs, exact, findings);
+      }
+      shared_.clear();
     }
     findings_.insert(findings_.end(), findings.begin(), findings.end());
     forget_stores(function, number);
@@ -153,7 +171,7 @@ class Comparer {
       if (global.kind != Global::Kind::kParameter) {
         findings.push_back(compare("state", name, global.type, {}));
       } else if (!has_free_rate(function) || number > 1) {
-        changes.push_back(compare("change in", name, global.type, globals_.at(name)));
+        changes.push_back(compare(kChange, name, global.type, globals_.at(name)));
       }
     }
     rescale_vanishing(changes);
@@ -161,13 +179,43 @@ class Comparer {
     return findings;
   }
 
+  NamedElements read_reference(const Function& function) const {
+    NamedElements results;
+    for (const std::string& name : function.output_names) results[name] = reference_.read(name);
+    for (const std::string& name : globals_of(function, kStore))
+      results[name] = reference_.read(name);
+    return results;
+  }
+
+  /// An optimizer that divides one state by another makes a whole step of the rounding error in a
+  /// gradient that should be zero. So once the states have agreed, this nudges the reference's start
+  /// until it ends in the subject's states, and judges the changes from there.
+  void follow_states(const Function& function, int number, const NamedElements& inputs,
+                     std::vector<Finding>& findings) {
+    NamedElements nudged;
+    for (const std::string& name : globals_of(function, kStore)) {
+      const Global& global = module_.global(name);
+      if (global.kind != Global::Kind::kParameter && global.type.is_float())
+        nudged[name] = globals_.at(name);
+    }
+    for (int i = 0; i < kMostNudges && !nudged.empty() && only_changes_differ(findings); ++i) {
+      for (auto& [name, start] : nudged)
+        start = difference(start, difference(reference_.read(name), subject_.read(name)));
+      for (const std::string& name : globals_of(function))
+        reference_.write(name, (nudged.contains(name) ? nudged : globals_).at(name));
+      for (const auto& [name, elements] : inputs) reference_.write(name, elements);
+      reference_.run(function.name);
+      const std::vector<Finding> again =
+          compare_results(function, number, reader_of(subject_), reader_of(reference_));
+      for (size_t k = 0; k < findings.size(); ++k) {
+        if (findings[k].differs() && !again[k].differs()) findings[k] = again[k];
+      }
+    }
+  }
+
   /// Repeats the reference's last call from a start that is a little off.
   void measure_sensitivities(const Function& function, int number, const NamedElements& inputs,
-                             std::vector<Finding>& findings) {
-    NamedElements exact;
-    for (const std::string& name : function.output_names) exact[name] = reference_.read(name);
-    for (const std::string& name : globals_of(function, kStore))
-      exact[name] = reference_.read(name);
+                             const NamedElements& exact, std::vector<Finding>& findings) {
     const Reader expected = [&](const std::string& name) { return exact.at(name); };
     for (int draw = 0; draw < kPerturbations; ++draw) {
       Perturbed twin(module_, reference_, options_.noise, draw);
@@ -180,7 +228,6 @@ class Comparer {
         findings[i].sensitivity = std::max(findings[i].sensitivity, moves[i].deviation.relative());
       }
     }
-    shared_.clear();
   }
 
   void forget_stores(const Function& function, int number) {
