@@ -5,7 +5,7 @@ foreach(path ${FILES})
   file(RELATIVE_PATH name ${ROOT} ${path})
   string(APPEND entries "      {\"${name}\", R\"embedded(${text})embedded\"},\n")
 endforeach()
-file(WRITE ${OUTPUT} "#include \"compiler/codegen/device_source.h\"
+file(WRITE ${OUTPUT} "#include \"compiler/backends/device_source.h\"
 
 #include <map>
 

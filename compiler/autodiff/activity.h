@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/passes/common/dataflow.h"
+#include "compiler/analysis/dataflow.h"
 
 namespace lmc {
 

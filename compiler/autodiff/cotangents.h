@@ -1,7 +1,7 @@
 #pragma once
 
+#include "compiler/analysis/dataflow.h"
 #include "compiler/ir/rewrite.h"
-#include "compiler/passes/common/dataflow.h"
 
 namespace lmc {
 

@@ -2,12 +2,11 @@
 
 #include <ranges>
 
+#include "compiler/analysis/dead_code.h"
 #include "compiler/autodiff/activity.h"
 #include "compiler/autodiff/cotangents.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/ops.h"
-#include "compiler/passes/eliminate_dead_code.h"
-#include "compiler/passes/pass.h"
 
 namespace lmc {
 namespace {
@@ -37,12 +36,6 @@ Values expand(const Node& request) {
   for (Value input : inputs) gradients.push_back(cotangents.or_zeros(input));
   return gradients;
 }
-
-const RegisteredPass kPass({
-    .name = "differentiate",
-    .summary = "expand gradient ops by reverse-mode differentiation",
-    .run = on_each_function<differentiate>,
-});
 
 }  // namespace
 

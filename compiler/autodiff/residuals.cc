@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "compiler/analysis/dataflow.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/ops.h"
-#include "compiler/passes/common/dataflow.h"
 
 namespace lmc {
 namespace {

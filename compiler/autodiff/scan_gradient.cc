@@ -2,9 +2,9 @@
 
 #include <ranges>
 
+#include "compiler/analysis/dead_code.h"
 #include "compiler/autodiff/residuals.h"
 #include "compiler/ops/ops.h"
-#include "compiler/passes/eliminate_dead_code.h"
 
 namespace lmc {
 namespace {

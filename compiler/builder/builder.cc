@@ -4,8 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "compiler/analysis/verify.h"
 #include "compiler/ir/rewrite.h"
-#include "compiler/ir/verify.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/scan.h"
 

@@ -1,11 +1,11 @@
 #include "compiler/driver/compile.h"
 
-#include "compiler/codegen/generate.h"
 #include "compiler/driver/lower.h"
 #include "compiler/driver/memory_budget.h"
-#include "compiler/ir/model_file.h"
+#include "compiler/formats/model_file.h"
 #include "compiler/ops/scan.h"
 #include "compiler/plan/describe.h"
+#include "compiler/plan/generate.h"
 #include "compiler/plan/write_plan.h"
 #include "schema/envelope.h"
 #include "support/error.h"

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/driver/options.h"
 #include "compiler/ir/module.h"
+#include "compiler/target/options.h"
 
 namespace lmc {
 

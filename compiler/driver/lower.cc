@@ -1,11 +1,11 @@
 #include "compiler/driver/lower.h"
 
+#include "compiler/backends/cpu/attach_epilogues.h"
 #include "compiler/driver/pipeline.h"
-#include "compiler/plan/attach_epilogues.h"
 #include "compiler/plan/binding.h"
-#include "compiler/plan/make_loops_resident.h"
 #include "compiler/plan/place_collectives.h"
 #include "compiler/plan/schedule.h"
+#include "compiler/scan/stepwise/make_loops_resident.h"
 
 namespace lmc {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/driver/options.h"
-#include "compiler/plan/program.h"
+#include "compiler/kernel/program.h"
+#include "compiler/target/options.h"
 
 namespace lmc {
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "compiler/driver/lower.h"
-#include "compiler/ir/model_file.h"
-#include "compiler/passes/chunk_wide_products.h"
+#include "compiler/formats/model_file.h"
+#include "compiler/passes/memory/chunk_wide_products.h"
 #include "compiler/plan/arena.h"
 #include "support/error.h"
 

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
-#include "compiler/driver/options.h"
-#include "compiler/plan/program.h"
+#include "compiler/kernel/program.h"
+#include "compiler/target/options.h"
 
 namespace lmc {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/driver/options.h"
 #include "compiler/ir/module.h"
+#include "compiler/target/options.h"
 
 namespace lmc {
 

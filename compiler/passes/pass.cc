@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "compiler/ir/verify.h"
+#include "compiler/analysis/verify.h"
 #include "support/error.h"
 
 namespace lmc {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "compiler/plan/program.h"
+#include "compiler/kernel/program.h"
 
 namespace lmc {
 

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "compiler/fusion/strided.h"
+#include "compiler/kernel/strided.h"
 #include "schema/limits.h"
 
 namespace lmc {

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "compiler/codegen/source_writer.h"
+#include "compiler/backends/source_writer.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/scan.h"
 #include "support/format.h"

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "compiler/ir/module.h"
-#include "compiler/plan/program.h"
+#include "compiler/kernel/program.h"
 
 namespace lmc {
 

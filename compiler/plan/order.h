@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/fusion/command.h"
+#include "compiler/kernel/command.h"
 
 namespace lmc {
 

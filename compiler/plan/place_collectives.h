@@ -1,8 +1,8 @@
 // What a rank's plan needs beyond `schedule`. Neither changes a plan that has no collectives.
 #pragma once
 
-#include "compiler/driver/target.h"
-#include "compiler/plan/program.h"
+#include "compiler/kernel/program.h"
+#include "compiler/target/target.h"
 
 namespace lmc {
 

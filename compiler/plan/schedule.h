@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/driver/target.h"
-#include "compiler/plan/program.h"
+#include "compiler/kernel/program.h"
+#include "compiler/target/target.h"
 
 namespace lmc {
 

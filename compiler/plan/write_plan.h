@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/codegen/generate.h"
 #include "compiler/plan/arena.h"
+#include "compiler/plan/generate.h"
 
 namespace lmc {
 

@@ -6,7 +6,7 @@
 #include <iostream>
 
 #include "compiler/builder/builder.h"
-#include "compiler/ir/model_file.h"
+#include "compiler/formats/model_file.h"
 #include "support/error.h"
 #include "support/files.h"
 

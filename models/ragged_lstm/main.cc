@@ -8,7 +8,7 @@
 
 #include "compiler/builder/layers.h"
 #include "compiler/builder/scan.h"
-#include "compiler/ir/model_file.h"
+#include "compiler/formats/model_file.h"
 #include "support/error.h"
 #include "support/files.h"
 

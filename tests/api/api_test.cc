@@ -10,7 +10,7 @@
 #include <new>
 #include <optional>
 
-#include "compiler/ir/text.h"
+#include "compiler/formats/text.h"
 #include "runtime/core/safetensors.h"
 #include "tests/harness/back_end.h"
 #include "tests/views/caller_memory.h"

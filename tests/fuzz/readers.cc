@@ -8,10 +8,10 @@
 #include <cmath>
 #include <functional>
 
+#include "compiler/analysis/verify.h"
 #include "compiler/driver/lower.h"
-#include "compiler/ir/model_file.h"
-#include "compiler/ir/text.h"
-#include "compiler/ir/verify.h"
+#include "compiler/formats/model_file.h"
+#include "compiler/formats/text.h"
 #include "compiler/onnx/export.h"
 #include "compiler/onnx/import.h"
 #include "compiler/plan/describe.h"

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <filesystem>
 
-#include "compiler/ir/model_file.h"
-#include "compiler/ir/text.h"
+#include "compiler/formats/model_file.h"
+#include "compiler/formats/text.h"
 #include "runtime/core/safetensors.h"
 #include "schema/envelope.h"
 #include "schema/plan_generated.h"

@@ -8,7 +8,7 @@
 #include "compiler/builder/layers.h"
 #include "compiler/builder/sampling.h"
 #include "compiler/builder/scan.h"
-#include "compiler/ir/text.h"
+#include "compiler/formats/text.h"
 #include "support/error.h"
 #include "tests/harness/back_end.h"
 #include "tools/check/compiled_module.h"

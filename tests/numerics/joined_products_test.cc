@@ -1,7 +1,7 @@
 // A stepwise scan of many rows, whose two products are one.
 #include <gtest/gtest.h>
 
-#include "compiler/ir/text.h"
+#include "compiler/formats/text.h"
 #include "support/format.h"
 #include "tests/harness/back_end.h"
 #include "tests/numerics/comparison.h"

@@ -1,7 +1,7 @@
 // A softmax that is taken from its product, at sizes that fill no tile and no stage exactly.
 #include <gtest/gtest.h>
 
-#include "compiler/ir/text.h"
+#include "compiler/formats/text.h"
 #include "support/format.h"
 #include "tests/harness/back_end.h"
 #include "tests/numerics/comparison.h"

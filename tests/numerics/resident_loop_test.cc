@@ -1,7 +1,7 @@
 // A stepwise scan of many rows as one kernel, at sizes that fill no block and no slab exactly.
 #include <gtest/gtest.h>
 
-#include "compiler/ir/text.h"
+#include "compiler/formats/text.h"
 #include "models/stock.h"
 #include "support/format.h"
 #include "tests/harness/back_end.h"

@@ -1,10 +1,10 @@
 // Every kind of team, whichever the estimates would choose.
-#include "compiler/codegen/cuda/tiling.h"
+#include "compiler/scan/persistent/tiling.h"
 
 #include <gtest/gtest.h>
 
+#include "compiler/analysis/dataflow.h"
 #include "compiler/driver/pipeline.h"
-#include "compiler/passes/common/dataflow.h"
 #include "compiler/passes/pass.h"
 #include "models/stock.h"
 #include "tests/harness/back_end.h"

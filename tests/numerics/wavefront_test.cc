@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "compiler/analysis/dataflow.h"
 #include "compiler/driver/pipeline.h"
-#include "compiler/ir/text.h"
-#include "compiler/passes/common/dataflow.h"
+#include "compiler/formats/text.h"
 #include "support/format.h"
 #include "tests/harness/back_end.h"
 #include "tools/check/comparison.h"

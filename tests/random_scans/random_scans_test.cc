@@ -2,8 +2,8 @@
 #include <gtest/gtest.h>
 
 #include "compiler/driver/pipeline.h"
+#include "compiler/formats/text.h"
 #include "compiler/ir/rewrite.h"
-#include "compiler/ir/text.h"
 #include "compiler/ops/scan.h"
 #include "compiler/passes/pass.h"
 #include "support/files.h"

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "compiler/builder/builder.h"
-#include "compiler/ir/model_file.h"
+#include "compiler/formats/model_file.h"
 #include "models/stock.h"
 #include "support/error.h"
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "compiler/driver/pipeline.h"
-#include "compiler/ir/text.h"
-#include "compiler/plan/program.h"
+#include "compiler/formats/text.h"
+#include "compiler/kernel/program.h"
 #include "tests/views/strided_module.h"
 
 namespace lmc::testing {

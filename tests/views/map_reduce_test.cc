@@ -6,9 +6,9 @@
 #include <cstdlib>
 
 #include "compiler/driver/pipeline.h"
-#include "compiler/ir/text.h"
+#include "compiler/formats/text.h"
+#include "compiler/kernel/program.h"
 #include "compiler/passes/pass.h"
-#include "compiler/plan/program.h"
 #include "support/format.h"
 #include "tests/views/random_expression.h"
 #include "tests/views/strided_module.h"

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "compiler/driver/target.h"
+#include "compiler/target/target.h"
 #include "tools/reference/executor.h"
 
 namespace lmc {

@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "compiler/driver/target.h"
 #include "compiler/ir/module.h"
+#include "compiler/target/target.h"
 #include "tools/reference/executor.h"
 
 namespace lmc {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/driver/options.h"
+#include "compiler/target/options.h"
 
 namespace CLI {
 class App;

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "compiler/ir/model_file.h"
+#include "compiler/analysis/dataflow.h"
+#include "compiler/formats/model_file.h"
 #include "compiler/ops/ops.h"
-#include "compiler/passes/common/dataflow.h"
 #include "runtime/core/safetensors.h"
 #include "tools/common/device_memory.h"
 #include "tools/common/imported_model.h"

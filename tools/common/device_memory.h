@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "compiler/driver/target.h"
+#include "compiler/target/target.h"
 
 namespace lmc {
 

@@ -1,8 +1,8 @@
 // A model that was trained elsewhere keeps its file's precision, which its results were judged in.
 #pragma once
 
-#include "compiler/driver/target.h"
 #include "compiler/ir/module.h"
+#include "compiler/target/target.h"
 
 namespace lmc {
 

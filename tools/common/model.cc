@@ -3,7 +3,7 @@
 #include <array>
 #include <fstream>
 
-#include "compiler/ir/model_file.h"
+#include "compiler/formats/model_file.h"
 #include "runtime/core/stored_parameters.h"
 #include "runtime/text/text_file.h"
 #include "schema/envelope.h"

@@ -2,7 +2,7 @@
 
 #include <lmc/runtime.h>
 
-#include "compiler/driver/target.h"
+#include "compiler/target/target.h"
 
 namespace lmc {
 

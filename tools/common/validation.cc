@@ -5,10 +5,10 @@
 #include <optional>
 #include <variant>
 
+#include "compiler/analysis/dataflow.h"
+#include "compiler/analysis/dead_code.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/ops.h"
-#include "compiler/passes/common/dataflow.h"
-#include "compiler/passes/eliminate_dead_code.h"
 
 namespace lmc {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "compiler/ir/rewrite.h"
-#include "compiler/passes/bind_dimensions.h"
+#include "compiler/passes/prepare/bind_dimensions.h"
 #include "runtime/core/dtype.h"
 #include "support/error.h"
 #include "tools/reference/interpreter.h"

@@ -4,7 +4,7 @@
 #include <future>
 #include <set>
 
-#include "compiler/ir/model_file.h"
+#include "compiler/formats/model_file.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/pass.h"
 #include "support/files.h"

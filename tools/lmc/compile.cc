@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "compiler/ir/model_file.h"
+#include "compiler/formats/model_file.h"
 #include "support/files.h"
 #include "tools/common/compile_model.h"
 #include "tools/common/run_tool.h"

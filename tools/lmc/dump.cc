@@ -1,8 +1,8 @@
 #include <string>
 
 #include "compiler/driver/pipeline.h"
-#include "compiler/ir/model_file.h"
-#include "compiler/ir/text.h"
+#include "compiler/formats/model_file.h"
+#include "compiler/formats/text.h"
 #include "compiler/plan/describe.h"
 #include "compiler/plan/dot.h"
 #include "schema/envelope.h"

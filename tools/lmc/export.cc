@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/ir/verify.h"
+#include "compiler/analysis/verify.h"
 #include "models/language_forward.h"
 #include "runtime/core/dtype.h"
 #include "runtime/core/safetensors.h"

@@ -4,7 +4,7 @@
 #include <array>
 #include <functional>
 
-#include "compiler/ir/model_file.h"
+#include "compiler/formats/model_file.h"
 #include "compiler/ir/names.h"
 #include "models/own_graph.h"
 #include "runtime/core/safetensors.h"

@@ -1,4 +1,4 @@
-#include "compiler/ir/model_file.h"
+#include "compiler/formats/model_file.h"
 #include "models/stock.h"
 #include "support/files.h"
 #include "tools/common/run_tool.h"

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "compiler/ir/model_file.h"
-#include "compiler/ir/text.h"
+#include "compiler/formats/model_file.h"
+#include "compiler/formats/text.h"
 #include "compiler/passes/pass.h"
 #include "tools/common/imported_model.h"
 #include "tools/common/run_tool.h"

@@ -8,7 +8,7 @@
 #include <sstream>
 #include <utility>
 
-#include "compiler/fusion/memory.h"
+#include "compiler/kernel/memory.h"
 #include "runtime/core/dtype.h"
 
 namespace lmc {

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <utility>
 
-#include "compiler/ir/model_file.h"
+#include "compiler/formats/model_file.h"
 #include "support/error.h"
 #include "tools/common/compile_model.h"
 #include "tools/common/validation.h"

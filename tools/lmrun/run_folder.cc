@@ -10,7 +10,7 @@
 #include <fstream>
 #include <utility>
 
-#include "compiler/ir/model_file.h"
+#include "compiler/formats/model_file.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "tools/common/folder_weights.h"

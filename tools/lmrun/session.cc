@@ -4,7 +4,7 @@
 #include <functional>
 #include <numeric>
 
-#include "compiler/ir/text.h"
+#include "compiler/formats/text.h"
 #include "runtime/core/dtype.h"
 #include "support/bytes.h"
 #include "support/files.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "compiler/ir/text.h"
+#include "compiler/formats/text.h"
 #include "models/own_graph.h"
 #include "models/stock.h"
 #include "support/files.h"

@@ -5,9 +5,9 @@
 #include "compiler/ops/checks.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/scan.h"
-#include "compiler/passes/drop_stop_gradients.h"
-#include "compiler/passes/hoist_from_scan.h"
-#include "compiler/passes/simplify.h"
+#include "compiler/passes/loops/hoist_from_scan.h"
+#include "compiler/passes/prepare/drop_stop_gradients.h"
+#include "compiler/passes/simplify/simplify.h"
 
 namespace lmc::onnx {
 namespace {

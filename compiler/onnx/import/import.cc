@@ -4,9 +4,9 @@
 #include <limits>
 #include <set>
 
+#include "compiler/analysis/verify.h"
 #include "compiler/ir/names.h"
 #include "compiler/ir/rewrite.h"
-#include "compiler/ir/verify.h"
 #include "compiler/onnx/element_types.h"
 #include "compiler/onnx/import/operators/operators.h"
 #include "compiler/onnx/import/safe_names.h"

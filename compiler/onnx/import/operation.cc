@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/analysis/verify.h"
 #include "compiler/ir/names.h"
-#include "compiler/ir/verify.h"
 #include "compiler/onnx/import/scope.h"
 #include "compiler/onnx/schema.h"
 #include "compiler/ops/ops.h"

@@ -4,11 +4,11 @@
 #include <cmath>
 #include <set>
 
+#include "compiler/analysis/dead_code.h"
+#include "compiler/analysis/verify.h"
 #include "compiler/ir/rewrite.h"
-#include "compiler/ir/verify.h"
 #include "compiler/onnx/import/safe_names.h"
 #include "compiler/ops/ops.h"
-#include "compiler/passes/eliminate_dead_code.h"
 #include "support/error.h"
 
 namespace lmc::onnx {

@@ -1,8 +1,8 @@
 #include "compiler/onnx/import/scope.h"
 
+#include "compiler/analysis/verify.h"
 #include "compiler/ir/names.h"
 #include "compiler/ir/rewrite.h"
-#include "compiler/ir/verify.h"
 #include "compiler/onnx/import/operators/operators.h"
 #include "compiler/onnx/import/safe_names.h"
 #include "compiler/onnx/schema.h"

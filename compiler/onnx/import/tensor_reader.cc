@@ -4,8 +4,8 @@
 #include <charconv>
 #include <fstream>
 
+#include "compiler/analysis/verify.h"
 #include "compiler/ir/names.h"
-#include "compiler/ir/verify.h"
 #include "compiler/onnx/element_types.h"
 #include "compiler/onnx/schema.h"
 #include "support/bytes.h"

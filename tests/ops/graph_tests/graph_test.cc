@@ -5,8 +5,8 @@
 #include <numeric>
 #include <set>
 
+#include "compiler/analysis/verify.h"
 #include "compiler/ir/rewrite.h"
-#include "compiler/ir/verify.h"
 #include "compiler/ops/collectives.h"
 #include "compiler/ops/cudnn_layer.h"
 #include "compiler/ops/ops.h"

@@ -8,7 +8,7 @@
 #include "compiler/builder/layers.h"
 #include "compiler/builder/optimizers.h"
 #include "compiler/builder/scan.h"
-#include "compiler/ir/text.h"
+#include "compiler/formats/text.h"
 #include "compiler/passes/pass.h"
 #include "support/error.h"
 #include "tools/reference/interpreter.h"

@@ -1,10 +1,10 @@
-#include "compiler/ir/model_file.h"
+#include "compiler/formats/model_file.h"
 
 #include <gmock/gmock.h>
 
 #include <random>
 
-#include "compiler/ir/text.h"
+#include "compiler/formats/text.h"
 #include "schema/envelope.h"
 #include "schema/model_generated.h"
 #include "support/error.h"

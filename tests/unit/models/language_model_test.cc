@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "compiler/ir/model_file.h"
-#include "compiler/ir/text.h"
+#include "compiler/formats/model_file.h"
+#include "compiler/formats/text.h"
 #include "compiler/passes/pass.h"
 #include "models/stock.h"
 #include "support/error.h"

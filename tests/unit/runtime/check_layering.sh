@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Checks that the compiler and the runtime meet only in schema/ and support/.
+# Checks that the compiler and the runtime meet only in schema/ and support/, and that a folder of
+# the compiler includes only those below it.
 # Usage: check_layering.sh SOURCE_FOLDER RUNTIME_LIBRARY COMPILER_OBJECT...
 set -euo pipefail
 export LC_ALL=C
@@ -35,6 +36,20 @@ report "the runtime includes the compiler" \
   "$(includes 'compiler/|models/|tools/' runtime schema support)"
 report "the compiler includes the runtime" \
   "$(includes 'runtime/|lmc/runtime\.h|tools/' compiler schema support)"
+# From the bottom up. builder/ and onnx/ stand beside the upper floors: only onnx/ includes builder/,
+# and nothing includes onnx/.
+floors=(ir target ops analysis formats autodiff passes kernel backends scan plan driver)
+declare -A may_include=([builder]="ir ops analysis formats")
+may_include[onnx]="${may_include[builder]} builder passes"
+for i in "${!floors[@]}"; do may_include[${floors[i]}]=${floors[*]:0:i}; done
+for folder in compiler/*/; do
+  floor=$(basename "$folder")
+  [[ -v may_include[$floor] ]] || report "a folder has no floor" "$folder"
+  allowed="$floor ${may_include[$floor]:-}"
+  report "$folder includes a folder that is not below it" \
+    "$(includes compiler/ "$folder" | grep -vE "\"compiler/(${allowed// /|})/" || true)"
+done
+
 report "the runtime holds or needs symbols of the compiler" \
   "$(shared_symbols "$(defined "$@")" "$(mentioned "$runtime")")"
 report "the compiler holds or needs symbols of the runtime" \

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "compiler/codegen/toolchain.h"
+#include "compiler/backends/toolchain.h"
 #include "runtime/ranks/open_mpi.h"
 #include "support/cache_folder.h"
 #include "support/error.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/ir/text.h"
+#include "compiler/formats/text.h"
 #include "compiler/passes/pass.h"
 #include "support/error.h"
 #include "support/files.h"

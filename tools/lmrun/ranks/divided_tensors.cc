@@ -5,7 +5,7 @@
 #include <numeric>
 #include <vector>
 
-#include "compiler/passes/common/batch_rows.h"
+#include "compiler/passes/ranks/batch_rows.h"
 #include "support/error.h"
 #include "tools/lmrun/ranks/launch.h"
 

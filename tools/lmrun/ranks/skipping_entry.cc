@@ -4,7 +4,7 @@
 
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/ops.h"
-#include "compiler/passes/common/batch_rows.h"
+#include "compiler/passes/ranks/batch_rows.h"
 
 namespace lmc {
 

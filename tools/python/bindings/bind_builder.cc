@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "compiler/builder/scan.h"
-#include "compiler/ir/model_file.h"
-#include "compiler/ir/text.h"
+#include "compiler/formats/model_file.h"
+#include "compiler/formats/text.h"
 #include "models/cells.h"
 #include "models/stock.h"
 #include "support/error.h"

@@ -1,6 +1,6 @@
 #include "compiler/onnx/import/operators/axes.h"
 
-#include "compiler/ir/verify.h"
+#include "compiler/analysis/verify.h"
 #include "compiler/ops/ops.h"
 #include "support/error.h"
 

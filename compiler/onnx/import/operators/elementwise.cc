@@ -1,12 +1,12 @@
 // Operators that compute each element from the inputs' elements at the same index.
 #include <cmath>
 
+#include "compiler/analysis/constants.h"
 #include "compiler/onnx/element_types.h"
 #include "compiler/onnx/import/operators/activations.h"
 #include "compiler/onnx/import/operators/operators.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/ops.h"
-#include "compiler/passes/common/constants.h"
 
 namespace lmc::onnx {
 namespace {

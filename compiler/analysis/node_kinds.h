@@ -1,0 +1,28 @@
+// How a node is run, which decides what passes may do with it.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "compiler/ir/graph.h"
+
+namespace lmc {
+
+/// How a reduction op folds its elements.
+struct Reducer {
+  std::string pattern;
+  double identity;
+
+  /// Nothing for any other op.
+  static std::optional<Reducer> of(const Node& node);
+};
+
+/// Whether the node only presents its operand's elements in another order.
+bool is_view(const Node& node);
+bool is_product(const Node& node);
+
+/// Whether a library or a kernel of its own runs the node, so that it is never inlined.
+bool is_opaque(const Node& node);
+bool is_persistent(const Node& scan);
+
+}  // namespace lmc

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "compiler/backends/cuda/history.h"
+#include "compiler/backends/kernel_source.h"
+#include "compiler/kernel/command.h"
+#include "compiler/target/target.h"
+
+namespace lmc::cuda {
+
+/// Threads in a block of any generated kernel, as in device/prelude.cuh.
+inline constexpr int kThreads = 256;
+
+/// The name and parameters of a kernel: `void* p0`, `void* p1`, ...
+std::string kernel_signature(size_t arguments);
+
+/// One kernel for all parts of the launch: each part takes a range of its blocks.
+KernelSource emit(const Launch& launch, const History& history, const Target& target);
+
+}  // namespace lmc::cuda

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/kernel/memory.h"
+
+namespace lmc {
+
+/// A generated kernel, and how to launch it.
+struct KernelSource {
+  /// Stands for the kernel's name in `text`. Equal texts become one kernel.
+  static constexpr std::string_view kSymbol = "LMC_KERNEL";
+
+  std::string text;
+  std::vector<Address> arguments;
+  bool is_persistent = false;
+
+  // As in schema/plan.fbs.
+  int64_t blocks = 0;
+  int threads = 0;
+  int64_t shared_bytes = 0;
+  int cluster = 1;
+  bool co_resident = false;
+};
+
+}  // namespace lmc

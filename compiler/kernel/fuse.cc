@@ -1,0 +1,294 @@
+#include "compiler/kernel/fuse.h"
+
+#include <algorithm>
+
+#include "compiler/kernel/grouping.h"
+#include "compiler/ops/collectives.h"
+#include "compiler/ops/cudnn_layer.h"
+#include "compiler/ops/ops.h"
+
+namespace lmc {
+namespace {
+
+class RegionFuser {
+ public:
+  RegionFuser(const Storage& storage, size_t loop_depth, std::optional<Segments> segments = {})
+      : storage_(storage),
+        loop_depth_(loop_depth),
+        segments_(std::move(segments)),
+        grouping_(storage) {}
+
+  void add_nodes(Region& region) {
+    for (Node& node : region.nodes) {
+      if (node.is(kStore)) {
+        if (!is_in_place(node.operand(0)))
+          overwrite(node.operand(0), storage_.named(node.text("global")));
+      } else if (is_opaque(node)) {
+        add_opaque(node);
+      } else if (const View* home = storage_.home(node.result());
+                 home && !node.is(kLoad) && !holds_its_operand(node)) {
+        add_writes(Write::Kind::kDefines, node.result(), *home);
+      }
+    }
+  }
+
+  /// Replaces a global, an output or a carry once all that read the old value have run.
+  void overwrite(Value value, const View& destination) {
+    const View* home = storage_.home(value);
+    if (home && home->base == destination.base) return;
+    Replacement replacement{destination.base.buffer};
+    for (Write& write : writes_of(Write::Kind::kOverwrites, value, destination)) {
+      KernelBuilder builder(storage_);
+      replacement.races_with_itself |= !builder.add(write);
+      replacement.uses.note_arguments(builder.arguments());
+      replacement.writes.push_back(std::move(write));
+    }
+    replacements_.push_back(std::move(replacement));
+  }
+
+  std::vector<Command> finish() {
+    add_replacements();
+    for (const Node* node : in_place_) is_product(*node) ? add_product(*node) : add_scatter(*node);
+    return grouping_.finish(loop_depth_ > 0);
+  }
+
+ private:
+  struct Replacement {
+    BufferId buffer;
+    std::vector<Write> writes;
+    Command uses;
+    bool races_with_itself = false;
+  };
+
+  bool is_in_place(Value value) const {
+    while (const Node* part = value.made_by(kSlice)) value = part->operand(0);
+    return value.node() && storage_.is_in_place(*value.node());
+  }
+
+  bool holds_its_operand(const Node& node) const {
+    const View* inner = node.is(kPad) ? storage_.home(node.operand(0)) : nullptr;
+    return inner && inner->base == storage_.home(node.result())->base;
+  }
+
+  // One write for each segment, and none for padding that is zero already.
+  std::vector<Write> writes_of(Write::Kind kind, Value value, View destination) const {
+    if (storage_.memory().buffers[destination.base.buffer].is_padded) {
+      if (const Node* pad = value.made_by(kPad)) value = pad->operand(0);
+      destination.extents = value.type().extents();
+    }
+    if (product(destination.extents) == 0) return {};
+    Write whole{kind, value, Extents(value.rank()), destination};
+    if (!segments_ || value.rank() == 0 || (value.node() && Reducer::of(*value.node())))
+      return {whole};
+    std::vector<Write> parts;
+    for (Segment segment : segments_->of(value)) {
+      Write& part = parts.emplace_back(whole);
+      part.origin.back() = segment.start;
+      part.destination = destination.sliced(value.rank() - 1, segment.start, segment.width);
+    }
+    return parts;
+  }
+
+  void add_writes(Write::Kind kind, Value value, const View& destination) {
+    for (const Write& write : writes_of(kind, value, destination)) grouping_.add(write);
+  }
+
+  // Each goes once no other needs its old value. Where none can, as in a swap, a copy breaks the
+  // tie.
+  void add_replacements() {
+    while (!replacements_.empty()) {
+      const auto is_free = [&](const Replacement& candidate) {
+        return !candidate.races_with_itself &&
+               std::ranges::none_of(replacements_, [&](const Replacement& other) {
+                 return &other != &candidate && other.uses.reads.contains(candidate.buffer);
+               });
+      };
+      if (const auto next = std::ranges::find_if(replacements_, is_free);
+          next != replacements_.end()) {
+        for (const Write& write : next->writes) grouping_.add(write);
+        replacements_.erase(next);
+      } else {
+        stage(*std::ranges::find_if(replacements_, [](const Replacement& candidate) {
+          return !candidate.uses.reads.empty();
+        }));
+      }
+    }
+  }
+
+  void stage(Replacement& replacement) {
+    for (Write& write : replacement.writes) {
+      const Type type{write.destination.dtype, to_shape(write.destination.extents)};
+      const View copy = storage_.memory().allocate(to_string(write.value), type, Section::kScratch);
+      grouping_.add({Write::Kind::kCopies, write.value, write.origin, copy});
+      write.staged = copy;
+    }
+    replacement.uses = {};
+    replacement.races_with_itself = false;
+  }
+
+  void add_opaque(Node& node) {
+    if (storage_.is_in_place(node)) {
+      in_place_.push_back(&node);
+    } else if (is_product(node)) {
+      add_product(node);
+    } else if (node.is(kPartialSoftmax)) {
+      add_partial_softmax(node);
+    } else if (node.is(kScan)) {
+      is_persistent(node) ? add_persistent(Scan(node)) : add_loop(Scan(node));
+    } else if (node.is(kScatterAdd)) {
+      add_writes(Write::Kind::kCopies, node.operand(0), *storage_.home(node.result()));
+      add_scatter(node);
+    } else if (is_collective(node)) {
+      add_collective(node);
+    } else {
+      add_cudnn(node);
+    }
+  }
+
+  void add_product(const Node& node) {
+    if (node.result().type().elements() == 0) return;
+    const auto matrix = [&](Value value) { return Matrix::of(storage_.view(value)).value(); };
+    const Extents b = node.operand(1).type().extents();
+    // The runtime may keep a packed copy of an invariant b, outside the arena and its budget.
+    const bool saves_memory = node.parent()->owner && node.parent()->owner->has("chunk_rows");
+    const Product action{
+        .m = node.operand(0).type().elements().extent() / b[0],
+        .n = b[1],
+        .k = b[0],
+        .a = matrix(node.operand(0)),
+        .b = matrix(node.operand(1)),
+        .c = matrix(node.result()),
+        .b_is_invariant = !node.parent()->defines(node.operand(1)) && !saves_memory,
+        .is_quantized = node.has("quantized"),
+        .parts = node.is(kPartialProducts) ? node.integer("parts") : 1,
+        .terms = node.has("terms") ? node.dim("terms").extent() : b[0]};
+    grouping_.add(
+        Command{to_string(node),
+                action,
+                {action.a.start.buffer, action.b.start.buffer},
+                {action.c.start.buffer},
+                strf("product {}x{}{}x{}{}", action.m, action.k, action.a.transposed ? "t" : "",
+                     action.n, action.b.transposed ? "t" : "")});
+  }
+
+  void add_partial_softmax(const Node& node) {
+    const auto start = [&](Value value) { return storage_.view(value).start(); };
+    const Extents w = node.operand(1).type().extents();
+    const PartialSoftmax action{.m = node.operand(0).type().elements().extent() / w[1],
+                                .n = w[0],
+                                .k = node.integer("terms"),
+                                .pitch = w[1],
+                                .x = start(node.operand(0)),
+                                .w = start(node.operand(1)),
+                                .bias = start(node.operand(2)),
+                                .result = start(node.result())};
+    grouping_.add(Command{to_string(node),
+                          action,
+                          {action.x.buffer, action.w.buffer, action.bias.buffer},
+                          {action.result.buffer}});
+  }
+
+  void add_scatter(const Node& node) {
+    if (node.operand(2).type().elements() == 0) return;
+    Scatter scatter = Scatter::of(node, storage_);
+    Command command{to_string(node)};
+    command.note_arguments(scatter.graph.arguments());
+    command.action = Launch{{std::move(scatter)}};
+    grouping_.add(std::move(command));
+  }
+
+  static Command command_for(Scan scan) {
+    const Node& node = scan.node();
+    return {.label = strf("{} {}", node.text("strategy"), node), .knob = node.text("knob")};
+  }
+
+  void add_persistent(Scan scan) {
+    Recurrence recurrence = Recurrence::of(scan, storage_);
+    Command command = command_for(scan);
+    command.note_arguments(recurrence.graph.arguments());
+    command.action = std::move(recurrence);
+    grouping_.add(std::move(command));
+  }
+
+  void add_loop(Scan scan) {
+    Command command = command_for(scan);
+    RegionFuser body(storage_, loop_depth_ + 1, Segments(scan));
+    body.add_nodes(scan.body());
+    for (size_t i = 0; i < scan.emit_count(); ++i) {
+      const View slot = storage_.home(scan.stacked(i))->at_iteration(loop_depth_, scan.reverse());
+      const View* home = storage_.home(scan.emit(i));
+      if (!home || home->base != slot.base)
+        body.add_writes(Write::Kind::kCopies, scan.emit(i), slot);
+    }
+    for (size_t i = 0; i < scan.carry_count(); ++i) {
+      const View& carry = *storage_.home(scan.carry(i));
+      add_writes(Write::Kind::kCopies, scan.initial(i), carry);
+      if (!is_in_place(scan.next(i))) body.overwrite(scan.next(i), carry);
+      command.reads.insert(carry.base.buffer);
+    }
+    Loop loop{scan.steps().extent(), body.finish()};
+    if (loop.count == 0) return;
+    for (const Command& inner : loop.body) {
+      command.reads.insert(inner.reads.begin(), inner.reads.end());
+      command.writes.insert(inner.writes.begin(), inner.writes.end());
+    }
+    command.action = std::move(loop);
+    grouping_.add(std::move(command));
+  }
+
+  void add_collective(const Node& node) {
+    Collective collective{.is_sum = node.is(kAllReduce)};
+    Command command;
+    for (Value result : node.results()) {
+      const Value operand = node.operand(result.index());
+      const View& target = *storage_.home(result);
+      const View* home = storage_.home(operand);
+      if (collective.is_sum && !(home && home->base == target.base)) {
+        add_writes(Write::Kind::kCopies, operand, target);
+      }
+      collective.sources.push_back(collective.is_sum ? target : storage_.view(operand));
+      collective.targets.push_back(target);
+      command.reads.insert(collective.sources.back().base.buffer);
+      command.writes.insert(target.base.buffer);
+    }
+    const size_t more = node.operands.size() - 1;
+    command.label = to_string(node) + (more > 0 ? strf(" and {} more", more) : "");
+    command.action = std::move(collective);
+    grouping_.add(std::move(command));
+  }
+
+  void add_cudnn(const Node& node) {
+    CudnnCall call{.layer = &node, .is_gradient = node.is(kCudnnLayerGradient)};
+    if (call.is_gradient) call.layer = node.operand(node.operands.size() / 2).node();  // of y
+    Command command{to_string(node)};
+    for (Value operand : node.operands) {
+      command.reads.insert(call.operands.emplace_back(storage_.view(operand)).base.buffer);
+    }
+    for (Value result : node.results()) {
+      command.writes.insert(call.results.emplace_back(storage_.view(result)).base.buffer);
+    }
+    command.action = std::move(call);
+    grouping_.add(std::move(command));
+  }
+
+  const Storage& storage_;
+  size_t loop_depth_;
+  std::optional<Segments> segments_;
+  Grouping grouping_;
+  std::vector<Replacement> replacements_;
+  std::vector<const Node*> in_place_;
+};
+
+}  // namespace
+
+std::vector<Command> fuse(Function& function, const NamedViews& named, Memory& memory) {
+  const Storage storage(function, named, memory);
+  RegionFuser fuser(storage, 0);
+  fuser.add_nodes(function.body);
+  for (size_t i = 0; i < function.output_names.size(); ++i) {
+    fuser.overwrite(function.body.yields[i], named.at(function.output_names[i]));
+  }
+  return fuser.finish();
+}
+
+}  // namespace lmc

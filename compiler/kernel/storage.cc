@@ -1,0 +1,334 @@
+#include "compiler/kernel/storage.h"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "compiler/kernel/elements.h"
+#include "compiler/ops/collectives.h"
+#include "compiler/ops/ops.h"
+#include "support/error.h"
+
+namespace lmc {
+namespace {
+
+// Past these, a value is stored: one that several ops use, one that a broadcast repeats, and any.
+constexpr int kMaxSharedLoads = 4;
+constexpr int kMaxRepeatedOperations = 2;
+constexpr int kMaxOperations = 256;
+
+bool has_elements(Value value) { return value.type().elements() != 0; }
+
+// A pad clamps its index and selects.
+int own_operations(const Node& node) {
+  if (is_view(node) || node.is(kConstant)) return 0;
+  return node.is(kPad) ? 2 : 1;
+}
+
+// Stores to such a value skip its padding, so it needs memory that starts as zeros and is its own.
+bool has_padding(Value value) {
+  if (const Node* node = value.made_by(kScan)) {
+    return value.index() >= static_cast<size_t>(node->integer("carries")) &&
+           node->body->yields[value.index()].made_by(kPad);
+  }
+  return value.made_by(kPad) != nullptr;
+}
+
+bool is_slice(const Node* node) { return node && node->is(kSlice); }
+
+// Whether the users are slices that take no more than the value's elements between them.
+bool is_shared_out(Value value, const std::vector<Node*>& users) {
+  if (!std::ranges::all_of(users, is_slice)) return false;
+  int64_t taken = 0;
+  for (const Node* slice : users) taken += slice->result().type().elements().extent();
+  return taken <= value.type().elements().extent();
+}
+
+}  // namespace
+
+Storage::Storage(Function& function, const NamedViews& named, Memory& memory)
+    : named_(named), memory_(memory), users_(find_users(function.body)) {
+  for (Value input : function.body.arguments()) {
+    homes_.emplace(input, named.at(input.name()));
+    if (std::ranges::count(function.output_names, input.name()) > 0) replaced_inputs_.insert(input);
+  }
+  for (size_t i = 0; i < function.output_names.size(); ++i) {
+    place_in_output(function.body.yields[i], function.output_names[i], function.body.arguments());
+  }
+  place(function.body, 0);
+}
+
+const View* Storage::home(Value value) const {
+  const auto found = homes_.find(value);
+  return found == homes_.end() ? nullptr : &found->second;
+}
+
+std::optional<View> Storage::find_view(Value value) const {
+  const std::optional<View> found = try_view(value);
+  return found && found->base.buffer >= 0 ? found : std::nullopt;
+}
+
+View Storage::view(Value value) const {
+  const std::optional<View> found = find_view(value);
+  if (!found) throw InternalError("{} is not in memory", value);
+  return *found;
+}
+
+bool Storage::is_in_place(const Node& node) const { return in_place_.contains(&node); }
+
+// A product writes straight to its output, unless that replaces an input which others may read.
+void Storage::place_in_output(Value result, const std::string& output, const Values& inputs) {
+  const Node* product = result.made_by(kMatmul);
+  if (product && is_opaque(*product) && users_[result].size() == 1 &&
+      std::ranges::count(inputs, output, &Value::name) == 0)
+    homes_.emplace(result, named_.at(output));
+}
+
+void Storage::place(Region& region, size_t loop_depth) {
+  find_sole_reductions(region);
+  for (Node& node : region.nodes) {
+    if (node.is(kLoad)) {
+      homes_.emplace(node.result(), named_.at(node.text("global")));
+    } else if (node.is(kAllReduce)) {
+      place_sums(node);
+    } else if (is_opaque(node)) {
+      place_opaque(node, loop_depth);
+    } else if (Reducer::of(node) && has_elements(node.operand(0))) {
+      store(node.result());
+    } else if (!node.is(kStore)) {
+      place_inlined(node);
+    }
+  }
+}
+
+void Storage::place_opaque(Node& node, size_t loop_depth) {
+  if (node.is(kScatterAdd) && can_update_in_place(node)) {
+    in_place_.insert(&node);
+    homes_.emplace(node.result(), homes_.at(node.operand(0)));
+  }
+  for (Value result : node.results()) store(result);
+  if (node.is(kScan)) {
+    place_scan(Scan(node), loop_depth);
+  } else if (!node.is(kScatterAdd)) {
+    for (Value operand : node.operands) {
+      require(operand, is_product(node)           ? Layout::kMatrix
+                       : node.is(kPartialSoftmax) ? Layout::kAligned
+                                                  : Layout::kDense);
+    }
+  }
+}
+
+// The ranks sum in place: where the term lies, if nothing else needs it there.
+void Storage::place_sums(const Node& node) {
+  for (Value sum : node.results()) {
+    const Value term = node.operand(sum.index());
+    const View* own = home(term);
+    if (own && own->is_dense() && users_.at(term).size() == 1 &&
+        memory_.buffers[own->base.buffer].section == Section::kScratch) {
+      homes_.emplace(sum, *own);
+    }
+    store(sum);
+  }
+}
+
+// It then runs after every other store, so the rows that it adds must not come from a global.
+bool Storage::can_update_in_place(const Node& scatter) const {
+  const Node* load = scatter.operand(0).made_by(kLoad);
+  const std::vector<Node*>& users = users_.at(scatter.result());
+  return load && users.size() == 1 && users[0] && users[0]->is(kStore) &&
+         users[0]->text("global") == load->text("global") &&
+         !cost_of(scatter.operand(1)).reads_global && !cost_of(scatter.operand(2)).reads_global;
+}
+
+void Storage::place_scan(Scan scan, size_t loop_depth) {
+  if (is_persistent(scan.node())) {
+    for (const Node& node : scan.body().nodes) {
+      if (node.is(kMatmul)) require(node.operand(1), Layout::kStrided);
+    }
+    return;
+  }
+  for (Value captured : captures(scan.body())) {
+    if (cost_of(captured).operations > 0) require(captured, Layout::kStrided);
+  }
+  for (size_t i = 0; i < scan.carry_count(); ++i) place_carry(scan, i);
+  for (size_t i = 0; i < scan.sequence_count(); ++i) {
+    require(scan.sequence(i), Layout::kStrided);
+    homes_.emplace(scan.slice(i), view(scan.sequence(i)).at_iteration(loop_depth, scan.reverse()));
+  }
+  for (size_t i = 0; i < scan.emit_count(); ++i) place_emit(scan, i, loop_depth);
+  place(scan.body(), loop_depth + 1);
+}
+
+// A product's operand that is emitted too is written once, straight to its place in the stack.
+void Storage::place_emit(Scan scan, size_t index, size_t loop_depth) {
+  const Value emit = scan.emit(index);
+  const Node* node = emit.node();
+  if (!node || node->parent() != &scan.body() || is_view(*node) || is_opaque(*node)) return;
+  const auto multiplies = [&](const Node* user) {
+    return user && user->parent() == &scan.body() && is_product(*user) &&
+           has_elements(user->result());
+  };
+  if (std::ranges::any_of(users_[emit], multiplies))
+    homes_.emplace(emit, homes_.at(scan.stacked(index)).at_iteration(loop_depth, scan.reverse()));
+}
+
+// A carry lives inside the product that makes it, or else inside its own padded copy. Either saves
+// a kernel in each step.
+void Storage::place_carry(Scan scan, size_t index) {
+  const Value carry = scan.carry(index);
+  const Value final = scan.final(index);
+  // Writes to a padded buffer skip the zeros of a pad, which here would be the carry's own.
+  const bool is_a_pad = scan.initial(index).made_by(kPad) || scan.next(index).made_by(kPad);
+  const Node* host = nullptr;
+  // With more axes, the carry would not be a matrix that a product can read.
+  if (carry.rank() <= 2 && std::ranges::none_of(users_[final], [](const Node* user) {
+        return user && is_opaque(*user);
+      })) {
+    for (const Node* user : users_[carry]) {
+      if (user && user->is(kPad) && user->parent() == &scan.body() && !is_a_pad) host = user;
+    }
+    if (const Node* product = product_of_carry(scan, index))
+      host = *in_place_.insert(product).first;
+  }
+  if (host) {
+    store(host->result());
+    View inside = homes_.at(host->result());
+    inside.extents = carry.type().extents();
+    homes_.at(final) = inside;
+  }
+  homes_.emplace(carry, homes_.at(final));
+}
+
+// The product whose leading part is the carry's next value and nothing else, or null. Since it runs
+// last, its operands must not be carries.
+const Node* Storage::product_of_carry(Scan scan, size_t index) {
+  Value value = scan.next(index);
+  while (users_[value].size() == 1 && value.made_by(kSlice) &&
+         value.node()->integer("start") == 0) {
+    value = value.node()->operand(0);
+  }
+  const Node* product = value.node();
+  if (!product || !is_product(*product) || product->parent() != &scan.body() ||
+      users_[value].size() != 1 || !is_opaque(*product))
+    return nullptr;
+  Value left = product->operand(0);
+  while (left.node() && (is_view(*left.node()) || left.made_by(kPad)))
+    left = left.node()->operand(0);
+  return left.node() && !scan.body().defines(product->operand(1)) ? product : nullptr;
+}
+
+void Storage::place_inlined(Node& node) {
+  const bool repeats =
+      node.is(kBroadcast) && node.result().type().elements() != node.operand(0).type().elements();
+  if (repeats && cost_of(node.operand(0)).operations > kMaxRepeatedOperations) {
+    store(base_of(node.operand(0)));
+  }
+  Cost cost{.operations = own_operations(node)};
+  for (Value operand : node.operands) {
+    // Shared values count once for each use, which could overflow.
+    cost.operations = std::min(cost.operations + cost_of(operand).operations, kMaxOperations + 1);
+    cost.depth = std::max(cost.depth, own_operations(node) + cost_of(operand).depth);
+    cost.loads = std::min(cost.loads + cost_of(operand).loads, kMaxSharedLoads + 1);
+    cost.reads_global |= cost_of(operand).reads_global;
+  }
+  if (node.is(kBroadcast)) cost.loads = 0;  // Its few elements stay in the cache.
+  const Value value = node.result();
+  costs_[value] = cost;
+  const bool is_shared = users_[value].size() > 1;
+  const bool is_costly =
+      cost.operations > kMaxOperations || (is_shared && cost.loads > kMaxSharedLoads);
+  if (cost.depth > kMaxOperations || (is_costly && !sole_reductions_.contains(value)) ||
+      (is_shared && finishes_reduction(value))) {
+    store(base_of(value));
+  }
+}
+
+// Notes the values all of whose uses lead, element by element, to one reduction, or to one for
+// each slice. Its kernel computes each element once, however many ops share it.
+void Storage::find_sole_reductions(Region& region) {
+  const auto reduction_after = [&](Value value, const Node* user) -> const Node* {
+    if (!user || user->parent() != &region) return nullptr;
+    if (Reducer::of(*user)) return user;
+    const bool keeps_order =
+        user->op().is_elementwise() || user->is(kReshape) || user->is(kSlice) ||
+        (user->is(kBroadcast) && user->result().type().elements() == value.type().elements());
+    const auto found = keeps_order ? sole_reductions_.find(user->result()) : sole_reductions_.end();
+    return found == sole_reductions_.end() ? nullptr : found->second;
+  };
+  for (const Node& node : region.nodes | std::views::reverse) {
+    for (Value value : node.results()) {
+      std::set<const Node*> ends;
+      for (const Node* user : users_[value]) ends.insert(reduction_after(value, user));
+      const bool has_slices = std::ranges::any_of(users_[value], is_slice);
+      const bool is_read_once = has_slices ? is_shared_out(value, users_[value]) : ends.size() == 1;
+      if (is_read_once && !ends.contains(nullptr)) sole_reductions_.emplace(value, *ends.begin());
+    }
+  }
+}
+
+// Whether the value is elementwise in a reduction that nothing else uses. The reduction's kernel
+// can then store it in the reduction's place, at no cost: a sum with its bias, say.
+bool Storage::finishes_reduction(Value value) {
+  const Node* node = value.node();
+  if (!node || !(node->op().is_elementwise() || node->is(kReshape))) return false;
+  return std::ranges::any_of(node->operands, [&](Value x) {
+    if (users_[x].size() != 1 || !x.node()) return false;
+    return Reducer::of(*x.node()) || (!home(x) && finishes_reduction(x));
+  });
+}
+
+Storage::Cost Storage::cost_of(Value value) const {
+  const Value base = base_of(value);
+  if (!home(base)) return costs_.at(value);
+  return {.loads = value.made_by(kBroadcast) ? 0 : 1,
+          .reads_global = base.made_by(kLoad) || replaced_inputs_.contains(base)};
+}
+
+void Storage::store(Value value) {
+  if (home(value)) return;
+  const bool is_padded = has_padding(value);
+  homes_.emplace(value,
+                 memory_.allocate(to_string(value), value.type(),
+                                  is_padded ? Section::kState : Section::kScratch, is_padded));
+}
+
+void Storage::require(Value value, Layout layout) {
+  const std::optional<View> view = try_view(value);
+  const bool fits = view && (layout < Layout::kDense || view->is_dense()) &&
+                    (layout != Layout::kAligned || view->start().is_aligned()) &&
+                    (layout != Layout::kMatrix || Matrix::of(*view));
+  if (!fits && home(value)) {
+    // A slice of a strided sequence: only a copy can change its layout.
+    if (value.node() || home(value)->base.loop_strides.empty())
+      throw InternalError("{} is stored in a layout that its user cannot read", value);
+    const Node& scan = *value.region()->owner;
+    const Value sequence = scan.operand(value.index());
+    const Extents& loops = home(value)->base.loop_strides;
+    require(sequence, Layout::kDense);
+    homes_.at(value) = this->view(sequence).at_iteration(loops.size() - 1, scan.integer("reverse"));
+  } else {
+    store(fits ? base_of(value) : value);
+  }
+}
+
+Value Storage::base_of(Value value) const {
+  while (!home(value) && value.node() && is_view(*value.node())) value = value.node()->operand(0);
+  return value;
+}
+
+// A base that is not stored yet counts as dense, which is how it would be stored.
+std::optional<View> Storage::try_view(Value value) const {
+  if (const View* stored = home(value)) return *stored;
+  const Node& node = *value.node();
+  if (!is_view(node)) return View::dense(-1, value.type());
+  const std::optional<View> source = try_view(node.operand(0));
+  if (!source) return std::nullopt;
+  const Extents extents = value.type().extents();
+  if (node.is(kReshape)) return source->reshaped(extents);
+  if (node.is(kTranspose)) return source->transposed(node.axes("permutation"));
+  if (node.is(kBroadcast)) return source->broadcast(extents);
+  const int64_t axis = node.integer("axis");
+  return source->sliced(axis, node.integer("start"), extents[axis]);
+}
+
+}  // namespace lmc

@@ -1,0 +1,80 @@
+#include "compiler/passes/loops/hoist_from_scan.h"
+
+#include <algorithm>
+
+#include "compiler/analysis/all_steps.h"
+#include "compiler/analysis/dataflow.h"
+#include "compiler/analysis/dead_code.h"
+#include "compiler/ir/rewrite.h"
+#include "compiler/ops/ops.h"
+#include "compiler/passes/pass.h"
+
+namespace lmc {
+namespace {
+
+void hoist_invariants(Scan scan) {
+  Region& body = scan.body();
+  rewrite(body, [&](Node& node) -> std::optional<Values> {
+    const auto varies = [&](Value value) { return body.defines(value); };
+    if (node.parent() != &body || std::ranges::any_of(inputs(node), varies)) return std::nullopt;
+    const InsertionPoint before(scan.node());
+    ValueMap map;
+    return clone(node, map).results();
+  });
+}
+
+bool is_worth_hoisting(const Node& node) {
+  return node.is(kMatmul) || node.is(kGather) || node.is(kReduceSum) || node.is(kReduceMax) ||
+         node.is(kReduceMin);
+}
+
+/// The nodes that can be computed for all steps before the loop starts, in order.
+std::vector<Node*> find_sequence_work(const Scan& scan) {
+  ValueSet known;
+  const auto is_known = [&](Value value) {
+    return !scan.body().defines(value) || sequence_of(scan, value) || known.contains(value);
+  };
+  std::vector<Node*> work;
+  for (Node& node : scan.body().nodes) {
+    if (can_run_over_all_steps(scan, node) && std::ranges::all_of(node.operands, is_known)) {
+      known.insert(node.result());
+      work.push_back(&node);
+    }
+  }
+  return work;
+}
+
+/// Builds all that could leave; what no hoisted op needs is dead code, and goes with the originals.
+void hoist_sequence_work(Scan scan) {
+  const InsertionPoint before(scan.node());
+  ValueMap sequences;
+  for (size_t i = 0; i < scan.sequence_count(); ++i) sequences[scan.slice(i)] = scan.sequence(i);
+  ValueMap slices;
+  for (const Node* node : find_sequence_work(scan)) {
+    const Value result = node->result();
+    const Value stacked = over_all_steps(scan, *node, [&](Value x) { return sequences.at(x); });
+    if (stacked.name().empty()) stacked.named(result.name());
+    sequences[result] = stacked;
+    if (is_worth_hoisting(*node)) slices[result] = scan.add_sequence(stacked).named(result.name());
+  }
+  replace_uses(scan.body(), slices);
+}
+
+const RegisteredPass kPass({
+    .name = "hoist-from-scan",
+    .summary = "move work that no carry feeds in front of the loop",
+    .run = on_each_function<hoist_from_scan>,
+});
+
+}  // namespace
+
+void hoist_from_scan(Function& function) {
+  for (Scan scan : scans_inside_out(function.body)) {
+    if (awaits_differentiation(scan.body())) continue;
+    hoist_invariants(scan);
+    hoist_sequence_work(scan);
+  }
+  eliminate_dead_code(function.body);
+}
+
+}  // namespace lmc

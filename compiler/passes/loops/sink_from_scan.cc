@@ -1,0 +1,156 @@
+#include "compiler/passes/loops/sink_from_scan.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "compiler/analysis/all_steps.h"
+#include "compiler/analysis/dataflow.h"
+#include "compiler/ir/rewrite.h"
+#include "compiler/ops/ops.h"
+#include "compiler/passes/pass.h"
+#include "compiler/passes/simplify/simplify.h"
+
+namespace lmc {
+namespace {
+
+InsertionPoint behind(const Scan& scan) {
+  return {*scan.node().parent(), std::next(scan.node().position())};
+}
+
+/// A body's value at every step, for use behind the loop.
+Value collect(Scan scan, Value value) {
+  const Value sequence = sequence_of(scan, value);
+  return sequence ? sequence : scan.add_emit(value);
+}
+
+/// A carry that is only added to: next = carry + terms, with no other use of any partial sum.
+class Accumulator {
+ public:
+  Accumulator(Scan scan, size_t index)
+      : scan_(scan), index_(index), users_(find_users(scan.body())) {
+    split(scan.next(index));
+  }
+
+  bool has_products() const {
+    const Value carry = scan_.carry(index_);
+    return !products_.empty() && std::ranges::count(others_, carry) == 1 && is_used_once(carry);
+  }
+
+  void sink_products() {
+    const InsertionPoint point = behind(scan_);
+    const Value final = scan_.final(index_);
+    Value products;
+    for (const Node* product : products_) {
+      const Value a = transpose(all_rows(product->operand(0).node()->operand(0)));
+      const Value term = matmul(a, all_rows(product->operand(1)));
+      products = products ? products + term : term;
+    }
+    // The old final value is redirected everywhere, so it joins the total only after that.
+    Node& total = *(products + products).node();
+    replace_uses(*scan_.node().parent(), {{final, total.result().named(final.name())}});
+    total.operands[0] = final;
+
+    const InsertionPoint end(scan_.body());
+    Value next = others_[0];
+    for (Value term : others_ | std::views::drop(1)) next = next + term;
+    scan_.next(index_) = next;
+  }
+
+ private:
+  bool is_used_once(Value value) const { return users_.at(value).size() == 1; }
+
+  static bool sums_over_rows(const Node& node) {
+    if (!node.is(kMatmul)) return false;
+    const Node* a = node.operand(0).made_by(kTranspose);
+    return a && a->axes("permutation") == Axes{1, 0};
+  }
+
+  void split(Value sum) {
+    const bool is_private = sum.node() && scan_.body().defines(sum) && is_used_once(sum);
+    if (is_private && sum.made_by(kAdd)) {
+      for (Value term : sum.node()->operands) split(term);
+    } else if (is_private && sums_over_rows(*sum.node())) {
+      products_.push_back(sum.node());
+    } else {
+      others_.push_back(sum);
+    }
+  }
+
+  /// [steps * rows, columns]
+  Value all_rows(Value matrix) const {
+    return reshape(collect(scan_, matrix), {scan_.steps() * matrix.shape()[0], matrix.shape()[1]});
+  }
+
+  Scan scan_;
+  size_t index_;
+  Users users_;
+  std::vector<const Node*> products_;
+  Values others_;
+};
+
+bool sink_accumulated_products(Scan scan) {
+  bool changed = false;
+  for (size_t i = 0; i < scan.carry_count(); ++i) {
+    Accumulator accumulator(scan, i);
+    if (!accumulator.has_products()) continue;
+    accumulator.sink_products();
+    changed = true;
+  }
+  return changed;
+}
+
+/// What the loop must compute: all that feeds a carry, or an op that cannot leave.
+ValueSet find_pinned(const Scan& scan) {
+  ValueSet pinned;
+  for (size_t i = 0; i < scan.carry_count(); ++i) pinned.insert(scan.next(i));
+  for (const Node& node : scan.body().nodes | std::views::reverse) {
+    if (can_run_over_all_steps(scan, node) && !pinned.contains(node.result())) continue;
+    pinned.insert(node.results().begin(), node.results().end());
+    for (Value input : inputs(node)) pinned.insert(input);
+  }
+  return pinned;
+}
+
+bool sink_emitted_products(Scan scan) {
+  const InsertionPoint point = behind(scan);
+  const ValueSet pinned = find_pinned(scan);
+  ValueMap sunk;
+  const auto is_sunk = [&](Value value) { return sunk.contains(value); };
+  const auto stacked = [&](Value x) { return is_sunk(x) ? sunk.at(x) : collect(scan, x); };
+  for (const Node& node : scan.body().nodes) {
+    if (!node.is(kMatmul) && std::ranges::none_of(node.operands, is_sunk)) continue;
+    if (pinned.contains(node.result())) continue;
+    const Value result = over_all_steps(scan, node, stacked);
+    sunk[node.result()] = result.named(node.result().name());
+  }
+  ValueMap replacements;
+  for (size_t i = 0; i < scan.emit_count(); ++i) {
+    if (is_sunk(scan.emit(i))) replacements[scan.stacked(i)] = sunk.at(scan.emit(i));
+  }
+  replace_uses(*scan.node().parent(), replacements);
+  return !sunk.empty();
+}
+
+bool sink_once(Function& function) {
+  bool changed = false;
+  for (Scan scan : scans_inside_out(function.body)) {
+    changed |= sink_emitted_products(scan) || sink_accumulated_products(scan);
+  }
+  return changed;
+}
+
+const RegisteredPass kPass({
+    .name = "sink-from-scan",
+    .summary = "move products that no later step waits for behind the loop",
+    .run = on_each_function<sink_from_scan>,
+});
+
+}  // namespace
+
+void sink_from_scan(Function& function) {
+  if (awaits_differentiation(function.body)) return;
+  // What leaves an inner loop may, once tidied, leave the outer one too.
+  while (sink_once(function)) simplify(function);
+}
+
+}  // namespace lmc

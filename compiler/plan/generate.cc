@@ -1,0 +1,124 @@
+#include "compiler/plan/generate.h"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <thread>
+#include <utility>
+
+#include "compiler/backends/cache.h"
+#include "compiler/backends/cpu/emit_fused.h"
+#include "compiler/backends/cuda/emit_fused.h"
+#include "compiler/backends/cuda/hopper/emit_partial_softmax.h"
+#include "compiler/scan/persistent/emit_persistent.h"
+#include "compiler/scan/stepwise/emit_resident_loop.h"
+#include "support/digest.h"
+
+namespace lmc {
+namespace {
+
+// Starting a compiler costs about as much as a few fused kernels do.
+constexpr size_t kFusedKernelsPerUnit = 16;
+
+class Generator {
+ public:
+  Generator(Program& program, const CompileOptions& options)
+      : program_(program), options_(options) {}
+
+  Code generate() {
+    for (Entry& entry : program_.entries) {
+      history_ = {.passing = cuda::passing_weights(entry.commands, program_.memory,
+                                                   options_.target.l2_bytes)};
+      std::map<int, Buffers> last_writes;
+      for (Command& command : entry.commands) {
+        history_.fresh = std::exchange(last_writes[command.lane], command.writes);
+        add(command);
+      }
+    }
+    for (Tensor& tensor : program_.tensors) {
+      if (!tensor.binding) continue;
+      for (Command& copy : tensor.binding->copy_in) add(copy);
+      for (Command& copy : tensor.binding->copy_out) add(copy);
+    }
+    if (code_.kernels.empty()) return {};
+    const auto toolchain =
+        options_.target.is_cuda() ? cuda_toolchain(options_) : cpu_toolchain(options_);
+    form_units(*toolchain);
+    compile_units(*toolchain);
+    return std::move(code_);
+  }
+
+ private:
+  void add(Command& command) {
+    const auto known_buffers = static_cast<BufferId>(program_.memory.buffers.size());
+    history_.written.insert(command.writes.begin(), command.writes.end());
+    if (auto* loop = std::get_if<Loop>(&command.action)) {
+      for (Command& inner : loop->body) add(inner);
+    } else if (const auto* launch = std::get_if<Launch>(&command.action)) {
+      call(command, options_.target.is_cuda() ? cuda::emit(*launch, history_, options_.target)
+                                              : cpu::emit(launch->parts.at(0)));
+    } else if (const auto* product = std::get_if<Product>(&command.action)) {
+      if (product->epilogue) call(command, cpu::emit_epilogue(product->epilogue->kernel));
+    } else if (const auto* softmax = std::get_if<PartialSoftmax>(&command.action)) {
+      call(command, cuda::emit(*softmax, options_.target));
+    } else if (const auto* resident = std::get_if<ResidentLoop>(&command.action)) {
+      call(command, cuda::emit(*resident, history_, options_.target));
+    } else if (const auto* scan = std::get_if<Recurrence>(&command.action)) {
+      const cuda::Tiling tiling =
+          cuda::tile(*scan, cuda::Teams::of(scan->node->axes("teams")), options_);
+      call(command, cuda::emit(*scan, tiling, history_, program_.memory));
+    }
+    for (Command& variant : command.variants) add(variant);
+    for (BufferId id = known_buffers; std::cmp_less(id, program_.memory.buffers.size()); ++id)
+      command.writes.insert(id);
+  }
+
+  void call(const Command& command, const KernelSource& source) {
+    const std::string symbol =
+        strf("{}_{}", source.is_persistent ? "scan" : "fused", digest(source.text).substr(0, 12));
+    auto kernel = std::ranges::find(code_.kernels, symbol, &Code::Kernel::symbol);
+    if (kernel == code_.kernels.end()) kernel = code_.kernels.insert(kernel, {symbol, 0, source});
+    code_.calls[&command] = {static_cast<size_t>(kernel - code_.kernels.begin()), source.arguments};
+  }
+
+  // Persistent kernels take longest, so each is a unit, and they come first.
+  void form_units(const Toolchain& toolchain) {
+    for (const bool is_persistent : {true, false}) {
+      size_t count = 0;
+      for (Code::Kernel& kernel : code_.kernels) {
+        if (kernel.source.is_persistent != is_persistent) continue;
+        if (is_persistent || count++ % kFusedKernelsPerUnit == 0)
+          code_.units.push_back({toolchain.prelude(is_persistent)});
+        kernel.unit = code_.units.size() - 1;
+        code_.units.back().text +=
+            '\n' + replace_all(kernel.source.text, KernelSource::kSymbol, kernel.symbol);
+      }
+    }
+  }
+
+  void compile_units(const Toolchain& toolchain) {
+    std::atomic<size_t> next = 0;
+    const auto work = [&] {
+      for (size_t i = next++; i < code_.units.size(); i = next++) {
+        code_.units[i].binary = compile_through_cache(toolchain, code_.units[i].text);
+      }
+    };
+    std::vector<std::future<void>> workers(
+        std::clamp<size_t>(std::thread::hardware_concurrency(), 1, code_.units.size()));
+    for (std::future<void>& worker : workers) worker = std::async(std::launch::async, work);
+    for (std::future<void>& worker : workers) worker.get();
+  }
+
+  Program& program_;
+  const CompileOptions& options_;
+  Code code_;
+  cuda::History history_;
+};
+
+}  // namespace
+
+Code generate_code(Program& program, const CompileOptions& options) {
+  return Generator(program, options).generate();
+}
+
+}  // namespace lmc

@@ -1,0 +1,469 @@
+#include "compiler/scan/persistent/emit_persistent.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "compiler/backends/cuda/emit_fused.h"
+#include "compiler/backends/scalar_text.h"
+#include "compiler/backends/source_writer.h"
+
+namespace lmc::cuda {
+namespace {
+
+using Link = Tiling::Link;
+using Parts = std::vector<Recurrence::Part>;
+using Outputs = std::vector<Recurrence::Output>;
+
+constexpr int64_t kCacheLineWords = 16;
+constexpr int kStepsToWarmAhead = 3;
+
+std::vector<ScalarId> scalars_of(const Parts& parts) {
+  std::vector<ScalarId> scalars;
+  for (const Recurrence::Part& part : parts) scalars.push_back(part.scalar);
+  return scalars;
+}
+
+const char* class_of(const Recurrence::Exchange& exchange) {
+  if (exchange.weights) return "Product";
+  return exchange.has_moments ? "Moments" : "Reduction";
+}
+
+// A step's time is that of its exchanges, one after another. All else that can is done in their
+// shadow, between sending and receiving: the loads of the next step, and the stores of this one.
+// What is computed after the last exchange is stored in the next step's shadow.
+//
+// Every scalar is an array with an element for each of the thread's items.
+class PersistentWriter {
+ public:
+  PersistentWriter(const Recurrence& recurrence, const Tiling& tiling, const History& history,
+                   Memory& memory)
+      : scan_(recurrence),
+        tiling_(tiling),
+        history_(history),
+        memory_(memory),
+        graph_(recurrence.graph),
+        text_(graph_, [this](ScalarId id) { return id == scan_.time ? "" : "[l]"; }),
+        items_(tiling.items()) {
+    for (const Recurrence::Exchange& exchange : scan_.exchanges)
+      levels_ = std::max(levels_, exchange.level);
+    for (const Recurrence::Output& emit : scan_.emits) {
+      if (levels_ > 0 && graph_[emit.store.value].level == levels_) late_emits_.push_back(emit);
+    }
+  }
+
+  KernelSource write() {
+    for (size_t i = 0; i < scan_.exchanges.size(); ++i) write_layout(i);
+    const std::vector<std::string> members = team_and_exchanges();
+    out_.open("extern \"C\" __global__ void __launch_bounds__(kThreads, 1) {}",
+              kernel_signature(graph_.arguments().size()));
+    for (size_t i = 0; i < graph_.arguments().size(); ++i) {
+      out_.line("auto* const a{0} = argument<{1}>(p{0});", i,
+                type_name(graph_.arguments()[i].dtype));
+    }
+    out_.line("{}", text_.index_type());
+    out_.line("extern __shared__ uint4 shared[];");
+    for (const std::string& member : members) out_.line("{}", member);
+    write_prologue();
+    out_.line("#pragma unroll 1");
+    out_.open("for (int step = 0; step < {}; ++step)", scan_.steps);
+    write_step();
+    out_.close();
+    defined_ = invariants_;
+    at_step(strf("{}", scan_.steps - 1), [&] { store(late_emits_, "late"); });
+    store(scan_.finals);
+    out_.close();
+
+    KernelSource source{.text = out_.text(),
+                        .is_persistent = true,
+                        .blocks = tiling_.blocks * tiling_.groups,
+                        .threads = kThreads,
+                        .shared_bytes = tiling_.shared_bytes,
+                        .cluster = static_cast<int>(tiling_.cluster),
+                        .co_resident = tiling_.link == Link::kGrid};
+    for (const Argument& argument : graph_.arguments())
+      source.arguments.push_back(argument.address);
+    return source;
+  }
+
+ private:
+  std::string segments(const Parts& parts, const Extents& positions) const {
+    std::vector<std::string> names;
+    for (const auto& [segment, scalar] : parts) {
+      names.push_back(strf("Segment<{}, {}, {}, {}>", segment.start, segment.width,
+                           positions[names.size()], tiling_.shares.at(segment.width)));
+    }
+    return strf("Segments<{}>", join(names, ", "));
+  }
+
+  std::string values(const Parts& parts) const {
+    std::vector<std::string> names;
+    for (const Recurrence::Part& part : parts) names.push_back(text_.name(part.scalar));
+    return strf("{{{}}}", join(names, ", "));
+  }
+
+  void write_layout(size_t index) {
+    const Recurrence::Exchange& exchange = scan_.exchanges[index];
+    const Tiling::Exchange& layout = tiling_.exchanges[index];
+    out_.open("struct {}_Layout{}", KernelSource::kSymbol, index);
+    out_.line("using T = {};", type_name(exchange.dtype));
+    out_.line("static constexpr int kPieces = {};", layout.pieces);
+    if (exchange.weights) {
+      write_product_layout(exchange, layout);
+    } else {
+      const int64_t per_piece = kPieceBytes / byte_size(exchange.dtype);
+      out_.line("using Operand = Segments<Segment<0, {}, 0, {}>>;", tiling_.blocks * per_piece,
+                per_piece);
+      out_.line("using Terms = {};", segments(exchange.operand, layout.operand_positions));
+      out_.line("static LMC_INLINE T identity() {{ return {}; }}",
+                literal(exchange.reducer->identity, exchange.dtype));
+      out_.line("static LMC_INLINE T fold(T a, T b) {{ return {}; }}",
+                expand(exchange.reducer->pattern, {"a", "b"}));
+    }
+    out_.close(";\n");
+  }
+
+  void write_product_layout(const Recurrence::Exchange& exchange, const Tiling::Exchange& layout) {
+    const Recurrence::Weights& weights = *exchange.weights;
+    const int64_t element = byte_size(exchange.dtype);
+    const int64_t first =
+        graph_.arguments()[weights.argument].address.offset / element + weights.offset;
+    const Extents& loops = graph_.arguments()[weights.argument].address.loop_strides;
+    // Whether runs of `count` neighbours along these segments can be read at once.
+    const auto is_aligned = [&](const Parts& parts, int64_t along, int64_t across, int64_t count) {
+      return along == 1 && across % count == 0 && across > 0 && first % count == 0 &&
+             std::ranges::all_of(loops,
+                                 [&](int64_t bytes) { return bytes % (count * element) == 0; }) &&
+             std::ranges::all_of(parts,
+                                 [&](const auto& part) { return part.segment.start % count == 0; });
+    };
+    out_.line("using Operand = {};", segments(exchange.operand, layout.operand_positions));
+    out_.line("using Result = {};", segments(exchange.results, layout.result_positions));
+    out_.line("using Tile = {};",
+              layout.is_on_tensor_cores
+                  ? strf("TensorTile<T, {}>", layout.chains)
+                  : strf("ExactTile<T, {}>", std::min<int64_t>(tiling_.rows, 8)));
+    out_.line("static constexpr int kSplit = {}, kInRegisters = {}, kWindow = {};", layout.split,
+              layout.in_registers, layout.window);
+    out_.line("static constexpr int kOperandStride = {}, kResultStride = {};",
+              weights.operand_stride, weights.result_stride);
+    out_.line("static constexpr bool kHasAlignedPieces = {}, kHasAlignedPairs = {};",
+              is_aligned(exchange.operand, weights.operand_stride, weights.result_stride,
+                         kPieceBytes / element),
+              is_aligned(exchange.results, weights.result_stride, weights.operand_stride, 2));
+  }
+
+  // A new parameter of the kernel, which points to that many words. They are not scratch, since the
+  // kernel uses them before earlier commands have ended.
+  std::string workspace(std::string name, int64_t words) {
+    const View view = memory_.allocate(std::move(name), {DType::kI64, {words}}, Section::kState);
+    return strf("a{}", graph_.output(view.base, view.dtype));
+  }
+
+  // Their declarations. These add parameters, so they are made before the kernel's first line.
+  std::vector<std::string> team_and_exchanges() {
+    constexpr std::array kLinks{"kBlock", "kCluster", "kGrid"};
+    const bool is_grid = tiling_.link == Link::kGrid;
+    std::vector<std::string> lines{
+        strf("using Blocks = Team<Link::{}, {}, {}, {}, {}, {}, {}>;",
+             kLinks.at(static_cast<size_t>(tiling_.link)), tiling_.blocks, tiling_.rows, scan_.rows,
+             tiling_.units, scan_.steps, tiling_.lap),
+        strf("Blocks team(a{}, {}, {});",
+             graph_.output({.buffer = Memory::kFaultBuffer}, DType::kI64),
+             memory_.fault_code(
+                 "block {} of a persistent kernel waited in vain for the others; if other "
+                 "programs share this GPU, compile with --scan stepwise"),
+             is_grid ? workspace("arrivals", tiling_.groups * kCacheLineWords) : "nullptr")};
+    int64_t offset = 0;
+    for (size_t i = 0; i < scan_.exchanges.size(); ++i) {
+      const Tiling::Exchange& layout = tiling_.exchanges[i];
+      const int64_t words = tiling_.lap * tiling_.slot_bytes(layout) / 8;
+      lines.push_back(strf("{}<Blocks, {}_Layout{}, {}Mailbox> x{}(team, shared + {}, (uint4*){});",
+                           class_of(scan_.exchanges[i]), KernelSource::kSymbol, i,
+                           is_grid ? "Global" : "Shared", i, offset,
+                           is_grid ? workspace("mailbox", words) : "nullptr"));
+      lines.push_back(
+          strf("static_assert(decltype(x{})::kSharedSize == {});", i, layout.shared_pieces));
+      offset += layout.shared_pieces;
+    }
+    return lines;
+  }
+
+  void write_prologue() {
+    for (size_t i = 0; i < scan_.exchanges.size(); ++i) out_.line("x{}.open();", i);
+    out_.line("team.arrive();");
+    const bool are_settled =
+        std::ranges::none_of(scan_.exchanges, [&](const Recurrence::Exchange& exchange) {
+          return exchange.weights &&
+                 history_.written.contains(buffer_of(exchange.weights->argument));
+        });
+    if (!are_settled) out_.line("await_earlier_commands();");
+    for (size_t i = 0; i < scan_.exchanges.size(); ++i) {
+      if (const auto& weights = scan_.exchanges[i].weights) {
+        out_.line("x{}.load(a{} + {});", i, weights->argument, weights->offset);
+      }
+    }
+    if (are_settled) out_.line("await_earlier_commands();");
+
+    declare("v", scan_.row);
+    for (const auto& unit : scan_.units) declare("v", unit.second);
+    out_.open("EACH(l, {})", items_);
+    out_.line("{} = team.row(l);", text_.name(scan_.row));
+    defined_.insert(scan_.row);
+    for (const auto& [width, variable] : scan_.units) {
+      out_.line("{} = team.unit<{}, {}>(l);", text_.name(variable), width,
+                tiling_.shares.at(width));
+      defined_.insert(variable);
+    }
+    out_.close();
+
+    std::vector<ScalarId> invariants;
+    for (ScalarId id : graph_.needed_by(roots(), [](ScalarId) { return false; })) {
+      if (!graph_.depends_on(id, scan_.time)) invariants.push_back(id);
+    }
+    for (const Recurrence::Carry& carry : scan_.carries) declare("v", carry.current);
+    for_each_item(invariants, [&] {
+      for (const Recurrence::Carry& carry : scan_.carries) {
+        out_.line("{} = {};", text_.name(carry.current), text_.name(carry.initial));
+        defined_.insert(carry.current);
+      }
+    });
+    invariants_ = defined_;
+    find_early_scalars();
+    for (ScalarId id : early_) declare("early", id);
+    for (ScalarId id : late_values()) declare("late", id);
+    prefetch("0");
+
+    out_.line("team.wait();");
+  }
+
+  void write_step() {
+    if (tiling_.link == Link::kGrid && tiling_.lap < scan_.steps) {
+      std::string exchanges;
+      for (size_t i = 0; i < scan_.exchanges.size(); ++i) exchanges += strf(", x{}", i);
+      out_.line("team.start_lap(step{});", exchanges);
+    }
+    // Any sooner, and the next kernel would sit on multiprocessors that other lanes can use.
+    out_.line("if (step == {}) let_next_command_start();", scan_.steps - 1);
+    bind_time("step");
+    for (ScalarId id : early_) {
+      declare("v", id);
+      out_.line("EACH(l, {0}) v{1}[l] = early{1}[l];", items_, id);
+      defined_.insert(id);
+    }
+    for (int level = 1; level <= levels_; ++level) write_exchanges(level);
+    if (levels_ == 0) write_shadow(0);
+
+    // All are computed before any is replaced, since one carry may take another's value.
+    std::vector<ScalarId> results = late_values();
+    for (const Recurrence::Carry& carry : scan_.carries) results.push_back(carry.next);
+    for_each_item(results, [&] {
+      for (ScalarId id : late_values()) out_.line("late{0}[l] = v{0}[l];", id);
+      for (const Recurrence::Carry& carry : scan_.carries) {
+        out_.line("const auto next{} = {};", carry.current, text_.name(carry.next));
+      }
+      for (const Recurrence::Carry& carry : scan_.carries)
+        out_.line("v{0}[l] = next{0};", carry.current);
+    });
+  }
+
+  void write_exchanges(int level) {
+    std::vector<size_t> products;
+    std::vector<size_t> reductions;
+    std::vector<size_t> all;
+    std::vector<ScalarId> operands;
+    for (size_t i = 0; i < scan_.exchanges.size(); ++i) {
+      if (scan_.exchanges[i].level != level) continue;
+      (scan_.exchanges[i].weights ? products : reductions).push_back(i);
+      all.push_back(i);
+      std::ranges::copy(scalars_of(scan_.exchanges[i].operand), std::back_inserter(operands));
+    }
+    for_each_item(operands, [&] {
+      for (size_t i : products)
+        out_.line("x{}.contribute(step, l, {});", i, values(scan_.exchanges[i].operand));
+      for (size_t i : reductions)
+        out_.line("x{}.contribute(l, {});", i, values(scan_.exchanges[i].operand));
+    });
+    for (size_t i : products) out_.line("x{}.put(step);", i);
+    if (!reductions.empty()) out_.line("__syncthreads();");
+    for (size_t i : reductions) out_.line("x{}.put(step);", i);
+    out_.line("__syncthreads();");
+    for (size_t i : all) out_.line("x{}.send(step);", i);
+    write_shadow(level - 1);
+    for (size_t i : all) out_.line("x{}.receive(step);", i);
+    out_.line("__syncthreads();");
+    for (size_t i : all) out_.line("x{}.settle(step);", i);
+    for (size_t i : all) take_results(i);
+  }
+
+  void take_results(size_t index) {
+    const Parts& parts = scan_.exchanges[index].results;
+    for (const Recurrence::Part& part : parts) declare("v", part.scalar);
+    for_each_item({}, [&] {
+      for (size_t i = 0; i < parts.size(); ++i) {
+        out_.line("{} = x{}.result(step, l, {});", text_.name(parts[i].scalar), index, i);
+        defined_.insert(parts[i].scalar);
+      }
+    });
+  }
+
+  void write_shadow(int level) {
+    if (level == 0) prefetch(strf("min(step + 1, {})", scan_.steps - 1));
+    if (level == 0 && !late_emits_.empty()) {
+      out_.line("if (step > 0)");
+      at_step("step - 1", [&] { store(late_emits_, "late"); });
+    }
+    Outputs ready;
+    std::ranges::copy_if(
+        scan_.emits, std::back_inserter(ready),
+        [&](const Recurrence::Output& emit) { return graph_[emit.store.value].level == level; });
+    store(ready);
+    if (level == 0) warm_up(strf("min(step + {}, {})", kStepsToWarmAhead, scan_.steps - 1));
+  }
+
+  BufferId buffer_of(int64_t argument) const { return graph_.arguments()[argument].address.buffer; }
+
+  // Loads return in order, so one that went to memory would hold up a mailbox's loads behind it.
+  void warm_up(const std::string& step) {
+    std::vector<ScalarId> loads;
+    std::vector<ScalarId> terms;
+    for (ScalarId id : early_) {
+      if (graph_[id].kind != Scalar::Kind::kLoad ||
+          history_.fresh.contains(buffer_of(graph_[id].integer)))
+        continue;
+      loads.push_back(id);
+      terms.insert(terms.end(), graph_[id].operands.begin(), graph_[id].operands.end());
+    }
+    if (loads.empty()) return;
+    at_step(step, [&] {
+      for_each_item(terms, [&] {
+        for (ScalarId id : loads) out_.line("warm_up(&{});", text_.expression(id));
+      });
+    });
+  }
+
+  // What changes with time but not with the state, up to and including the loads.
+  void find_early_scalars() {
+    const std::vector<ScalarId> live = missing(roots());
+    std::set<ScalarId> is_late;
+    std::set<ScalarId> wanted;
+    for (ScalarId id : live) {
+      const auto waits = [&](ScalarId operand) {
+        return is_late.contains(operand) ||
+               (graph_[operand].kind == Scalar::Kind::kLoad && !invariants_.contains(operand));
+      };
+      const bool is_load = graph_[id].kind == Scalar::Kind::kLoad;
+      if (graph_.depends_on(id, scan_.state) ||
+          (!is_load && std::ranges::any_of(graph_[id].operands, waits))) {
+        is_late.insert(id);
+        wanted.insert(graph_[id].operands.begin(), graph_[id].operands.end());
+      }
+    }
+    for (ScalarId root : roots()) wanted.insert(root);
+    std::ranges::copy_if(live, std::back_inserter(early_), [&](ScalarId id) {
+      return wanted.contains(id) && !is_late.contains(id) && !graph_[id].is_index;
+    });
+  }
+
+  void prefetch(const std::string& step) {
+    if (early_.empty()) return;
+    at_step(step, [&] {
+      for_each_item(early_, [&] {
+        for (ScalarId id : early_) out_.line("early{0}[l] = v{0}[l];", id);
+      });
+    });
+  }
+
+  // `kept` names arrays that already hold the values.
+  void store(const Outputs& outputs, std::string_view kept = "") {
+    if (outputs.empty()) return;
+    std::vector<ScalarId> needed;
+    for (const auto& [width, store] : outputs) {
+      if (kept.empty()) needed.push_back(store.value);
+      for (const auto& term : store.index.terms) needed.push_back(term.first);
+    }
+    for_each_item(needed, [&] {
+      for (const auto& [width, store] : outputs) {
+        out_.line("if (team.owns<{}, {}>(l)) a{}[{}] = {}{}[l];", width, tiling_.shares.at(width),
+                  store.argument, text_.index(store.index), kept.empty() ? "v" : kept, store.value);
+      }
+    });
+  }
+
+  std::vector<ScalarId> late_values() const {
+    std::set<ScalarId> values;
+    for (const Recurrence::Output& emit : late_emits_) values.insert(emit.store.value);
+    return {values.begin(), values.end()};
+  }
+
+  std::vector<ScalarId> roots() const {
+    std::vector<ScalarId> roots;
+    for (const Recurrence::Carry& carry : scan_.carries)
+      roots.insert(roots.end(), {carry.initial, carry.next});
+    for (const Recurrence::Output& emit : scan_.emits) roots.push_back(emit.store.value);
+    for (const Recurrence::Exchange& exchange : scan_.exchanges) {
+      std::ranges::copy(scalars_of(exchange.operand), std::back_inserter(roots));
+    }
+    return roots;
+  }
+
+  std::vector<ScalarId> missing(const std::vector<ScalarId>& roots) const {
+    return graph_.needed_by(roots, [&](ScalarId id) { return defined_.contains(id); });
+  }
+
+  void declare(std::string_view prefix, ScalarId id) {
+    out_.line("{} {}{}[{}];", text_.type(id), prefix, id, items_);
+  }
+
+  void bind_time(const std::string& step) {
+    out_.line("const index_t v{} = {};", scan_.time,
+              scan_.reverse ? strf("{} - ({})", scan_.steps - 1, step) : step);
+    defined_.insert(scan_.time);
+  }
+
+  // A scope in which it is another step.
+  template <class Body>
+  void at_step(const std::string& step, Body body) {
+    const std::set<ScalarId> outside = std::exchange(defined_, invariants_);
+    out_.open("");
+    bind_time(step);
+    body();
+    out_.close();
+    defined_ = outside;
+  }
+
+  // Runs `body` for each of the thread's items, with the roots defined.
+  template <class Body>
+  void for_each_item(const std::vector<ScalarId>& roots, Body body) {
+    const std::vector<ScalarId> scalars = missing(roots);
+    for (ScalarId id : scalars) declare("v", id);
+    out_.open("EACH(l, {}) if (Blocks::has(l))", items_);
+    for (ScalarId id : scalars) out_.line("{} = {};", text_.name(id), text_.expression(id));
+    defined_.insert(scalars.begin(), scalars.end());
+    body();
+    out_.close();
+  }
+
+  const Recurrence& scan_;
+  const Tiling& tiling_;
+  const History& history_;
+  Memory& memory_;
+  ScalarGraph graph_;
+  ScalarText text_;
+  SourceWriter out_;
+  int64_t items_;
+  int levels_ = 0;
+  std::set<ScalarId> defined_;
+  std::set<ScalarId> invariants_;  // with the carries: all that is in scope outside the loop
+  std::vector<ScalarId> early_;    // computed a step ahead
+  Outputs late_emits_;             // stored a step behind
+};
+
+}  // namespace
+
+KernelSource emit(const Recurrence& recurrence, const Tiling& tiling, const History& history,
+                  Memory& memory) {
+  return PersistentWriter(recurrence, tiling, history, memory).write();
+}
+
+}  // namespace lmc::cuda

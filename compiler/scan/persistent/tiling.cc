@@ -1,0 +1,264 @@
+#include "compiler/scan/persistent/tiling.h"
+
+#include <algorithm>
+#include <array>
+
+#include "compiler/scan/persistent/scan_time.h"
+
+namespace lmc::cuda {
+namespace {
+
+using Link = Tiling::Link;
+
+constexpr int64_t kRegisters = 255;
+constexpr int64_t kRegistersForAddresses = 50;
+constexpr int64_t kRegistersForRandomKeys = 14;
+constexpr int64_t kRegistersPerFragment = 8;
+constexpr int64_t kWordsToPlaceAnItem = 3;
+constexpr int64_t kMaxRows = 64;
+constexpr int64_t kL2LoadsInFlight = 12;
+constexpr int64_t kLeastLoadsInFlight = 4;
+constexpr int64_t kMailboxBytes = 10 << 20;  // A lap should stay in the L2 cache.
+
+int64_t per_piece(DType dtype) { return kPieceBytes / byte_size(dtype); }
+
+class Tiler {
+ public:
+  Tiler(const Recurrence& recurrence, const CompileOptions& options)
+      : recurrence_(recurrence), target_(options.target), precision_(options.precision) {
+    for (ScalarId id = 0; id < recurrence.graph.size(); ++id) {
+      const Scalar& scalar = recurrence.graph[id];
+      const int64_t words = ceil_div(byte_size(scalar.dtype), 4);
+
+      if (scalar.pattern.starts_with("random"))
+        reserved_ = kRegistersForAddresses + kRegistersForRandomKeys;
+      if (scalar.kind == Scalar::Kind::kLoad) words_per_item_ += 2 * words;
+      if (scalar.kind == Scalar::Kind::kExternal) words_per_item_ += words;
+    }
+    words_per_item_ +=
+        std::ssize(recurrence.emits) + 2 * std::ssize(recurrence.exchanges) + kWordsToPlaceAnItem;
+  }
+
+  /// Nothing if the teams do not suit the scan. If they must do, registers may spill.
+  std::optional<Tiling> tile(const Teams& teams, bool must_do) const {
+    // Many loads in flight hide the L2 cache's latency, but the weights need the registers more.
+    std::optional<Tiling> tiling;
+    if (teams.link == Link::kGrid) tiling = tile(teams, kL2LoadsInFlight, /*must_do=*/false);
+    return tiling ? tiling : tile(teams, kLeastLoadsInFlight, must_do);
+  }
+
+ private:
+  std::optional<Tiling> tile(const Teams& teams, int64_t loads, bool must_do) const {
+    Tiling tiling{teams, ceil_div(recurrence_.rows, teams.groups)};
+    if (!share_units(tiling)) return std::nullopt;
+    for (const Recurrence::Exchange& exchange : recurrence_.exchanges) {
+      tiling.exchanges.push_back(exchange.weights ? lay_out_product(exchange, tiling, loads)
+                                                  : lay_out_reduction(exchange, tiling));
+    }
+    if (!place_weights(tiling, must_do)) return std::nullopt;
+
+    int64_t step_bytes = 1;
+    for (const Tiling::Exchange& exchange : tiling.exchanges) {
+      step_bytes += tiling.slot_bytes(exchange);
+    }
+    tiling.lap =
+        std::min(recurrence_.steps, std::clamp<int64_t>(kMailboxBytes / step_bytes, 8, 512));
+    tiling.microseconds = persistent_microseconds(recurrence_, tiling, target_);
+    return tiling;
+  }
+
+  // False if the last block, or cluster of a grid, would be idle. In a cluster it must also send,
+  // or it could fall behind.
+  bool share_units(Tiling& tiling) const {
+    int64_t multiple = 2;  // A lane holds two columns of a tile, and a cluster sends whole pieces.
+    for (const Recurrence::Exchange& exchange : recurrence_.exchanges) {
+      if (tiling.link == Link::kCluster) multiple = std::max(multiple, per_piece(exchange.dtype));
+    }
+    for (const auto& unit : recurrence_.units) {
+      const int64_t share = round_up(ceil_div(unit.first, tiling.blocks), multiple);
+      tiling.shares[unit.first] = share;
+      tiling.units = std::max(tiling.units, share);
+    }
+    const auto reaches_last = [&](int64_t width) {
+      return width > (tiling.blocks - (tiling.link == Link::kGrid ? tiling.cluster : 1)) *
+                         tiling.shares[width];
+    };
+    if (tiling.link != Link::kCluster) return reaches_last(recurrence_.units.rbegin()->first);
+    return std::ranges::any_of(recurrence_.exchanges, [&](const Recurrence::Exchange& exchange) {
+      return std::ranges::any_of(
+          exchange.operand, [&](const auto& part) { return reaches_last(part.segment.width); });
+    });
+  }
+
+  static int64_t mailbox_pieces(const Tiling& tiling, int64_t pieces) {
+    if (tiling.link == Link::kGrid) return 0;
+    return tiling.link == Link::kCluster ? 2 * pieces * tiling.rows + 1 : pieces * tiling.rows;
+  }
+
+  static int64_t sum_bytes(DType dtype) { return dtype == DType::kF64 ? 8 : 4; }
+
+  Tiling::Exchange lay_out_product(const Recurrence::Exchange& exchange, const Tiling& tiling,
+                                   int64_t loads) const {
+    Tiling::Exchange layout{.is_on_tensor_cores =
+                                exchange.dtype == DType::kBF16 ||
+                                (exchange.dtype == DType::kF32 && precision_ == Precision::kTF32)};
+    for (const Recurrence::Part& part : exchange.operand) {
+      layout.operand_positions.push_back(layout.pieces * per_piece(exchange.dtype));
+      layout.pieces += 4 * ceil_div(part.segment.width, 4 * per_piece(exchange.dtype));
+    }
+    if (tiling.link == Link::kGrid && exchange.operand_width() >= exchange.result_width()) {
+      layout.split = tiling.cluster;
+    }
+    layout.pieces = round_up(layout.pieces, 4 * layout.split);
+    for (const Recurrence::Part& part : exchange.results) {
+      layout.result_positions.push_back(layout.columns);
+      layout.columns += tiling.shares.at(part.segment.width);
+    }
+    layout.tiles = ceil_div(layout.split * layout.columns, 16);
+    const int64_t turns = ceil_div(layout.chunks(), kWarps);
+    layout.fragments = turns * layout.tiles;
+    layout.chains = layout.is_on_tensor_cores && layout.tiles * tiling.row_tiles() <= 2 ? 2 : 1;
+    layout.window = std::clamp<int64_t>(loads / tiling.row_tiles(), 1, turns);
+    // If they cannot all be in flight, two even rounds need fewer registers and take no longer.
+    layout.window = ceil_div(turns, ceil_div(turns, layout.window));
+    const int64_t column_bytes = round_up(tiling.rows, 2) * sum_bytes(exchange.dtype);
+    layout.partial_sum_bytes =
+        std::min(layout.chunks(), kWarps) * (16 * layout.tiles + 4) * column_bytes;
+    layout.shared_pieces =
+        mailbox_pieces(tiling, layout.pieces) + layout.partial_sum_bytes / kPieceBytes;
+    if (layout.split > 1) {
+      layout.split_sum_bytes = layout.split * layout.columns * column_bytes;
+      layout.shared_pieces += 2 * layout.split_sum_bytes / kPieceBytes + 1;
+    }
+    return layout;
+  }
+
+  static Tiling::Exchange lay_out_reduction(const Recurrence::Exchange& exchange,
+                                            const Tiling& tiling) {
+    const int64_t kept = exchange.has_moments ? std::ssize(exchange.operand) : 1;
+    const int64_t numbers = tiling.rows * (kept * tiling.units + std::ssize(exchange.results));
+    return {.operand_positions = Extents(exchange.operand.size()),
+            .result_positions = {0},
+            .pieces = round_up(tiling.blocks, 4),
+            .shared_pieces = mailbox_pieces(tiling, round_up(tiling.blocks, 4)) +
+                             ceil_div(numbers, per_piece(exchange.dtype))};
+  }
+
+  int64_t working_registers(size_t index, const Tiling& tiling) const {
+    const Tiling::Exchange& layout = tiling.exchanges[index];
+    const int64_t per_tile = layout.is_on_tensor_cores
+                                 ? 4 * layout.chains
+                                 : 2 * std::min<int64_t>(tiling.rows, 8) *
+                                       sum_bytes(recurrence_.exchanges[index].dtype) / 4;
+    return (layout.tiles * per_tile + 4 * layout.window) * tiling.row_tiles();
+  }
+
+  // Registers first, as they cost nothing to read. False if shared memory cannot take the rest.
+  bool place_weights(Tiling& tiling, bool must_do) const {
+    constexpr int64_t kFragmentPieces = kFragmentBytes / kPieceBytes;
+    int64_t working = 0;
+    int64_t pieces = 0;
+    for (size_t i = 0; i < tiling.exchanges.size(); ++i) {
+      working = std::max(working, working_registers(i, tiling));
+      pieces += tiling.exchanges[i].shared_pieces +=
+          tiling.exchanges[i].fragments * kFragmentPieces;
+    }
+
+    const int64_t spare = kRegisters - reserved_ - working - tiling.items() * words_per_item_;
+    const int64_t excess =
+        std::max<int64_t>(pieces - target_.shared_bytes_per_block / kPieceBytes, 0);
+    const int64_t needed = ceil_div(excess, kFragmentPieces);
+    if (!must_do && spare < needed * kRegistersPerFragment) return false;
+
+    int64_t room = std::max(spare / kRegistersPerFragment, needed);
+    for (Tiling::Exchange& layout : tiling.exchanges) {
+      layout.in_registers = std::min(layout.fragments, room);
+      room -= layout.in_registers;
+      layout.shared_pieces -= layout.in_registers * kFragmentPieces;
+      tiling.shared_bytes += layout.shared_pieces * kPieceBytes;
+    }
+    return tiling.shared_bytes <= target_.shared_bytes_per_block;
+  }
+
+  const Recurrence& recurrence_;
+  const Target& target_;
+  Precision precision_;
+
+  int64_t reserved_ = kRegistersForAddresses;
+  int64_t words_per_item_ = 0;
+};
+
+}  // namespace
+
+// Multiprocessors come in sets of 16 or 18, a few of them smaller, and a cluster stays within one.
+int64_t clusters_at_once(int64_t blocks, const Target& target) {
+  constexpr int64_t kSet = 16;
+  if (blocks <= 2) return target.multiprocessors / blocks;
+  const int64_t whole_sets = std::max<int64_t>(target.multiprocessors / kSet - 1, 1);
+  return whole_sets * (kSet / blocks) + kSet / 2 / blocks;
+}
+
+std::string to_string(const Tiling& tiling) {
+  constexpr std::array kTeams{"{}", "a cluster of {}", "{} that meet in the L2 cache"};
+  std::string text =
+      strf("{} of {}, each on {}", counted(tiling.groups, "group"), counted(tiling.rows, "row"),
+           strf(kTeams.at(static_cast<size_t>(tiling.link)), counted(tiling.blocks, "block")));
+  if (tiling.link == Link::kGrid && tiling.cluster > 1)
+    text += strf(", products split over {}", tiling.cluster);
+  int64_t fragments = 0;
+  int64_t in_registers = 0;
+  for (const Tiling::Exchange& exchange : tiling.exchanges) {
+    fragments += exchange.fragments;
+    in_registers += exchange.in_registers;
+  }
+  if (fragments > 0)
+    text += strf("; {}% of the weights in registers", 100 * in_registers / fragments);
+  return text;
+}
+
+Tiling tile(const Recurrence& recurrence, const Teams& teams, const CompileOptions& options) {
+  std::optional<Tiling> tiling = Tiler(recurrence, options).tile(teams, /*must_do=*/true);
+  if (!tiling) throw InternalError("a scan does not fit the teams that its sketch fitted");
+  return std::move(*tiling);
+}
+
+std::vector<Tiling> find_tilings(const Recurrence& recurrence, const CompileOptions& options) {
+  const Tiler tiler(recurrence, options);
+  const Target& target = options.target;
+  // A grid's clusters must all fit at once, which for large ones is known only of the measured GPU.
+  const bool is_measured = target.compute_capability == 90 && target.multiprocessors == 132;
+  const int64_t most_split = std::min(target.max_cluster_blocks, is_measured ? 8 : 2);
+  std::vector<Tiling> found;
+  const auto consider = [&](Link link, int64_t blocks, int64_t groups, int64_t cluster = 1) {
+    std::optional<Tiling> tiling = tiler.tile({link, blocks, groups, cluster}, /*must_do=*/false);
+    if (tiling) found.push_back(std::move(*tiling));
+  };
+  for (int64_t rows = std::min(recurrence.rows, kMaxRows); rows > 0; --rows) {
+    const int64_t groups = ceil_div(recurrence.rows, rows);
+    if (ceil_div(recurrence.rows, groups) != rows) continue;
+    consider(Link::kBlock, 1, groups);
+    for (int64_t blocks = 2; blocks <= target.multiprocessors; ++blocks) {
+      if (recurrence.exchanges.empty()) {
+        consider(Link::kBlock, blocks, groups);
+        continue;
+      }
+      if (blocks <= target.max_cluster_blocks) consider(Link::kCluster, blocks, groups, blocks);
+      for (const int64_t cluster : {1, 2, 4, 8}) {
+        if (cluster > most_split || blocks % cluster != 0) continue;
+        if (blocks / cluster * groups <= clusters_at_once(cluster, target))
+          consider(Link::kGrid, blocks, groups, cluster);
+      }
+    }
+  }
+
+  if (!found.empty()) return found;
+  int64_t bytes = 0;
+  for (const Recurrence::Exchange& exchange : recurrence.exchanges)
+    bytes += exchange.weight_count() * byte_size(exchange.dtype);
+  throw Recurrence::Unfit(
+      "its {} of weights and the state of {} rows do not fit in the registers and shared memory of "
+      "{} multiprocessors",
+      byte_count(bytes), recurrence.rows, target.multiprocessors);
+}
+
+}  // namespace lmc::cuda

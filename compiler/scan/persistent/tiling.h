@@ -1,0 +1,86 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "compiler/backends/cuda/emit_fused.h"
+#include "compiler/kernel/recurrence.h"
+#include "compiler/target/options.h"
+
+namespace lmc::cuda {
+
+/// Bytes that a thread moves at once: a piece of a row.
+inline constexpr int64_t kPieceBytes = 16;
+inline constexpr int64_t kWarps = kThreads / 32;
+/// One fragment of weights for each thread of a block.
+inline constexpr int64_t kFragmentBytes = 2 * kPieceBytes * kThreads;
+
+/// How a persistent kernel spreads a scan over the GPU. The names are those of the files in
+/// device/.
+struct Teams {
+  enum class Link { kBlock, kCluster, kGrid };
+
+  Link link = Link::kBlock;
+  int64_t blocks = 1;   ///< in a team
+  int64_t groups = 1;   ///< of rows, each with its team
+  int64_t cluster = 1;  ///< the whole team, or in a grid the blocks that split a product
+
+  /// To and from a scan's attribute `teams`.
+  Axes numbers() const { return {static_cast<int64_t>(link), blocks, groups, cluster}; }
+  static Teams of(const Axes& n) { return {static_cast<Link>(n.at(0)), n.at(1), n.at(2), n.at(3)}; }
+};
+
+/// All that follows from a choice of teams.
+struct Tiling : Teams {
+  struct Exchange {
+    Extents operand_positions;  ///< of each segment
+    Extents result_positions;
+    int64_t pieces = 0;  ///< in a row of the operand
+    int64_t shared_pieces = 0;
+
+    // For a product.
+    bool is_on_tensor_cores = false;
+    int64_t columns = 0;
+    int64_t split = 1;
+    int64_t tiles = 0;
+    int64_t chains = 1;
+    int64_t window = 1;
+    int64_t fragments = 0;  ///< of weights, for each thread
+    int64_t in_registers = 0;
+    int64_t partial_sum_bytes = 0;
+    int64_t split_sum_bytes = 0;
+
+    /// Those that one block reads.
+    int64_t chunks() const { return pieces / 4 / split; }
+  };
+
+  int64_t rows = 1;   ///< in a group
+  int64_t units = 1;  ///< the largest share
+  int64_t lap = 1;
+  std::map<int64_t, int64_t> shares;  ///< for each width of segment
+  std::vector<Exchange> exchanges;
+  int64_t shared_bytes = 0;
+  double microseconds = 0;  ///< an estimate, for the whole scan
+
+  int64_t items() const { return ceil_div(rows * units, kThreads); }
+  int64_t row_tiles() const { return ceil_div(rows, 8); }
+  /// The size of one step of a mailbox in global memory, for all groups.
+  int64_t slot_bytes(const Exchange& exchange) const {
+    return groups * round_up(rows, 2) * exchange.pieces * kPieceBytes;
+  }
+};
+
+/// "3 groups of 7 rows, each on a cluster of 14 blocks; 64% of the weights in registers"
+std::string to_string(const Tiling& tiling);
+
+/// Every tiling that fits. Throws Recurrence::Unfit if none does.
+std::vector<Tiling> find_tilings(const Recurrence& recurrence, const CompileOptions& options);
+
+/// For teams that `find_tilings` gave for the same scan, or for a sketch of it.
+Tiling tile(const Recurrence& recurrence, const Teams& teams, const CompileOptions& options);
+
+/// How many clusters of that many blocks fit on the GPU together, if it is laid out as an H100 is.
+int64_t clusters_at_once(int64_t blocks, const Target& target);
+
+}  // namespace lmc::cuda

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+
+#include "compiler/ir/type.h"
+#include "compiler/target/target.h"
+#include "support/shard.h"
+
+namespace lmc {
+
+struct CompileOptions {
+  Target target;
+  Precision precision = Precision::kF32;
+  ScanStrategy scan = ScanStrategy::kAuto;
+  Bindings dimensions;                   ///< replace the model's defaults
+  std::optional<int64_t> memory_budget;  ///< the most bytes that the arena may have
+
+  /// Some choices rest on an estimate. Each has a name, a knob, under which this may give the rank
+  /// of another candidate: 0 is the compiler's own choice, and past the last one is the last one.
+  std::map<std::string, int> ranks;
+
+  /// Whether the plan has kernels for bound views that are not dense. A tool that only runs the
+  /// plan itself saves the time to compile them.
+  bool takes_strided_views = true;
+
+  /// The process of a data-parallel run that the plan is for.
+  std::optional<Shard> shard;
+
+  int rank(const std::string& knob) const { return ranks.contains(knob) ? ranks.at(knob) : 0; }
+};
+
+}  // namespace lmc
