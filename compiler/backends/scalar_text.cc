@@ -1,58 +1,10 @@
 #include "compiler/backends/scalar_text.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
-#include <limits>
 
 #include "support/error.h"
 
 namespace lmc {
-namespace {
-
-// An infinity, which a reduction starts from, becomes the type's limit.
-template <class Integer>
-std::string integer_literal(Number number, std::string_view suffix) {
-  using Limits = std::numeric_limits<Integer>;
-  if (const std::optional<int64_t> wide = number.wide()) return strf("{}{}", *wide, suffix);
-  const double nearest = number.nearest();
-  // The least value has no literal of its own.
-  if (!(nearest > static_cast<double>(Limits::min())))
-    return strf("(-{}{} - 1)", Limits::max(), suffix);
-  const bool fits = nearest < static_cast<double>(Limits::max());
-  return strf("{}{}", fits ? static_cast<Integer>(nearest) : Limits::max(), suffix);
-}
-
-}  // namespace
-
-std::string type_name(DType dtype) {
-  constexpr std::array kNames{"bool", "int", "i64", "bf16", "float", "double"};
-  return kNames.at(static_cast<size_t>(dtype));
-}
-
-std::string literal(Number written, DType dtype) {
-  const double number = written.nearest();
-  const auto single = static_cast<float>(number);
-  switch (dtype) {
-    case DType::kBool:
-      return number != 0 ? "true" : "false";
-    case DType::kI32:
-      return integer_literal<int32_t>(written, "");
-    case DType::kI64:
-      return integer_literal<int64_t>(written, "ll");
-    case DType::kBF16:
-      return strf("bf16({})", literal(number, DType::kF32));
-    case DType::kF32:
-      return std::isfinite(single)
-                 ? strf("{:.8e}f", single)
-                 : strf("bit_cast<float>({:#x}u)", std::bit_cast<uint32_t>(single));
-    case DType::kF64:
-      break;
-  }
-  return std::isfinite(number)
-             ? strf("{:.16e}", number)
-             : strf("bit_cast<double>({:#x}ull)", std::bit_cast<uint64_t>(number));
-}
 
 std::string expand(std::string pattern, const std::vector<std::string>& operands) {
   for (size_t i = 0; i < operands.size(); ++i) {

@@ -3,13 +3,11 @@
 #include <functional>
 #include <string>
 
+#include "compiler/kernel/literal.h"
 #include "compiler/kernel/scalar_graph.h"
 
 namespace lmc {
 
-std::string type_name(DType dtype);
-/// Exact, infinities and NaN included.
-std::string literal(Number number, DType dtype);
 /// The pattern with {0}, {1}, ... replaced.
 std::string expand(std::string pattern, const std::vector<std::string>& operands);
 /// "const float* __restrict__ a0", for each argument.

@@ -45,7 +45,7 @@ Size size_of(const Node& node, const std::unordered_map<Value, Size>& sizes) {
       has_weight |= !is_fraction(x);
     }
   }
-  if (is_one_of(node, {&kTanh, &kSigmoid, &kEqual, &kLess, &kLessEqual})) return Size::kBounded;
+  if (node.op().is_bounded) return Size::kBounded;
   if (is_one_of(node, {&kMultiply, &kMatmul})) {
     if (unbounded > 1) return Size::kUnknown;
     return unbounded > 0 && has_weight ? Size::kLinear : largest;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -8,9 +9,27 @@
 
 namespace lmc {
 
+/// How the back ends define NAME_, the function of floats that an op's `scalar` calls. A body is
+/// C++ in x, and in y if there are two operands. It may call any other such function.
+struct DeviceFunction {
+  /// Its name in the math libraries of C and CUDA, such as "exp".
+  std::string_view library = {};
+  /// A body for any float type, if C's library lacks the function. CUDA's may still have it.
+  std::string_view formula = {};
+  /// A body for f32 on the CPU. It has no branch and no library call, so that loops vectorise.
+  std::string_view cpu_f32 = {};
+  /// A body for f32 on a GPU under precision bf16, where products round far more coarsely.
+  std::string_view cuda_fast = {};
+
+  bool is_defined() const { return !library.empty() || !formula.empty(); }
+};
+
 /// All that the compiler knows about an op. Constructing a RegisteredOp makes it known by name.
 struct OpDef {
   std::string_view name;
+  /// The operands' names, if the op is a function of one or two that `elementwise` can record.
+  /// Python binds each such op.
+  std::array<const char*, 2> operands = {};
 
   /// The result types. Throws Error, in the user's names, for operands that do not fit. Ops whose
   /// type does not follow from their operands (constant, cast, reshape, ...) check the type that
@@ -22,8 +41,8 @@ struct OpDef {
   Values (*gradient)(const Node& node, const Values& result_gradients) = nullptr;
 
   /// For an elementwise op, whose operands all have its shape: one element as a C++ expression,
-  /// with {0}, {1}, ... for the operands. It may call the functions of each back end's prelude,
-  /// such as exp_ and max_. The emitter converts it to the result type.
+  /// with {0}, {1}, ... for the operands. It may call any op's `function`, and those of
+  /// backends/device/common.inl. The emitter converts it to the result type.
   std::string_view scalar = {};
   /// What takes its place for integers, if `scalar` could overflow, which C++ leaves undefined.
   std::string_view wrapping = {};
@@ -31,6 +50,18 @@ struct OpDef {
   /// The same on constants.
   double (*fold)(std::span<const double> operands) = nullptr;
 
+  /// Whether the result lies between -1 and 1 for any operands but NaN.
+  bool is_bounded = false;
+
+  /// The ONNX operator that is this op, for import and export.
+  std::string_view onnx = {};
+  /// Where ONNX has none: the same value from other ops.
+  Value (*expand)(const Node& node) = nullptr;
+
+  DeviceFunction function = {};
+
+  /// How many `operands` are named.
+  size_t arity() const { return operands[1] ? 2 : operands[0] ? 1 : 0; }
   bool is_elementwise() const { return !scalar.empty(); }
   std::string formula(DType result) const {
     return std::string(is_float(result) || wrapping.empty() ? scalar : wrapping);

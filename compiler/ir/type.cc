@@ -1,7 +1,6 @@
 #include "compiler/ir/type.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <iterator>
 
@@ -10,9 +9,14 @@
 namespace lmc {
 namespace {
 
-// Both in the order of DType.
-constexpr std::array<std::string_view, 6> kDTypeNames{"bool", "i32", "i64", "bf16", "f32", "f64"};
-constexpr std::array<int64_t, 6> kDTypeBytes{1, 4, 8, 2, 4, 8};
+constexpr ElementType kElementTypes[] = {
+    {DType::kBool, "bool", 1, false, "bool", "BOOL"},
+    {DType::kI32, "i32", 4, false, "int", "INT32"},
+    {DType::kI64, "i64", 8, false, "i64", "INT64"},
+    {DType::kBF16, "bf16", 2, true, "bf16", "BFLOAT16"},
+    {DType::kF32, "f32", 4, true, "float", "FLOAT"},
+    {DType::kF64, "f64", 8, true, "double", "DOUBLE"},
+};
 
 // Products of sums grow exponentially, and a model file may ask for any.
 constexpr size_t kMaxTerms = 256;
@@ -41,22 +45,27 @@ void add_term(Dim::Terms& terms, const std::vector<std::string>& symbols, int64_
 
 }  // namespace
 
-bool is_float(DType dtype) {
-  return dtype == DType::kBF16 || dtype == DType::kF32 || dtype == DType::kF64;
+std::span<const ElementType> element_types() { return kElementTypes; }
+
+const ElementType& element_type(DType dtype) {
+  const auto index = static_cast<size_t>(dtype);
+  if (index >= std::size(kElementTypes)) throw InternalError("there is no element type {}", index);
+  return kElementTypes[index];
 }
 
-int64_t byte_size(DType dtype) { return kDTypeBytes.at(static_cast<size_t>(dtype)); }
+bool is_float(DType dtype) { return element_type(dtype).is_float; }
 
-std::string to_string(DType dtype) {
-  return std::string(kDTypeNames.at(static_cast<size_t>(dtype)));
-}
+int64_t byte_size(DType dtype) { return element_type(dtype).bytes; }
+
+std::string to_string(DType dtype) { return std::string(element_type(dtype).name); }
 
 DType parse_dtype(std::string_view text) {
-  const auto* found = std::ranges::find(kDTypeNames, text);
-  if (found == kDTypeNames.end()) {
-    throw Error("unknown element type '{}': choose from {}", text, join(kDTypeNames, ", "));
+  std::vector<std::string_view> names;
+  for (const ElementType& type : kElementTypes) {
+    if (type.name == text) return type.dtype;
+    names.push_back(type.name);
   }
-  return static_cast<DType>(found - kDTypeNames.begin());
+  throw Error("unknown element type '{}': choose from {}", text, join(names, ", "));
 }
 
 bool can_hold(DType dtype, Number written) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,20 @@
 namespace lmc {
 
 enum class DType { kBool, kI32, kI64, kBF16, kF32, kF64 };
+
+/// All that the compiler knows about an element type.
+struct ElementType {
+  DType dtype;
+  std::string_view name;
+  int64_t bytes;
+  bool is_float;
+  std::string_view in_kernels;  ///< its name in generated source
+  std::string_view in_onnx;
+};
+
+/// In the order of DType.
+std::span<const ElementType> element_types();
+const ElementType& element_type(DType dtype);
 
 bool is_float(DType dtype);
 int64_t byte_size(DType dtype);

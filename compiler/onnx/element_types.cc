@@ -1,9 +1,5 @@
 #include "compiler/onnx/element_types.h"
 
-#include <algorithm>
-#include <array>
-#include <utility>
-
 #include "compiler/onnx/schema.h"
 #include "support/error.h"
 
@@ -11,10 +7,6 @@ namespace lmc::onnx {
 namespace {
 
 using Tensor = proto::TensorProto;
-
-/// In the order of DType.
-constexpr std::array kElementTypes{Tensor::BOOL,     Tensor::INT32, Tensor::INT64,
-                                   Tensor::BFLOAT16, Tensor::FLOAT, Tensor::DOUBLE};
 
 std::string name_of(int64_t element_type) {
   const auto code = static_cast<int>(element_type);
@@ -25,14 +17,19 @@ std::string name_of(int64_t element_type) {
 }  // namespace
 
 DType to_dtype(int64_t element_type) {
-  const auto* found = std::find(kElementTypes.begin(), kElementTypes.end(), element_type);
-  if (found != kElementTypes.end()) return static_cast<DType>(found - kElementTypes.begin());
-  std::vector<std::string> names(kElementTypes.size());
-  std::ranges::transform(kElementTypes, names.begin(), name_of);
-  throw Error("the element type {} is not supported: lmc has {}", name_of(element_type),
-              join(names, ", "));
+  const std::string name = name_of(element_type);
+  std::vector<std::string_view> names;
+  for (const ElementType& type : element_types()) {
+    if (type.in_onnx == name) return type.dtype;
+    names.push_back(type.in_onnx);
+  }
+  throw Error("the element type {} is not supported: lmc has {}", name, join(names, ", "));
 }
 
-int32_t to_element_type(DType dtype) { return kElementTypes.at(static_cast<size_t>(dtype)); }
+int32_t to_element_type(DType dtype) {
+  Tensor::DataType code = Tensor::UNDEFINED;
+  if (Tensor::DataType_Parse(std::string(element_type(dtype).in_onnx), &code)) return code;
+  throw InternalError("ONNX has no element type for {}", dtype);
+}
 
 }  // namespace lmc::onnx

@@ -44,6 +44,10 @@ extern const RegisteredOp kAdd, kSubtract, kMultiply, kDivide, kQuotient, kNegat
     kMinimum, kSelect, kCast, kStopGradient, kAbs, kExp, kExpm1, kLog, kLog1p, kPow, kSqrt, kRsqrt,
     kTanh, kSigmoid, kEqual, kLess, kLessEqual;
 
+/// Records any op that names its operands.
+Value elementwise(const OpDef& op, Value x);
+Value elementwise(const OpDef& op, const Operand& a, const Operand& b);
+
 Value operator+(Operand a, Operand b);
 Value operator-(Operand a, Operand b);
 Value operator*(Operand a, Operand b);

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <random>
 #include <string>
 #include <vector>
@@ -45,21 +46,27 @@ Elements noise(int64_t count, int seed = 1) {
 
 // The errors that docs/cpu.md states.
 
-struct Function {
-  const char* name;
-  Value (*op)(Value);
-  double (*exact)(double);
-  double most_ulps;
-};
+double most_ulps(const OpDef& op) {
+  const std::map<std::string_view, double> kBounds{
+      {"exp", 1.5},
+      {"tanh", 1.5},
+      {"log1p", 4},
+  };
+  return kBounds.contains(op.name) ? kBounds.at(op.name) : 3;
+}
 
-const Function kFunctions[]{
-    {"exp", exp, [](double x) { return std::exp(x); }, 1.5},
-    {"tanh", tanh, [](double x) { return std::tanh(x); }, 1.5},
-    {"sigmoid", sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 3},
-    {"log", log, [](double x) { return std::log(x); }, 3},
-    {"expm1", expm1, [](double x) { return std::expm1(x); }, 3},
-    {"log1p", log1p, [](double x) { return std::log1p(x); }, 4},
-};
+/// Of each function of one float, an output under its name.
+Module every_function(int64_t count) {
+  Builder model;
+  model.entry_point("f", [&](EntryPoint& entry) {
+    const Value x = entry.input("x", {DType::kF32, {count}});
+    for (const OpDef* op : all_ops()) {
+      if (!op->function.is_defined() || op->arity() != 1) continue;
+      entry.output(std::string(op->name), elementwise(*op, x));
+    }
+  });
+  return model.finish();
+}
 
 /// Normal floats of every size, and more of them where the functions bend.
 Elements arguments() {
@@ -91,19 +98,20 @@ class Architecture : public ::testing::TestWithParam<std::string_view> {
 TEST_P(Architecture, KeepsTheStatedErrors) {
   if (!processor_supports(GetParam())) GTEST_SKIP() << "this processor lacks " << GetParam();
   const Elements xs = arguments();
-  Builder model;
-  model.entry_point("f", [&](EntryPoint& entry) {
-    const Value x = entry.input("x", {DType::kF32, {std::ssize(xs)}});
-    for (const Function& function : kFunctions) entry.output(function.name, function.op(x));
-  });
-  CompiledModule compiled(model.finish(), {target()});
+  const Module model = every_function(std::ssize(xs));
+  Interpreter interpreter(model);
+  interpreter.write("x", xs);
+  interpreter.run("f");
+  CompiledModule compiled(every_function(std::ssize(xs)), {target()});
   compiled.write("x", xs);
   compiled.run("f");
-  for (const auto& [name, op, exact, most_ulps] : kFunctions) {
+  for (const std::string& name : model.function("f").output_names) {
     const Elements ys = compiled.read(name);
+    const Elements exact = interpreter.read(name);
+    const double bound = most_ulps(*find_op(name));
     for (size_t i = 0; i < xs.size(); ++i) {
-      if (is_close(ys[i], exact(xs[i]), most_ulps)) continue;
-      FAIL() << strf("{}({}) gives {}, not {}", name, xs[i], ys[i], exact(xs[i]));
+      if (is_close(ys[i], exact[i], bound)) continue;
+      FAIL() << strf("{}({}) gives {}, not {}", name, xs[i], ys[i], exact[i]);
     }
   }
 }
@@ -114,9 +122,8 @@ Module language_model(const std::string& cell, const std::vector<std::string>& e
       "ptb-small",
       {{"cell", cell}, {"hidden", "37"}, {"layers", "1"}, {"batch", "3"}, {"steps", "3"}});
   model.dimensions.at("vocab") = 70;
-  model.functions.remove_if([&](const lmc::Function& function) {
-    return std::ranges::count(entries, function.name) == 0;
-  });
+  model.functions.remove_if(
+      [&](const Function& function) { return std::ranges::count(entries, function.name) == 0; });
   return model;
 }
 

@@ -127,7 +127,7 @@ constexpr auto kNegate = [](auto x, auto /*again*/) { return -x; };
 constexpr auto kAbs = [](auto x, auto /*again*/) { return std::abs(x); };
 constexpr auto kQuotient = [](auto a, auto b) { return b == 0 ? 0 : std::trunc(a / b); };
 double power(double x, double y) { return std::pow(x, y); }
-double rsqrt(double x) { return std::pow(x, -0.5); }
+double rsqrt(double x) { return 1 / std::sqrt(x); }
 double sigmoid(double x) { return std::exp(std::min(x, 0.0)) / (1 + std::exp(-std::abs(x))); }
 double larger(double a, double b) { return std::isunordered(a, b) ? NAN : std::max(a, b); }
 double smaller(double a, double b) { return -larger(-a, -b); }

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "compiler/backends/device_functions.h"
 #include "compiler/backends/device_source.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -76,7 +77,7 @@ class CpuToolchain : public Toolchain {
   std::string identity() const override { return version_ + join(command_, " "); }
 
   std::string prelude(bool /*is_persistent*/) const override {
-    return device_source("backends/cpu/device/prelude.inl") +
+    return device_source("backends/cpu/device/prelude.inl") + cpu_functions() +
            device_source("backends/device/common.inl");
   }
 

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "compiler/backends/device_functions.h"
 #include "compiler/backends/device_source.h"
 #include "support/error.h"
 #include "support/nvidia_libraries.h"
@@ -64,9 +65,8 @@ class CudaToolchain : public Toolchain {
   }
 
   std::string prelude(bool is_persistent) const override {
-    std::string text = strf("#define LMC_FAST_MATH {}\n", has_fast_math_ ? 1 : 0) +
-                       device_source("backends/cuda/device/prelude.cuh") +
-                       device_source("backends/device/common.inl");
+    std::string text = device_source("backends/cuda/device/prelude.cuh") +
+                       cuda_functions(has_fast_math_) + device_source("backends/device/common.inl");
     if (is_persistent) {
       for (const char* name :
            {"team", "cluster", "mailbox", "tile", "weights", "product", "reduction"}) {

@@ -104,14 +104,9 @@ std::optional<Values> replace_pad(Node& node) {
   return Values{x};
 }
 
-// ONNX has neither function, and these forms keep their accuracy near 0.
-std::optional<Values> replace_small_functions(Node& node) {
-  if (!node.is(kExpm1) && !node.is(kLog1p)) return std::nullopt;
-  const Value x = node.operand(0);
-  if (node.is(kExpm1)) return Values{tanh(x * 0.5) * (exp(x) + 1)};
-  const Value sum = 1 + x;
-  const Value lost = (x - (sum - 1)) / sum;
-  return Values{log(sum) + select(equal(lost, lost), lost, 0)};
+std::optional<Values> expand(Node& node) {
+  if (!node.op().expand) return std::nullopt;
+  return Values{node.op().expand(node)};
 }
 
 /// ONNX's Scan counts its steps by a sequence.
@@ -131,7 +126,7 @@ bool prepare_for_export(Function& function, const Module& module, bool exposes_s
   drop_stop_gradients(function);
   rewrite(function.body, replace_stock_cell);
   rewrite(function.body, replace_pad);
-  rewrite(function.body, replace_small_functions);
+  while (rewrite(function.body, expand)) continue;
   hoist_from_scan(function);
   simplify(function);
   walk(function.body, give_a_sequence);

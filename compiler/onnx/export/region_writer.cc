@@ -11,14 +11,6 @@
 namespace lmc::onnx {
 namespace {
 
-/// The elementwise ops that are one operator.
-const std::map<const OpDef*, const char*> kOperators{
-    {&kAdd, "Add"},         {&kSubtract, "Sub"}, {&kMultiply, "Mul"}, {&kDivide, "Div"},
-    {&kNegate, "Neg"},      {&kMaximum, "Max"},  {&kMinimum, "Min"},  {&kAbs, "Abs"},
-    {&kExp, "Exp"},         {&kLog, "Log"},      {&kSqrt, "Sqrt"},    {&kTanh, "Tanh"},
-    {&kSigmoid, "Sigmoid"}, {&kEqual, "Equal"},  {&kLess, "Less"},    {&kLessEqual, "LessOrEqual"},
-    {&kSelect, "Where"},    {&kPow, "Pow"},      {&kQuotient, "Div"}};
-
 Error unsupported(const Node& node) { return Error("ONNX has nothing for {}", node); }
 
 }  // namespace
@@ -108,14 +100,14 @@ std::string RegionWriter::write_elementwise(const Node& node) {
   Names operands = narrow_operands(node);
   const DType dtype = node.result().dtype();
   if (node.is(kCast)) return graph_.cast(operands[0], dtype);
-  if (node.is(kRsqrt)) return graph_.add("Reciprocal", {graph_.add("Sqrt", operands)});
-  if (!kOperators.contains(&node.op())) throw unsupported(node);
+  if (node.op().onnx.empty()) throw unsupported(node);
   // ONNX Runtime neither orders nor selects bools.
-  const bool takes_bools = node.operands.back().dtype() == DType::kBool && !node.is(kEqual);
+  const bool takes_bools = node.operands.back().dtype() == DType::kBool &&
+                           (node.is(kLess) || node.is(kLessEqual) || node.is(kSelect));
   for (size_t i = node.is(kSelect) ? 1 : 0; takes_bools && i < operands.size(); ++i) {
     operands[i] = graph_.cast(operands[i], DType::kI32);
   }
-  const std::string result = graph_.add(kOperators.at(&node.op()), operands);
+  const std::string result = graph_.add(std::string(node.op().onnx), operands);
   return takes_bools && node.is(kSelect) ? graph_.cast(result, dtype) : result;
 }
 

@@ -15,6 +15,17 @@ Values multiply(Inputs& in) {
   return {matmul(a, in.floats({k, n}))};
 }
 
+/// Each function of floats in the registry, so that a new one is tested from the start.
+Values apply_every_function(Inputs& in) {
+  const Value x = in.positive({7, 5}), y = in.positive({5});
+  Values results;
+  for (const OpDef* op : all_ops()) {
+    if (!op->function.is_defined()) continue;
+    results.push_back(op->arity() == 1 ? elementwise(*op, x) : elementwise(*op, x, y));
+  }
+  return results;
+}
+
 /// A step of clipped SGD on a table, whose gradient can stay sparse.
 Values train_table(Inputs& in, const Shape& shape, Value ids) {
   const Value table = in.global(shape);
@@ -39,6 +50,7 @@ Group elementwise_cases() {
       const Value x = in.floats({37}, 4);
       return {abs(x), exp(x), tanh(x), sigmoid(x)};
     }},
+    {"every_function", apply_every_function},
     {"roots_and_logarithm", [](Inputs& in) -> Values {
       const Value x = in.positive({5, 1, 3});
       return {log(x), sqrt(x), rsqrt(x)};

@@ -103,24 +103,20 @@ void bind_sources(nb::module_& module) {
            "A dimension's extent, as a scalar.");
 }
 
+void bind_elementwise(nb::module_& module, const OpDef& op) {
+  const std::string name(op.name);
+  const auto unary = [&op](const PyValue& x) { return outward(elementwise(op, x.get())); };
+  const auto binary = [&op](const PyOperand& a, const PyOperand& b) {
+    return outward(elementwise(op, inward<Operand>(a), inward<Operand>(b)));
+  };
+  const auto [first, second] = op.operands;
+  if (op.arity() == 1) module.def(name.c_str(), unary, nb::arg(first));
+  if (op.arity() == 2) module.def(name.c_str(), binary, nb::arg(first), nb::arg(second));
+}
+
 void bind_elementwise(nb::module_& module) {
-  const std::pair<const char*, Value (*)(Value)> unary[] = {{"exp", lmc::exp},
-                                                            {"expm1", lmc::expm1},
-                                                            {"log", lmc::log},
-                                                            {"log1p", lmc::log1p},
-                                                            {"sqrt", lmc::sqrt},
-                                                            {"rsqrt", rsqrt},
-                                                            {"tanh", lmc::tanh},
-                                                            {"sigmoid", sigmoid},
-                                                            {"softplus", softplus},
-                                                            {"log_sigmoid", log_sigmoid},
-                                                            {"stop_gradient", stop_gradient}};
-  for (const auto& [name, function] : unary) module.def(name, crossing(function), "x"_a);
-  module.def("maximum", crossing(maximum), "a"_a, "b"_a)
-      .def("minimum", crossing(minimum), "a"_a, "b"_a)
-      .def("pow", crossing(lmc::pow), "base"_a, "exponent"_a)
-      .def("equal", crossing(equal), "a"_a, "b"_a)
-      .def("select", crossing(lmc::select), "condition"_a, "if_true"_a, "if_false"_a)
+  for (const OpDef* op : all_ops()) bind_elementwise(module, *op);
+  module.def("select", crossing(lmc::select), "condition"_a, "if_true"_a, "if_false"_a)
       .def("cast", crossing(cast), "x"_a, "dtype"_a);
 }
 
@@ -173,6 +169,8 @@ void bind_layers(nb::module_& module) {
       .def("locked_dropout", crossing(locked_dropout), "entry"_a, "x"_a, "rate"_a,
            "Dropout of x [steps, ...], with one mask for all steps.")
       .def("layer_norm", crossing(layer_norm), "x"_a, "gain"_a, "epsilon"_a = 1e-5)
+      .def("softplus", crossing(softplus), "x"_a)
+      .def("log_sigmoid", crossing(log_sigmoid), "x"_a)
       .def("softmax", crossing(softmax), "logits"_a)
       .def("log_softmax", crossing(log_softmax), "logits"_a)
       .def("softmax_cross_entropy", crossing(softmax_cross_entropy), "logits"_a, "targets"_a,

@@ -1,5 +1,4 @@
-// The start of every generated CPU source. It includes no header, which keeps compiling quick,
-// and its f32 functions but pow_ are free of branches and calls, so that loops over them vectorise.
+// The start of every generated CPU source. It includes no header, which keeps compiling quick.
 
 #define LMC_INLINE inline __attribute__((always_inline))
 #define LMC_UNROLL _Pragma("GCC unroll 16")
@@ -49,84 +48,13 @@ LMC_INLINE float fma_(float a, float b, float c) {
 #endif
 }
 
-// c0 + c1 x + c2 x^2 + ...
+// c0 + c1 x + c2 x^2 + ... The ops' polynomials are fitted for the least relative error, and
+// docs/cpu.md states what remains.
 LMC_INLINE float polynomial(float, float c0) { return c0; }
 template <class... Rest>
 LMC_INLINE float polynomial(float x, float c0, Rest... rest) {
   return fma_(polynomial(x, rest...), x, c0);
 }
-
-// e^x = 2^(n-1) 2e^r with |r| <= ln(2) / 2, since 2^n itself may not be a float. The polynomials in
-// this file are fitted for the least relative error, and docs/cpu.md states what remains.
-LMC_INLINE float exp_(float x) {
-  // Adding this leaves the exponent of 2^(n-1) in the low bits. The least x gives that of zero.
-  constexpr float kRound = 0x1.8p23f + 126;
-  x = x < -87.5f ? -87.5f : x;
-  x = x > 89.0f ? 89.0f : x;
-  const float shifted = fma_(x, 1.44269504f, kRound);
-  const float n = shifted - kRound;
-  const float r = fma_(n, 2.12194440e-4f, fma_(n, -0.693359375f, x));
-  return polynomial(r, 2.0f, 2.0f, 0.999999881f, 0.333330423f, 0.083336778f, 0.0167374723f,
-                    0.00276291207f) *
-         bit_cast<float>(bit_cast<unsigned>(shifted) << 23);
-}
-
-// x = 2^n m with m near 1, and log m = 2 atanh((m - 1) / (m + 1)).
-LMC_INLINE float log_(float x) {
-  constexpr int kRootHalf = 0x3F3504F3;
-  const int n = (bit_cast<int>(x) - kRootHalf) >> 23;
-  const float m = bit_cast<float>(bit_cast<int>(x) - (n << 23));
-  const float s = (m - 1.0f) / (m + 1.0f);
-  const float z = s * s;
-  const float series = 2.0f + z * (2.0f / 3 + z * (2.0f / 5 + z * (2.0f / 7 + z * (2.0f / 9))));
-  const float finite = float(n) * 0.693147181f + s * series;
-  return x == 0                 ? -__builtin_inff()
-         : x < 0                ? __builtin_nanf("")
-         : x < __builtin_inff() ? finite
-                                : x;
-}
-
-// Near 0 the formula in e^x cancels, so a polynomial takes over.
-LMC_INLINE float tanh_(float x) {
-  const float size = __builtin_fabsf(x);
-  const float z = x * x;
-  const float near = fma_(
-      size * z,
-      polynomial(z, -0.333332986f, 0.133319244f, -0.0537838191f, 0.020795932f, -0.00589510705f),
-      size);
-  const float far = 1.0f - 2.0f / (exp_(2.0f * size) + 1.0f);
-  return __builtin_copysignf(size < 0.6f ? near : far, x);
-}
-
-LMC_INLINE float expm1_(float x) {
-  const float series = polynomial(x, 1.0f / 2, 1.0f / 6, 1.0f / 24, 1.0f / 120, 1.0f / 720,
-                                  1.0f / 5040, 1.0f / 40320);
-  const float near = fma_(x * x, series, x);
-  const float far = exp_(x) - 1.0f;
-  return __builtin_copysignf(__builtin_fabsf(x) < 0.5f ? near : far, x);
-}
-
-// The second term gives back what rounding 1 + x took away.
-LMC_INLINE float log1p_(float x) {
-  const float sum = 1.0f + x;
-  const float lost = (x - (sum - 1.0f)) / sum;
-  return __builtin_copysignf(log_(sum) + (lost == lost ? lost : 0.0f), x);
-}
-
-LMC_INLINE float pow_(float x, float y) { return __builtin_powf(x, y); }
-LMC_INLINE float sigmoid_(float x) { return 1.0f / (1.0f + exp_(-x)); }
-LMC_INLINE float sqrt_(float x) { return __builtin_sqrtf(x); }
-LMC_INLINE float rsqrt_(float x) { return 1.0f / __builtin_sqrtf(x); }
-
-LMC_INLINE double exp_(double x) { return __builtin_exp(x); }
-LMC_INLINE double log_(double x) { return __builtin_log(x); }
-LMC_INLINE double expm1_(double x) { return __builtin_expm1(x); }
-LMC_INLINE double log1p_(double x) { return __builtin_log1p(x); }
-LMC_INLINE double pow_(double x, double y) { return __builtin_pow(x, y); }
-LMC_INLINE double tanh_(double x) { return __builtin_tanh(x); }
-LMC_INLINE double sigmoid_(double x) { return 1 / (1 + __builtin_exp(-x)); }
-LMC_INLINE double sqrt_(double x) { return __builtin_sqrt(x); }
-LMC_INLINE double rsqrt_(double x) { return 1 / __builtin_sqrt(x); }
 
 // The compiler's time grows with the square of a function's length. So a kernel that uses very many
 // of the long functions calls these copies, which g++ also makes for whole vectors.
@@ -134,13 +62,6 @@ LMC_INLINE double rsqrt_(double x) { return 1 / __builtin_sqrt(x); }
   _Pragma("omp declare simd notinbranch")                                                        \
   [[gnu::noinline, gnu::const]] static float name(float x) { return ::name(x); }                 \
   LMC_INLINE double name(double x) { return ::name(x); }
-namespace outlined {
-LMC_OUTLINE(exp_) LMC_OUTLINE(expm1_) LMC_OUTLINE(log_) LMC_OUTLINE(log1p_)
-LMC_OUTLINE(sigmoid_) LMC_OUTLINE(tanh_)
-}
-#define LMC_USE_OUTLINED                                                   \
-  using outlined::exp_, outlined::expm1_, outlined::log_, outlined::log1p_, \
-      outlined::sigmoid_, outlined::tanh_
 
 // Reads an array of one AVX-512 vector as a whole. If its halves were read apart, g++ would keep it
 // in memory all through the loop that sums into it.

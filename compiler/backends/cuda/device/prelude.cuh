@@ -1,5 +1,4 @@
 // The start of every generated CUDA source. It includes no header: NVRTC has none of its own.
-// LMC_FAST_MATH is 1 under bf16, where products already round far more coarsely.
 
 #define LMC_INLINE __device__ __forceinline__
 #define LMC_UNROLL _Pragma("unroll")
@@ -67,41 +66,6 @@ LMC_INLINE void let_next_command_start() {
 LMC_INLINE void warm_up(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
-
-#if LMC_FAST_MATH
-LMC_INLINE float exp_(float x) {
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504f));
-  return x;
-}
-LMC_INLINE float sigmoid_(float x) {
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(1.0f + exp_(-x)));
-  return x;
-}
-LMC_INLINE float tanh_(float x) {
-  asm("tanh.approx.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-#else
-LMC_INLINE float exp_(float x) { return expf(x); }
-LMC_INLINE float sigmoid_(float x) { return 1.0f / (1.0f + expf(-x)); }
-LMC_INLINE float tanh_(float x) { return tanhf(x); }
-#endif
-LMC_INLINE float log_(float x) { return logf(x); }
-LMC_INLINE float expm1_(float x) { return expm1f(x); }
-LMC_INLINE float log1p_(float x) { return log1pf(x); }
-LMC_INLINE float pow_(float x, float y) { return powf(x, y); }
-LMC_INLINE float sqrt_(float x) { return sqrtf(x); }
-LMC_INLINE float rsqrt_(float x) { return rsqrtf(x); }
-
-LMC_INLINE double exp_(double x) { return exp(x); }
-LMC_INLINE double sigmoid_(double x) { return 1 / (1 + exp(-x)); }
-LMC_INLINE double tanh_(double x) { return tanh(x); }
-LMC_INLINE double log_(double x) { return log(x); }
-LMC_INLINE double expm1_(double x) { return expm1(x); }
-LMC_INLINE double log1p_(double x) { return log1p(x); }
-LMC_INLINE double pow_(double x, double y) { return pow(x, y); }
-LMC_INLINE double sqrt_(double x) { return sqrt(x); }
-LMC_INLINE double rsqrt_(double x) { return rsqrt(x); }
 
 // Folds each run of kLanes lanes of a warp. Every lane of the run gets the same bits.
 template <int kLanes, class T, class Fold>

@@ -1,4 +1,5 @@
 // Operators that compute each element from the inputs' elements at the same index.
+#include <algorithm>
 #include <cmath>
 
 #include "compiler/analysis/constants.h"
@@ -65,6 +66,16 @@ Operator binary(std::string_view name, Formula formula, size_t max_inputs = 2) {
 
 Operator on_floats(std::string_view name, Value (*function)(Value)) {
   return {name, 1, [function](Operation& op) { return Tensors{function(op.value(0))}; }};
+}
+
+Operator as_operator(const OpDef& definition) {
+  return {definition.onnx, definition.arity(), [&definition](Operation& op) -> Tensors {
+            const Value first = op.value(0);
+            if (definition.arity() == 1) return {elementwise(definition, first)};
+            const Value second = op.value(1);
+            op.align({first, second});
+            return {elementwise(definition, first, second)};
+          }};
 }
 
 Operator as_operator(const Activation& activation) {
@@ -169,8 +180,6 @@ Operators elementwise_operators() {
       unary("Not", [](auto x) { return negation(x); }),
       unary("Neg", [](auto x) { return opposite(x); }),
       unary("Abs", [](auto x) { return magnitude(x); }),
-      on_floats("Exp", exp),
-      on_floats("Log", log),
       on_floats("Sqrt", [](Value x) { return root(x, 0.5); }),
       on_floats("Reciprocal", [](Value x) { return 1 / x; }),
       {"Where", 3, where},
@@ -184,6 +193,11 @@ Operators elementwise_operators() {
   };
   for (const Activation& activation : all_activations()) {
     if (activation.is_operator) operators.push_back(as_operator(activation));
+  }
+  // Those above need more than their op does: most of them also compute shapes.
+  for (const OpDef* op : all_ops()) {
+    if (op->onnx.empty() || std::ranges::count(operators, op->onnx, &Operator::name) > 0) continue;
+    operators.push_back(as_operator(*op));
   }
   return operators;
 }

@@ -1,0 +1,53 @@
+#include "compiler/kernel/literal.h"
+
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "support/format.h"
+
+namespace lmc {
+namespace {
+
+// An infinity, which a reduction starts from, becomes the type's limit.
+template <class Integer>
+std::string integer_literal(Number number, std::string_view suffix) {
+  using Limits = std::numeric_limits<Integer>;
+  if (const std::optional<int64_t> wide = number.wide()) return strf("{}{}", *wide, suffix);
+  const double nearest = number.nearest();
+  // The least value has no literal of its own.
+  if (!(nearest > static_cast<double>(Limits::min())))
+    return strf("(-{}{} - 1)", Limits::max(), suffix);
+  const bool fits = nearest < static_cast<double>(Limits::max());
+  return strf("{}{}", fits ? static_cast<Integer>(nearest) : Limits::max(), suffix);
+}
+
+}  // namespace
+
+std::string type_name(DType dtype) { return std::string(element_type(dtype).in_kernels); }
+
+std::string literal(Number written, DType dtype) {
+  const double number = written.nearest();
+  const auto single = static_cast<float>(number);
+  switch (dtype) {
+    case DType::kBool:
+      return number != 0 ? "true" : "false";
+    case DType::kI32:
+      return integer_literal<int32_t>(written, "");
+    case DType::kI64:
+      return integer_literal<int64_t>(written, "ll");
+    case DType::kBF16:
+      return strf("bf16({})", literal(number, DType::kF32));
+    case DType::kF32:
+      return std::isfinite(single)
+                 ? strf("{:.8e}f", single)
+                 : strf("bit_cast<float>({:#x}u)", std::bit_cast<uint32_t>(single));
+    case DType::kF64:
+      break;
+  }
+  return std::isfinite(number)
+             ? strf("{:.16e}", number)
+             : strf("bit_cast<double>({:#x}ull)", std::bit_cast<uint64_t>(number));
+}
+
+}  // namespace lmc
