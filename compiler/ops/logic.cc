@@ -1,4 +1,4 @@
-// Comparison and choice. `a > b` is recorded as `b < a`.
+// Comparison, logic and choice. `a > b` is recorded as `b < a`.
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/elementwise.h"
 
@@ -6,6 +6,13 @@ namespace lmc {
 namespace {
 
 Types infer_comparison(const Node& node) { return {{DType::kBool, infer_any(node)[0].shape}}; }
+
+Types infer_bools(const Node& node) {
+  for (Value operand : node.operands) {
+    if (operand.dtype() != DType::kBool) reject(node, "needs bools, but got {}", describe(operand));
+  }
+  return infer_any(node);
+}
 
 Types infer_select(const Node& node) {
   require_operands(node, 3);
@@ -50,6 +57,46 @@ const RegisteredOp kLessEqual({
     .onnx = "LessOrEqual",
 });
 
+const RegisteredOp kLogicalAnd({
+    .name = "logical_and",
+    .operands = {"a", "b"},
+    .infer = infer_bools,
+    .scalar = "{0} & {1}",
+    .fold = [](Numbers x) -> double { return x[0] != 0 && x[1] != 0; },
+    .is_bounded = true,
+    .onnx = "And",
+});
+
+const RegisteredOp kLogicalOr({
+    .name = "logical_or",
+    .operands = {"a", "b"},
+    .infer = infer_bools,
+    .scalar = "{0} | {1}",
+    .fold = [](Numbers x) -> double { return x[0] != 0 || x[1] != 0; },
+    .is_bounded = true,
+    .onnx = "Or",
+});
+
+const RegisteredOp kLogicalXor({
+    .name = "logical_xor",
+    .operands = {"a", "b"},
+    .infer = infer_bools,
+    .scalar = "{0} != {1}",
+    .fold = [](Numbers x) -> double { return x[0] != x[1]; },
+    .is_bounded = true,
+    .onnx = "Xor",
+});
+
+const RegisteredOp kLogicalNot({
+    .name = "logical_not",
+    .operands = {"x"},
+    .infer = infer_bools,
+    .scalar = "!{0}",
+    .fold = [](Numbers x) -> double { return x[0] == 0; },
+    .is_bounded = true,
+    .onnx = "Not",
+});
+
 const RegisteredOp kSelect({
     .name = "select",
     .infer = infer_select,
@@ -74,6 +121,10 @@ Value operator<(Operand a, Operand b) { return elementwise(kLess, a, b); }
 Value operator<=(Operand a, Operand b) { return elementwise(kLessEqual, a, b); }
 Value operator>(Operand a, Operand b) { return b < a; }
 Value operator>=(Operand a, Operand b) { return b <= a; }
+Value logical_and(Operand a, Operand b) { return elementwise(kLogicalAnd, a, b); }
+Value logical_or(Operand a, Operand b) { return elementwise(kLogicalOr, a, b); }
+Value logical_xor(Operand a, Operand b) { return elementwise(kLogicalXor, a, b); }
+Value logical_not(Value x) { return elementwise(kLogicalNot, x); }
 
 Value select(Value condition, Operand if_true, Operand if_false) {
   const Type type{common_dtype(kSelect, if_true, if_false),

@@ -68,6 +68,13 @@ Value sqrt(Value x);
 Value rsqrt(Value x);
 Value tanh(Value x);
 Value sigmoid(Value x);
+Value erf(Value x);
+Value sin(Value x);
+Value cos(Value x);
+/// These three have no slope. A half rounds to the even neighbour, and the sign of NaN is 0.
+Value floor(Value x);
+Value round(Value x);
+Value sign(Value x);
 Value equal(Operand a, Operand b);
 Value not_equal(Operand a, Operand b);
 /// For two Values, see Comparison.
@@ -79,6 +86,10 @@ Value operator<(Operand a, Operand b);
 Value operator<=(Operand a, Operand b);
 Value operator>(Operand a, Operand b);
 Value operator>=(Operand a, Operand b);
+Value logical_and(Operand a, Operand b);
+Value logical_or(Operand a, Operand b);
+Value logical_xor(Operand a, Operand b);
+Value logical_not(Value x);
 Value select(Value condition, Operand if_true, Operand if_false);
 /// Returns x itself if it has that type; so do the movement ops where they would change nothing.
 Value cast(Value x, DType dtype);

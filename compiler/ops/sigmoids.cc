@@ -1,5 +1,6 @@
 // Functions that rise from one bound to another.
 #include <cmath>
+#include <numbers>
 
 #include "compiler/ops/elementwise.h"
 
@@ -53,7 +54,32 @@ const RegisteredOp kSigmoid({
 )"},
 });
 
+// Past 1 the polynomial is that of log(1 - erf x). From 4 on, erf x rounds to 1.
+const RegisteredOp kErf({
+    .name = "erf",
+    .operands = {"x"},
+    .infer = infer_floats,
+    .gradient =
+        [](const Node& node, const Values& dy) {
+          const Value x = node.operand(0);
+          return Values{dy[0] * (exp(-(x * x)) * (2 * std::numbers::inv_sqrtpi))};
+        },
+    .scalar = "erf_({0})",
+    .fold = [](Numbers x) { return std::erf(x[0]); },
+    .is_bounded = true,
+    .onnx = "Erf",
+    .function = {.library = "erf", .cpu_f32 = R"(
+  const float size = __builtin_fabsf(x) > 4.0f ? 4.0f : __builtin_fabsf(x);
+  const float near = fma_(size, polynomial(x * x, 0.128379166f, -0.37612626f, 0.112835854f,
+      -0.0268538091f, 0.00518832263f, -0.000801014423f, 7.8536752e-05f), size);
+  const float far = 1.0f - exp_(polynomial(size - 1.0f, -1.84960556f, -2.6389668f, -0.84311831f,
+      -0.0415007211f, 0.00989093911f, -0.001826194f, 0.000185581303f));
+  return __builtin_copysignf(size < 1.0f ? near : far, x);
+)"},
+});
+
 Value tanh(Value x) { return elementwise(kTanh, x); }
 Value sigmoid(Value x) { return elementwise(kSigmoid, x); }
+Value erf(Value x) { return elementwise(kErf, x); }
 
 }  // namespace lmc

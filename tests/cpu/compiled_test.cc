@@ -47,11 +47,9 @@ Elements noise(int64_t count, int seed = 1) {
 // The errors that docs/cpu.md states.
 
 double most_ulps(const OpDef& op) {
-  const std::map<std::string_view, double> kBounds{
-      {"exp", 1.5},
-      {"tanh", 1.5},
-      {"log1p", 4},
-  };
+  const std::map<std::string_view, double> kBounds{{"exp", 1.5}, {"tanh", 1.5}, {"log1p", 4},
+                                                   {"erf", 1.5}, {"sin", 1},    {"cos", 1},
+                                                   {"floor", 0}, {"round", 0}};
   return kBounds.contains(op.name) ? kBounds.at(op.name) : 3;
 }
 
@@ -71,6 +69,10 @@ Module every_function(int64_t count) {
 /// Normal floats of every size, and more of them where the functions bend.
 Elements arguments() {
   Elements all{0.0, -0.0, kInfinity, -kInfinity, std::nan(""), 88.72f, 88.73f, -86.9f};
+  // Halves, and the floats that come nearest to a multiple of pi / 2.
+  all.insert(all.end(),
+             {0.5, -0.5, 1.5, 2.5, 0x1p23 - 0.5, 0x1.921fb6p0, 0x1.921fb6p1, 0x1.2d97c8p2,
+              0x1.f9cbe2p7, 0x1.47d0fep34, 0x1.f37c8ap95, 0x1.f37c8ap96, 0x1.fffffep127});
   for (uint32_t bits = 0x00800000; bits < 0x7F800000;) {
     const auto x = std::bit_cast<float>(bits);
     all.insert(all.end(), {x, -x});

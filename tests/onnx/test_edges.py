@@ -24,6 +24,14 @@ class EdgesTest(OnnxCase):
             for name, exact in zip(outputs.split(), wanted, strict=True):
                 np.testing.assert_allclose(found[name], exact, rtol=1e-5, err_msg=name)
 
+    def test_functions_and_logic_also_after_export(self):
+        functions = ["Sin", "Cos", "Erf", "Floor", "Round", "Sign"]
+        nodes = [node(name, "x", name) for name in functions]
+        nodes += [node("Less", "x Sin", "a"), node("Less", "x Round", "b"), node("Not", "a", "Not")]
+        nodes += [node(name, "a b", name) for name in ("And", "Or", "Xor")]
+        path = self.save(model(nodes, {"x": [8]}, " ".join(functions) + " And Or Xor Not"))
+        self.assert_round_trip(path, {"x": np.float32([-2.5, -1.25, -0.5, 0, 0.5, 1.5, 2.75, 1e6])})
+
     def test_integer_division_is_exact(self):
         inputs = {"x": (TensorProto.INT64, [2])}
         nodes = [node("Div", "x three", "y"), node("ReduceMean", "x", "mean", keepdims=0)]

@@ -1,5 +1,6 @@
 """Recording from Python: the values that the ops give, and what a mistake says."""
 
+import math
 import sys
 import threading
 import unittest
@@ -40,6 +41,12 @@ OPS = [
     (lambda x, i: lmc.log_sigmoid(x), -np.log1p(np.exp(-X))),
     (lambda x, i: lmc.softplus(x) + lmc.expm1(x), np.log1p(np.exp(X)) + np.expm1(X)),
     (lambda x, i: lmc.log1p(x**2) + 2**x, np.log1p(X**2) + 2**X),
+    (lambda x, i: lmc.sin(x) - 2 * lmc.cos(x), np.sin(X) - 2 * np.cos(X)),
+    (lambda x, i: lmc.erf(x), np.vectorize(math.erf)(X)),
+    (lambda x, i: lmc.floor(x) + 10 * lmc.round(x), np.floor(X) + 10 * X.round()),
+    (lambda x, i: lmc.sign(x), np.sign(X)),
+    (lambda x, i: (x > 0) & ~(x > 2) | (x == -1), None),
+    (lambda x, i: True ^ (x > 0) ^ (x > 1), None),
     (lambda x, i: lmc.norm(x, [1]), np.linalg.norm(X, axis=1)),
     (lambda x, i: x * (x != 2) + (x == x * 1) + (3 == x), X * (X != 2) + 1 + (X == 3)),
     (lambda x, i: x * np.float32(0.5) + np.int64(2) + True, X / 2 + 3),

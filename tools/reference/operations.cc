@@ -126,6 +126,12 @@ Elements arithmetic(const Operation& op) {
 constexpr auto kNegate = [](auto x, auto /*again*/) { return -x; };
 constexpr auto kAbs = [](auto x, auto /*again*/) { return std::abs(x); };
 constexpr auto kQuotient = [](auto a, auto b) { return b == 0 ? 0 : std::trunc(a / b); };
+double sign(double x) { return x == 0 || std::isnan(x) ? 0 : std::copysign(1.0, x); }
+double opposite(double truth) { return 1 - truth; }
+double round_to_even(double x) {
+  const bool is_half = std::abs(x - std::trunc(x)) == 0.5;
+  return is_half ? 2 * std::round(x / 2) : std::round(x);
+}
 double power(double x, double y) { return std::pow(x, y); }
 double rsqrt(double x) { return 1 / std::sqrt(x); }
 double sigmoid(double x) { return std::exp(std::min(x, 0.0)) / (1 + std::exp(-std::abs(x))); }
@@ -290,6 +296,16 @@ const std::map<std::string_view, Elements (*)(const Operation&)> kOperations = {
     {"rsqrt", unary<rsqrt>},
     {"tanh", unary<std::tanh>},
     {"sigmoid", unary<sigmoid>},
+    {"erf", unary<std::erf>},
+    {"sin", unary<std::sin>},
+    {"cos", unary<std::cos>},
+    {"floor", unary<std::floor>},
+    {"round", unary<round_to_even>},
+    {"sign", unary<sign>},
+    {"logical_and", binary<smaller>},
+    {"logical_or", binary<larger>},
+    {"logical_xor", binary<std::not_equal_to{}>},
+    {"logical_not", unary<opposite>},
     {"select", select},
     {"cast", cast},
     {"stop_gradient", copy},

@@ -59,6 +59,24 @@ Group elementwise_cases() {
       const Value x = in.positive({5, 3}), y = in.floats({3}, 2);
       return {pow(x, y), pow(-x, 3), pow(2, y), expm1(y), log1p(x - 1)};
     }},
+    {"waves_and_erf", [](Inputs& in) -> Values {
+      const Value x = in.floats({67}, 7);
+      return {sin(x), cos(x), erf(x)};
+    }},
+    {"large_angles", [](Inputs& in) -> Values {
+      const Value x = in.given({kF32, {6}}, {100000, -0x1p24, 0x1.8p52, -0x1.4p85, 0x1p110, 0x1p127});
+      return {sin(x), cos(x), erf(x), floor(x) - x, round(x) - x};
+    }, /*is_smooth=*/false},
+    {"whole_numbers", [](Inputs& in) -> Values {
+      const Value x = in.given({kF32, {9}}, {-2.5, -1.5, -0.75, -0.5, 0, 0.5, 1.5, 2.5, 3});
+      return {floor(x) * x, round(x) * x, sign(x) * x, sign(cast(x, kI32)),
+              cast(sign(cast(x, DType::kBF16)), kF32), cast(round(cast(x, DType::kBF16)), kF32)};
+    }, /*is_smooth=*/false, /*uses_bf16=*/true},
+    {"logic", [](Inputs& in) -> Values {
+      const Value a = in.floats({5, 19}) > 0, b = in.given({DType::kBool, {5, 1}}, {1, 0, 0, 1, 1});
+      return {logical_and(a, b), logical_or(a, b), logical_xor(a, b), logical_not(a),
+              logical_xor(b, true), select(logical_and(a, logical_not(b)), in.floats({19}), 2)};
+    }},
     {"saturated_gates", [](Inputs& in) -> Values {
       const Value x = in.given({kF32, {7}}, {-1000, -95, -20, 0, 20, 95, 1000});
       return {tanh(x), sigmoid(x)};

@@ -64,6 +64,9 @@ void bind_value(nb::module_& module) {
     define("mul", &lmc::operator*, is_reflected);
     define("truediv", &lmc::operator/, is_reflected);
     define("pow", &lmc::pow, is_reflected);
+    define("and", &logical_and, is_reflected);
+    define("or", &logical_or, is_reflected);
+    define("xor", &logical_xor, is_reflected);
   }
   define("lt", &lmc::operator<);
   define("le", &lmc::operator<=);
@@ -74,6 +77,7 @@ void bind_value(nb::module_& module) {
   value.def("__hash__", [](nb::handle self) { return std::hash<void*>()(self.ptr()); })
       .def("__matmul__", crossing(lmc::matmul), nb::is_operator())
       .def("__neg__", crossing([](Value x) { return -x; }))
+      .def("__invert__", crossing(logical_not))
       .def("__abs__", crossing(lmc::abs))
       .def("__bool__", crossing([](Value x) -> bool {
              throw Error("{} has no truth value while it is recorded: use lmc.select", x);

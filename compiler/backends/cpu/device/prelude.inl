@@ -56,6 +56,37 @@ LMC_INLINE float polynomial(float x, float c0, Rest... rest) {
   return fma_(polynomial(x, rest...), x, c0);
 }
 
+// sin(x + pi * half_turns), for 0 or 0.5 of them and any x.
+//
+// x / pi is summed from pieces of 1 / pi. The first two have 28 bits, so that their products with a
+// float are exact. A large x is a multiple of a large power of 2, so its products with the leading
+// bits of 1 / pi are whole turns, and the pieces start after those bits.
+LMC_INLINE float shifted_sine(float x, double half_turns) {
+  const double wide = x;
+  const double size = __builtin_fabs(wide);
+  const auto times = [=](double to_2p52, double to_2p80, double to_2p108, double beyond) {
+    const double lower = size < 0x1p52 ? to_2p52 : to_2p80;
+    const double upper = size < 0x1p108 ? to_2p108 : beyond;
+    return wide * (size < 0x1p80 ? lower : upper);
+  };
+  const double first = times(0x1.45f306cp-2, 0x1.c9c8828p-30, 0x1.29fc274p-57, 0x1.7d1f534p-85);
+  const double second = times(0x1.c9c8828p-30, 0x1.29fc274p-57, 0x1.7d1f534p-85, 0x1.bb81b6cp-114);
+  const double rest = times(0x1.29fc2757d1f53p-57, 0x1.7d1f534ddc0dbp-85, 0x1.bb81b6c52b328p-114,
+                            0x1.4acc9e21c821p-144);
+
+  // Adding these rounds to a whole number, whose parity is then the last bit, or to an even one.
+  constexpr double kToWhole = 0x1.8p52, kToEven = 0x1.8p53;
+  const double within_a_turn = first - ((first + kToEven) - kToEven);
+  const double nearest = (within_a_turn + second + rest + half_turns) + kToWhole;
+  const double t = within_a_turn - (nearest - kToWhole - half_turns) + second + rest;
+
+  const double z = t * t;
+  const double tail = 2.55006969681 + z * (-0.598241901408 + z * 0.077559866478);
+  const double sine = t * (3.14159263689 + z * (-5.16770968363 + z * tail));
+  using u64 = unsigned long long;
+  return float(bit_cast<double>(bit_cast<u64>(sine) ^ bit_cast<u64>(nearest) << 63));
+}
+
 // The compiler's time grows with the square of a function's length. So a kernel that uses very many
 // of the long functions calls these copies, which g++ also makes for whole vectors.
 #define LMC_OUTLINE(name)                                                                        \

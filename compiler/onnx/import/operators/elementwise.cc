@@ -16,16 +16,13 @@ constexpr double kMaxMultipliedPower = 64;
 
 // With these, one formula serves both a Value and an Integer.
 
-Value truth(Value x) {
-  if (x.dtype() != DType::kBool) throw Error("it needs bools, but got {}", describe(x));
-  return x;
-}
-
 Value less(Value a, Value b) { return a < b; }
 Value less_or_equal(Value a, Value b) { return a <= b; }
 Integer less_or_equal(const Integer& a, const Integer& b) { return !less(b, a); }
-Value negation(Value x) { return equal(truth(x), 0); }
-Integer negation(const Integer& x) { return !x; }
+Integer logical_and(const Integer& a, const Integer& b) { return select(a, b, a); }
+Integer logical_or(const Integer& a, const Integer& b) { return select(a, a, b); }
+Integer logical_xor(const Integer& a, const Integer& b) { return select(a, !b, b); }
+Integer logical_not(const Integer& x) { return !x; }
 Value opposite(Value x) { return -x; }
 Integer opposite(const Integer& x) { return 0 - x; }
 Value magnitude(Value x) { return abs(x); }
@@ -174,10 +171,10 @@ Operators elementwise_operators() {
       binary("Greater", [](auto a, auto b) { return less(b, a); }),
       binary("LessOrEqual", [](auto a, auto b) { return less_or_equal(a, b); }),
       binary("GreaterOrEqual", [](auto a, auto b) { return less_or_equal(b, a); }),
-      binary("And", [](auto a, auto b) { return select(a, b, a); }),
-      binary("Or", [](auto a, auto b) { return select(a, a, b); }),
-      binary("Xor", [](auto a, auto b) { return select(a, negation(b), b); }),
-      unary("Not", [](auto x) { return negation(x); }),
+      binary("And", [](auto a, auto b) { return logical_and(a, b); }),
+      binary("Or", [](auto a, auto b) { return logical_or(a, b); }),
+      binary("Xor", [](auto a, auto b) { return logical_xor(a, b); }),
+      unary("Not", [](auto x) { return logical_not(x); }),
       unary("Neg", [](auto x) { return opposite(x); }),
       unary("Abs", [](auto x) { return magnitude(x); }),
       on_floats("Sqrt", [](Value x) { return root(x, 0.5); }),
