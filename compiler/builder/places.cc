@@ -4,6 +4,7 @@
 #include <iterator>
 #include <numeric>
 
+#include "compiler/ops/custom_gradient.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/scan.h"
 
@@ -52,7 +53,9 @@ int64_t destination(const Node& node, size_t operand, int64_t axis) {
   const Value x = node.operand(operand);
   const Value result = node.result();
   const int64_t from_end = axis + result.rank() - x.rank();
-  if (node.op().is_elementwise()) return axis;
+  if (node.op().is_elementwise() || node.is(kCustomGradient) || node.is(kBackwardArgument)) {
+    return axis;
+  }
   if (node.is(kSlice) || node.is(kConcat)) return axis == node.integer("axis") ? kLost : axis;
   if (node.is(kBroadcast) || node.is(kPad)) {
     return x.shape()[axis] == result.shape()[from_end] ? from_end : kLost;
@@ -77,7 +80,9 @@ int64_t destination(const Node& node, size_t operand, int64_t axis) {
 
 const Node* Places::follow(Node& node) {
   if (node.is(kScan)) return follow_scan(node);
-  for (size_t i = 0; i < node.operands.size(); ++i) {
+  // Its other operands make only its gradient.
+  const size_t count = node.is(kCustomGradient) ? 1 : node.operands.size();
+  for (size_t i = 0; i < count; ++i) {
     const Value x = node.operand(i);
     if (!are_in(x)) continue;
     if (node.results().size() != 1) return &node;

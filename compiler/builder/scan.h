@@ -50,6 +50,9 @@ Step scan(const Values& initial_carries, const Values& sequences, const ScanBody
 /// axis, the forward one's first.
 Step bidirectional(const std::function<Step(bool reverse)>& run);
 
+/// Running sums along an axis, from its end if `reverse`. Bools are counted in i32.
+Value cumsum(Value x, int64_t axis, bool reverse = false);
+
 namespace detail {
 
 void require_argument_count(const Values& arguments, size_t count);

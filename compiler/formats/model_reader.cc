@@ -75,6 +75,7 @@ class ModelReader : PartReader {
     if (const auto* number = stored.value_as_Number()) return number->value();
     if (const auto* string = stored.value_as_Text()) return text(string->value());
     if (const auto* axes = stored.value_as_Axes()) return items(axes->value());
+    if (const auto* numbers = stored.value_as_Numbers()) return items(numbers->value());
     return read(required(stored.value_as_Dim(), "an attribute's value"));
   }
 

@@ -69,6 +69,9 @@ class ModelWriter {
   Offset<model::Axes> write_value(const Axes& axes) {
     return model::CreateAxes(builder_, builder_.CreateVector(axes));
   }
+  Offset<model::Numbers> write_value(const std::vector<double>& numbers) {
+    return model::CreateNumbers(builder_, builder_.CreateVector(numbers));
+  }
   Offset<model::Dim> write_value(const Dim& dim) { return write(dim); }
 
   Offset<model::Attribute> write(const Attributes::value_type& attribute) {

@@ -67,13 +67,21 @@ Type parse_type(Lexer& lexer) {
   return type;
 }
 
+// A list holds integers, unless one of its numbers is written as none.
+Attribute parse_numbers(Lexer& lexer) {
+  Axes integers;
+  std::vector<double> numbers;
+  parse_list(lexer, '[', ']', [&] {
+    const std::optional<double> fraction = lexer.accept_fraction();
+    numbers.push_back(fraction ? *fraction
+                               : static_cast<double>(integers.emplace_back(lexer.integer())));
+  });
+  return integers.size() == numbers.size() ? Attribute(integers) : Attribute(numbers);
+}
+
 Attribute parse_attribute(Lexer& lexer) {
   if (lexer.peek() == '"') return lexer.quoted();
-  if (lexer.peek() == '[') {
-    Axes axes;
-    parse_list(lexer, '[', ']', [&] { axes.push_back(lexer.integer()); });
-    return axes;
-  }
+  if (lexer.peek() == '[') return parse_numbers(lexer);
   if (const std::optional<double> number = lexer.accept_fraction()) return *number;
   return to_attribute(parse_dim(lexer));
 }

@@ -30,6 +30,11 @@ struct AttributeSpeller {
   std::string operator()(const std::string& text) const { return quote(text); }
   std::string operator()(const Axes& axes) const { return strf("[{}]", join(axes, ",")); }
   std::string operator()(const Dim& dim) const { return to_string(dim); }
+  std::string operator()(const std::vector<double>& numbers) const {
+    Strings words(numbers.size());
+    std::ranges::transform(numbers, words.begin(), *this);
+    return strf("[{}]", join(words, ","));
+  }
 };
 
 std::string print_attributes(const Attributes& attributes) {

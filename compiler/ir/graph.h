@@ -83,7 +83,7 @@ using Values = std::vector<Value>;
 /// "%logits", or for a value with no name, its op and the nearest name that it derives from.
 std::string to_string(Value value);
 
-using Attribute = std::variant<int64_t, double, std::string, Axes, Dim>;
+using Attribute = std::variant<int64_t, double, std::string, Axes, Dim, std::vector<double>>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 /// A static extent becomes an integer, so that equal attributes compare equal. Node's constructor

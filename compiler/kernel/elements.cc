@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/kernel/literal.h"
+#include "compiler/ops/array.h"
 #include "compiler/ops/ops.h"
 #include "support/error.h"
 
@@ -24,6 +26,10 @@ ScalarId ElementBuilder::inline_node(const Node& node, const Indices& at) {
   }
   if (is_view(node)) return element(node.operand(0), source_of_view(node, at));
   if (node.is(kConstant)) return graph_.constant(node.exact("value"), type.dtype);
+  if (node.is(kArray)) {
+    return graph_.apply(table_lookup(elements_of(node), type.dtype),
+                        {graph_.scalar(graph_.flatten(at, type.extents()))}, type.dtype);
+  }
   if (node.is(kIota)) {
     return graph_.apply("{0}", {graph_.scalar(at.at(node.integer("axis")))}, type.dtype);
   }

@@ -50,4 +50,14 @@ std::string literal(Number written, DType dtype) {
              : strf("bit_cast<double>({:#x}ull)", std::bit_cast<uint64_t>(number));
 }
 
+// The spaces keep a table of one element from reading as an operand.
+std::string table_lookup(const std::vector<Number>& elements, DType dtype) {
+  const DType stored = dtype == DType::kBF16 ? DType::kF32 : dtype;
+  std::vector<std::string> literals;
+  literals.reserve(elements.size());
+  for (const Number& element : elements) literals.push_back(literal(element, stored));
+  return strf("[](i64 i) {{ static const {} table[] = {{ {} }}; return table[i]; }}({{0}})",
+              type_name(stored), join(literals, ", "));
+}
+
 }  // namespace lmc

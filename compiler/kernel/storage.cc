@@ -5,6 +5,7 @@
 #include <set>
 
 #include "compiler/kernel/elements.h"
+#include "compiler/ops/array.h"
 #include "compiler/ops/collectives.h"
 #include "compiler/ops/ops.h"
 #include "support/error.h"
@@ -16,8 +17,14 @@ namespace {
 constexpr int kMaxSharedLoads = 4;
 constexpr int kMaxRepeatedOperations = 2;
 constexpr int kMaxOperations = 256;
+// Each use of an inlined array repeats its elements in the source.
+constexpr int64_t kMaxInlinedElements = 64;
 
 bool has_elements(Value value) { return value.type().elements() != 0; }
+
+bool is_long_array(const Node& node) {
+  return node.is(kArray) && node.result().type().elements().extent() > kMaxInlinedElements;
+}
 
 // A pad clamps its index and selects.
 int own_operations(const Node& node) {
@@ -93,7 +100,7 @@ void Storage::place(Region& region, size_t loop_depth) {
       place_sums(node);
     } else if (is_opaque(node)) {
       place_opaque(node, loop_depth);
-    } else if (Reducer::of(node) && has_elements(node.operand(0))) {
+    } else if ((Reducer::of(node) && has_elements(node.operand(0))) || is_long_array(node)) {
       store(node.result());
     } else if (!node.is(kStore)) {
       place_inlined(node);

@@ -192,6 +192,25 @@ Value broadcast(Value x, Shape shape) { return move_to_shape(kBroadcast, x, std:
 
 Value pad(Value x, Shape shape) { return move_to_shape(kPad, x, std::move(shape)); }
 
+Value pad(Value x, int64_t axis, const Dim& before, const Dim& after, const Operand& filler) {
+  axis = resolve_axis(kPad, x, axis);
+  if (is_known_negative(before) || is_known_negative(after)) {
+    throw Error("pad: cannot grow {} by {} and {}; slice it instead", describe(x), before, after);
+  }
+  if (filler.value && filler.value.type() != Type{x.dtype(), {}}) {
+    throw Error("pad: the filler of {} must be a scalar of its type, but got {}", describe(x),
+                describe(filler.value));
+  }
+  const auto margin = [&](const Dim& size) {
+    const Type type = with_extent(x.type(), axis, size);
+    return filler.value ? broadcast(filler.value, type.shape) : constant(filler.number, type);
+  };
+  Values parts{x};
+  if (before != 0) parts.insert(parts.begin(), margin(before));
+  if (after != 0) parts.push_back(margin(after));
+  return concat(parts, axis);
+}
+
 Value transpose(Value x, Axes permutation) {
   for (int64_t& axis : permutation) axis = resolve_axis(kTranspose, x, axis);
   if (permutation == identity_permutation(x.rank())) return x;

@@ -23,6 +23,12 @@ extern const RegisteredOp kConstant, kIota, kRandom, kLoad, kStore;
 
 /// Every element is `value`, which is also the attribute's name.
 Value constant(Number value, Type type);
+/// The elements in row-major order. They become part of the model, and of its kernels.
+Value constant_array(const std::vector<Number>& elements, Type type);
+template <class Plain>
+Value constant_array(const std::vector<Plain>& elements, Type type) {
+  return constant_array(std::vector<Number>(elements.begin(), elements.end()), std::move(type));
+}
 /// A dimension's extent as a scalar: a constant whose `value` is a Dim until dimensions are bound.
 Value extent_of(const Dim& dim, DType dtype);
 Value zeros(Type type);
@@ -114,6 +120,8 @@ Values split(Value x, int64_t parts, int64_t axis = -1);
 Value concat(const Values& parts, int64_t axis = -1);
 /// Grows each axis to `shape` with zeros at its end.
 Value pad(Value x, Shape shape);
+/// Grows one axis at both ends, with a number or a scalar.
+Value pad(Value x, int64_t axis, const Dim& before, const Dim& after, const Operand& filler = 0);
 
 // Reductions. Attribute `axes`, ascending. The node drops them; kKeepAxes adds a reshape.
 
@@ -158,5 +166,17 @@ extern const RegisteredOp kGradient;
 
 /// The gradient of a scalar for each of `inputs`. The differentiate pass expands it.
 Values gradient(Value loss, const Values& inputs);
+
+/// Given a result and its gradient, each input's gradient. An empty Value stands for zero.
+using Backward = std::function<Values(Value y, Value dy)>;
+
+/// The value of y, whose gradient goes to `inputs` as `backward` says, and to nothing else:
+///
+///   custom_gradient(cast(v > 0, DType::kF32), {v}, [&](Value, Value dy) {
+///     return Values{dy / pow(1 + abs(v), 2)};
+///   })
+///
+/// `backward` is called once, to record it. A second derivative differentiates what it records.
+Value custom_gradient(Value y, const Values& inputs, const Backward& backward);
 
 }  // namespace lmc

@@ -1,9 +1,9 @@
 """Imported arithmetic at the edges of its domain. The expected values are PyTorch's."""
 
 import numpy as np
-from onnx import TensorProto
+from onnx import TensorProto, numpy_helper
 
-from onnx_case import CPU, OnnxCase, integers, model, node, run_onnx_runtime
+from onnx_case import CPU, OnnxCase, floats, integers, model, node, run_onnx_runtime
 
 
 class EdgesTest(OnnxCase):
@@ -31,6 +31,17 @@ class EdgesTest(OnnxCase):
         nodes += [node(name, "a b", name) for name in ("And", "Or", "Xor")]
         path = self.save(model(nodes, {"x": [8]}, " ".join(functions) + " And Or Xor Not"))
         self.assert_round_trip(path, {"x": np.float32([-2.5, -1.25, -0.5, 0, 0.5, 1.5, 2.75, 1e6])})
+
+    def test_running_sums_and_arrays_also_after_export(self):
+        nodes = [node("Constant", "", "c", value=numpy_helper.from_array(floats(3, 4)))]
+        nodes += [node("Mul", "x c", "terms")]
+        nodes += [
+            node("CumSum", "terms axis", f"y{e}{r}", exclusive=e, reverse=r)
+            for e in (0, 1)
+            for r in (0, 1)
+        ]
+        source = model(nodes, {"x": ["n", 3, 4]}, "y00 y01 y10 y11", {"axis": np.int64(-2)})
+        self.assert_round_trip(self.save(source), {"x": floats(2, 3, 4)})
 
     def test_integer_division_is_exact(self):
         inputs = {"x": (TensorProto.INT64, [2])}

@@ -61,6 +61,13 @@ OPS = [
     (lambda x, i: lmc.broadcast(lmc.reshape(x, [6]), [2, 6]), [X.ravel()] * 2),
     (lambda x, i: lmc.iota(x.shape, 1) + lmc.extent_of(x.shape[0], "i32"), [[2, 3, 4]] * 2),
     (lambda x, i: lmc.embedding(i, lmc.transpose(x, [1, 0])), X.T[IDS]),
+    (lambda x, i: x * lmc.constant_array(X[::-1, ::-1]), X * X[::-1, ::-1]),
+    (lambda x, i: lmc.select(lmc.constant_array(X > 0), x, 9), np.where(X > 0, X, 9)),
+    (lambda x, i: lmc.gather(x, lmc.constant_array([1, 1, 0])), X[[1, 1, 0]]),
+    (lambda x, i: lmc.constant_array([2**62 + 1, 2**62], "i64") - 2**62, [1, 0]),
+    (lambda x, i: lmc.cumsum(x, 0) + lmc.cumsum(x, -1), X.cumsum(0) + X.cumsum(1)),
+    (lambda x, i: lmc.cumsum(x > 0, 1, reverse=True), [[2, 1, 1], [2, 1, 0]]),
+    (lambda x, i: lmc.pad(x, 1, 2, 1, 7), np.pad(X, [(0, 0), (2, 1)], constant_values=7)),
     (lmc.pick, [2, 3]),
     (lambda x, i: lmc.scatter_add(lmc.zeros([3, 3]), i, x), [X[1], [0, 0, 0], X[0]]),
     (lambda x, i: lmc.linear(x, x, lmc.constant(7, [2])), X @ X.T + 7),
@@ -221,6 +228,57 @@ class MistakesTest(unittest.TestCase):
             builder.entry_point("f", fail)
         builder.entry_point("f", lambda entry: entry.output("y", lmc.zeros([])))
         self.assertEqual(builder.finish().parameters, [])
+
+
+class StoredTest(ToolCase):
+    def results(self, function):
+        """The output y for x = X, from a model file and from text IR."""
+        model = record(lambda entry: entry.output("y", function(entry.input("x", [2, 3]))))
+        model.save(self.folder / "m.fbs")
+        self.write("m.lmir", str(model).encode())
+        for name in "m.fbs", "m.lmir":
+            loaded = lmc.Model.load(self.folder / name)
+            self.assertEqual(str(loaded), str(model))
+            instance = lmc.Instance(lmc.compile(loaded, precision="f64"))
+            instance.write("x", X)
+            instance.run("f")
+            yield instance.read("y")
+
+    def test_an_array_keeps_every_number(self):
+        elements = np.array([0.1, -0.0, 3, 1e-300, -np.inf, np.nan])
+        for y in self.results(lambda x: lmc.constant_array(elements, "f64")):
+            self.assertEqual(y.tobytes(), elements.tobytes())
+
+    def test_a_spike_has_its_surrogate_gradient_in_a_scan(self):
+        def step(v, x):
+            v = v + x
+            fired = lmc.cast(v > 1, "f32")
+            spike = lmc.custom_gradient(fired, [v, x], lambda _, dy: [dy / (1 + v * v), None])
+            return [v], [spike]
+
+        def function(x):
+            _, (spikes,) = lmc.scan([lmc.zeros([3])], [x], step)
+            return lmc.concat([spikes, *lmc.gradient(lmc.sum(spikes), [x])])
+
+        slopes = 1 / (1 + X.cumsum(0) ** 2)
+        for y in self.results(function):
+            assert_allclose(y, np.hstack([X.cumsum(0) > 1, slopes[::-1].cumsum(0)[::-1]]))
+
+    def test_mistakes_are_named(self):
+        mistakes = {
+            "i32 cannot hold 0.5": lambda x: lmc.constant_array(X, "i32"),
+            "make it a parameter": lambda x: lmc.constant_array(np.zeros(2**20 + 1)),
+            "gives 0 gradients": lambda x: lmc.custom_gradient(x, [x], lambda y, dy: []),
+            "cannot be the gradient of %x": lambda x: lmc.custom_gradient(
+                x, [x], lambda y, dy: [lmc.sum(dy)]
+            ),
+            "slice it instead": lambda x: lmc.pad(x, 0, -1, 0),
+            "cumsum: .* has no axis 2": lambda x: lmc.cumsum(x, 2),
+            "needs bools": lambda x: (x > 0) & x,
+        }
+        for message, mistake in mistakes.items():
+            with self.assertRaisesRegex(lmc.Error, message):
+                list(self.results(mistake))
 
 
 class StubsTest(ToolCase):

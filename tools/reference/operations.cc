@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "compiler/ir/op_def.h"
+#include "compiler/ops/array.h"
 #include "support/error.h"
 #include "tools/reference/philox.h"
 
@@ -72,6 +73,12 @@ Elements constant(const Operation& op) {
   const Dim* dim = std::get_if<Dim>(&op.node.attributes.at("value"));
   const double value = dim ? dim->evaluate(op.dimensions) : op.node.number("value");
   return Elements(count(op.extents), value);
+}
+
+Elements array(const Operation& op) {
+  Elements y;
+  for (const Number& element : elements_of(op.node)) y.push_back(element.nearest());
+  return y;
 }
 
 Elements iota(const Operation& op) {
@@ -273,6 +280,7 @@ Elements scatter_add(const Operation& op) {
 
 const std::map<std::string_view, Elements (*)(const Operation&)> kOperations = {
     {"constant", constant},
+    {"array", array},
     {"iota", iota},
     {"random", random},
     {"add", arithmetic<std::plus{}>},
@@ -309,6 +317,8 @@ const std::map<std::string_view, Elements (*)(const Operation&)> kOperations = {
     {"select", select},
     {"cast", cast},
     {"stop_gradient", copy},
+    {"custom_gradient", copy},
+    {"backward_argument", copy},
     {"reshape", copy},
     {"transpose", transpose},
     {"broadcast", broadcast},

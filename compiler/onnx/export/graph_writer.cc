@@ -29,16 +29,35 @@ void set_value(AttributeProto& attribute, const Axes& value) {
   attribute.mutable_ints()->Add(value.begin(), value.end());
 }
 
+void set_data(proto::TensorProto& tensor, const TensorData& data) {
+  tensor.set_data_type(to_element_type(data.dtype));
+  tensor.mutable_dims()->Add(data.extents.begin(), data.extents.end());
+  tensor.set_raw_data(data.bytes);
+}
+
+void set_value(AttributeProto& attribute, const TensorData& value) {
+  attribute.set_type(AttributeProto::TENSOR);
+  set_data(*attribute.mutable_t(), value);
+}
+
 void set_value(AttributeProto& attribute, const proto::GraphProto& value) {
   attribute.set_type(AttributeProto::GRAPH);
   *attribute.mutable_g() = value;
 }
 
 template <class T>
-TensorData scalar_of(DType dtype, Number number) {
+std::string bytes_as(Number number) {
   const std::optional<int64_t> wide = number.wide();
   const T element = wide ? static_cast<T>(*wide) : static_cast<T>(number.nearest());
-  return {dtype, {}, std::string(bytes_of(std::array{element}))};
+  return std::string(bytes_of(std::array{element}));
+}
+
+/// For any type but bf16, which is written as f32 and cast.
+std::string element_bytes(Number number, DType dtype) {
+  if (dtype == DType::kBool) return bytes_as<bool>(number);
+  if (dtype == DType::kI32) return bytes_as<int32_t>(number);
+  if (dtype == DType::kI64) return bytes_as<int64_t>(number);
+  return dtype == DType::kF32 ? bytes_as<float>(number) : bytes_as<double>(number);
 }
 
 template <class Items, class Predicate>
@@ -96,28 +115,21 @@ std::string GraphWriter::cast(const std::string& x, DType dtype) {
 std::string GraphWriter::initializer(const std::string& name, const TensorData& data) {
   proto::TensorProto& tensor = *graph_.add_initializer();
   tensor.set_name(name);
-  tensor.set_data_type(to_element_type(data.dtype));
-  tensor.mutable_dims()->Add(data.extents.begin(), data.extents.end());
-  tensor.set_raw_data(data.bytes);
+  set_data(tensor, data);
   return name;
 }
 
 std::string GraphWriter::scalar(Number number, DType dtype) {
-  switch (dtype) {
-    case DType::kBool:
-      return constant(scalar_of<bool>(dtype, number));
-    case DType::kI32:
-      return constant(scalar_of<int32_t>(dtype, number));
-    case DType::kI64:
-      return constant(scalar_of<int64_t>(dtype, number));
-    case DType::kBF16:
-      return cast(scalar(number, DType::kF32), dtype);
-    case DType::kF32:
-      return constant(scalar_of<float>(dtype, number));
-    case DType::kF64:
-      break;
-  }
-  return constant(scalar_of<double>(dtype, number));
+  if (dtype == DType::kBF16) return cast(scalar(number, DType::kF32), dtype);
+  return constant({dtype, {}, element_bytes(number, dtype)});
+}
+
+std::string GraphWriter::array(const std::vector<Number>& elements, const Type& type) {
+  if (type.dtype == DType::kBF16)
+    return cast(array(elements, {DType::kF32, type.shape}), type.dtype);
+  TensorData data{type.dtype, type.extents()};
+  for (const Number& element : elements) data.bytes += element_bytes(element, type.dtype);
+  return add("Constant", {}, {{"value", std::move(data)}});
 }
 
 std::string GraphWriter::list(const std::vector<int64_t>& integers) {

@@ -18,7 +18,7 @@ using Names = std::vector<std::string>;
 /// of what it adds.
 class GraphWriter {
  public:
-  using Attribute = std::variant<int64_t, std::string, Axes, proto::GraphProto>;
+  using Attribute = std::variant<int64_t, std::string, Axes, TensorData, proto::GraphProto>;
   using Attributes = std::vector<std::pair<const char*, Attribute>>;
 
   GraphWriter(proto::GraphProto& graph, UniqueNames& names) : graph_(graph), names_(names) {}
@@ -36,6 +36,8 @@ class GraphWriter {
   /// Under a name that is claimed already.
   std::string initializer(const std::string& name, const TensorData& data);
   std::string scalar(Number number, DType dtype);
+  /// A node, since an importer would take an initializer for a weight.
+  std::string array(const std::vector<Number>& elements, const Type& type);
   std::string list(const std::vector<int64_t>& integers);
 
   /// Drops the nodes and initializers that no output needs, here and in every body.

@@ -4,6 +4,7 @@
 
 #include "compiler/onnx/export/prepare.h"
 #include "compiler/onnx/gate_order.h"
+#include "compiler/ops/array.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/scan.h"
 #include "support/error.h"
@@ -38,6 +39,7 @@ std::string RegionWriter::write_plain(const Node& node) {
   if (node.results().size() != 1) throw unsupported(node);
   const Type& type = node.result().type();
   if (node.is(kConstant)) return expand(write_element(node), type);
+  if (node.is(kArray)) return graph_.array(elements_of(node), type);
   if (node.is(kIota)) return write_iota(node);
   if (node.is(kLoad)) return write_parameter(node);
   if (node.op().is_elementwise()) return write_elementwise(node);

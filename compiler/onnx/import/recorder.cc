@@ -1,7 +1,6 @@
 #include "compiler/onnx/import/recorder.h"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "compiler/analysis/dead_code.h"
@@ -14,7 +13,7 @@
 namespace lmc::onnx {
 namespace {
 
-/// The IR's constants have one value each, so more elements than this go to the weights file.
+/// A constant with more elements than this goes to the weights file, unless they are all alike.
 constexpr int64_t kMaxSpelledOut = 64;
 /// A few bytes of a file can ask for a copy of its largest tensor.
 constexpr int64_t kMaxCopiedBytes = int64_t{2} << 30;
@@ -27,7 +26,7 @@ bool is_reserved(std::string_view name) {
          std::ranges::any_of(std::array{"lmc.", "optimizer.", "random.", "train."}, starts);
 }
 
-/// Null if it is too long, or if a double cannot hold an element.
+/// Null if it is too long.
 Value spell_out(const TensorData& data) {
   if (data.size() == 0) return zeros(data.type());
   const std::string_view bytes = data.bytes;
@@ -35,12 +34,11 @@ Value spell_out(const TensorData& data) {
   const bool is_uniform = bytes.substr(width) == bytes.substr(0, bytes.size() - width);
   const int64_t count = is_uniform ? 1 : data.size();
   if (count > kMaxSpelledOut) return {};
-  Values elements;
+  std::vector<Number> elements(count);
   for (int64_t i = 0; i < count; ++i) {
-    if (!is_float(data.dtype) && std::abs(data.number(i)) >= 0x1p53) return {};
-    elements.push_back(constant(data.number(i), is_uniform ? data.type() : Type{data.dtype, {1}}));
+    elements[i] = is_float(data.dtype) ? Number(data.number(i)) : Number(data.integer(i));
   }
-  return is_uniform ? elements[0] : reshape(concat(elements), data.type().shape);
+  return is_uniform ? constant(elements[0], data.type()) : constant_array(elements, data.type());
 }
 
 /// It may have further axes of extent 1.

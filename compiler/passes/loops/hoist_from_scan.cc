@@ -6,6 +6,7 @@
 #include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/dead_code.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ops/custom_gradient.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/pass.h"
 
@@ -17,6 +18,8 @@ void hoist_invariants(Scan scan) {
   rewrite(body, [&](Node& node) -> std::optional<Values> {
     const auto varies = [&](Value value) { return body.defines(value); };
     if (node.parent() != &body || std::ranges::any_of(inputs(node), varies)) return std::nullopt;
+    if (node.is(kBackwardArgument))
+      return std::nullopt;  // A gradient varies, if its value does not.
     const InsertionPoint before(scan.node());
     ValueMap map;
     return clone(node, map).results();

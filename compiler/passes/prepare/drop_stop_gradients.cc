@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/dataflow.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ops/custom_gradient.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/pass.h"
 
@@ -10,7 +11,7 @@ namespace {
 
 const RegisteredPass kPass({
     .name = "drop-stop-gradients",
-    .summary = "remove stop_gradient once gradients are expanded",
+    .summary = "remove stop_gradient and custom_gradient once gradients are expanded",
     .run = on_each_function<drop_stop_gradients>,
 });
 
@@ -19,8 +20,10 @@ const RegisteredPass kPass({
 void drop_stop_gradients(Function& function) {
   if (awaits_differentiation(function.body)) return;
   rewrite(function.body, [](Node& node) -> std::optional<Values> {
-    if (!node.is(kStopGradient)) return std::nullopt;
-    return node.operands;
+    if (!node.is(kStopGradient) && !node.is(kCustomGradient) && !node.is(kBackwardArgument)) {
+      return std::nullopt;
+    }
+    return Values{node.operand(0)};
   });
 }
 

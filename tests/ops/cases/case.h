@@ -66,10 +66,11 @@ Group indexing_cases();
 Group state_cases();
 Group scan_cases();
 Group recurrent_cases();
+Group composite_cases();
 
 inline std::vector<Group> all_groups() {
   return {elementwise_cases(), movement_cases(), reduction_cases(), product_cases(),
-          indexing_cases(),    state_cases(),    scan_cases(),      recurrent_cases()};
+          indexing_cases(),    state_cases(),    scan_cases(),      recurrent_cases(), composite_cases()};
 }
 
 /// A case as entry points of a module.

@@ -60,6 +60,8 @@ using PyCell = std::variant<std::string, CellFunction>;
 using PyStep = std::pair<PyValues, PyValues>;
 using StepFunction = nb::typed<nb::callable, std::variant<PyValue, PyValues>(...)>;
 using BodyFunction = nb::typed<nb::callable, PyStep(...)>;
+using PyGradients = std::vector<std::optional<PyValue>>;
+using BackwardFunction = nb::typed<nb::callable, PyGradients(PyValue, PyValue)>;
 
 template <class T>
 T returned(nb::handle result, std::string_view expectation) {
@@ -117,6 +119,17 @@ PyStep run_scan(const PyValues& carries, const PyValues& sequences, const BodyFu
                             .resets = resets ? resets->get() : Value(),
                             .reset_to = reset_to ? inward<Values>(*reset_to) : Values()});
   return {outward(result.carries), outward(result.emits)};
+}
+
+PyValue with_backward(const PyValue& y, const PyValues& inputs, const BackwardFunction& backward) {
+  const Backward record = [&](Value result, Value gradient) {
+    const auto given = returned<PyGradients>(call_with(backward, {result, gradient}),
+                                             "a backward must return a list of Values or None");
+    Values gradients;
+    for (const auto& each : given) gradients.push_back(each ? each->get() : Value());
+    return gradients;
+  };
+  return outward(custom_gradient(y.get(), inward<Values>(inputs), record));
 }
 
 Value recurrent_layer(EntryPoint& entry, const PyCell& cell, Value x, int64_t hidden, int64_t index,
@@ -254,6 +267,9 @@ void bind_entry_point(nb::module_& module) {
       "Runs `body` along the sequences' first axis. It takes each carry and a slice of each\n"
       "sequence, and returns the next carries and the values to emit. This returns the last\n"
       "carries, and each emit stacked over time.");
+  module.def("custom_gradient", with_backward, "y"_a, "inputs"_a, "backward"_a,
+             "The value of y, with a gradient for `inputs` alone. `backward` takes y and its\n"
+             "gradient, and returns each input's gradient, or None.");
 }
 
 void bind_layer(nb::module_& module) {

@@ -5,6 +5,7 @@
 #include "compiler/builder/optimizers.h"
 #include "compiler/builder/ragged.h"
 #include "compiler/builder/sampling.h"
+#include "compiler/builder/scan.h"
 #include "support/error.h"
 #include "tools/python/bindings/crossing.h"
 
@@ -89,8 +90,25 @@ void bind_value(nb::module_& module) {
       .def_prop_ro("dtype", crossing([](Value x) { return x.dtype(); }));
 }
 
+PyValue array_from(nb::handle elements, const std::optional<std::string>& dtype) {
+  const nb::object array = nb::module_::import_("numpy").attr("asarray")(elements);
+  const auto kind = nb::cast<std::string>(array.attr("dtype").attr("kind"));
+  if (kind.find_first_of("biuf") != 0) {
+    throw nb::type_error(strf("constant_array takes real numbers or bools, not {}",
+                              nb::str(array.attr("dtype")).c_str())
+                             .c_str());
+  }
+  const char* usual = kind == "f" ? "f32" : kind == "b" ? "bool" : "i32";
+  const auto numbers = nb::cast<std::vector<PyNumber>>(array.attr("ravel")().attr("tolist")());
+  const Shape shape = to_shape(nb::cast<Extents>(array.attr("shape")));
+  return outward(constant_array(inward<std::vector<Number>>(numbers),
+                                {parse_dtype(dtype.value_or(usual)), shape}));
+}
+
 void bind_sources(nb::module_& module) {
   module
+      .def("constant_array", array_from, "elements"_a, "dtype"_a = nb::none(),
+           "A NumPy array, or nested lists. Floats become f32 and integers i32 by default.")
       .def("constant", crossing([](Number value, const Shape& shape, DType dtype) {
              return constant(value, {dtype, shape});
            }),
@@ -136,7 +154,12 @@ void bind_movement(nb::module_& module) {
            crossing([](Value x, int64_t parts, int64_t axis) { return split(x, parts, axis); }),
            "x"_a, "parts"_a, "axis"_a = -1, "Equal slices.")
       .def("concat", crossing(concat), "parts"_a, "axis"_a = -1)
-      .def("pad", crossing(pad), "x"_a, "shape"_a, "Grows each axis with zeros at its end.")
+      .def("pad", crossing([](Value x, const Shape& shape) { return pad(x, shape); }), "x"_a,
+           "shape"_a, "Grows each axis with zeros at its end.")
+      .def("pad",
+           crossing([](Value x, int64_t axis, const Dim& before, const Dim& after,
+                       const Operand& filler) { return pad(x, axis, before, after, filler); }),
+           "x"_a, "axis"_a, "before"_a, "after"_a, "filler"_a = 0, "Grows one axis at both ends.")
       .def("gather", crossing(gather), "table"_a, "indices"_a,
            "Rows of a table: [n, rest...] at [ids...] -> [ids..., rest...].")
       .def("pick", crossing(pick), "x"_a, "indices"_a,
@@ -159,6 +182,7 @@ void bind_reductions(nb::module_& module) {
     module.def(name, function, "x"_a, "axes"_a = nb::none(), nb::kw_only(), "keep_axes"_a = false,
                "Over the given axes, or all.");
   }
+  module.def("cumsum", crossing(cumsum), "x"_a, "axis"_a, nb::kw_only(), "reverse"_a = false);
 }
 
 void bind_layers(nb::module_& module) {

@@ -158,14 +158,8 @@ Tensors pad_with_constant(Operation& op) {
     throw Error("a negative pad, which crops, is not supported: use Slice");
   }
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    Values parts{x};
-    for (const bool is_before : {true, false}) {
-      Shape shape = x.shape();
-      shape[axis] = op.extent(margins[is_before ? axis : x.rank() + axis]);
-      if (shape[axis] == 0) continue;
-      parts.insert(is_before ? parts.begin() : parts.end(), broadcast(filler, shape));
-    }
-    x = concat(parts, axis);
+    const Dim before = op.extent(margins[axis]);
+    x = pad(x, axis, before, op.extent(margins[x.rank() + axis]), filler);
   }
   return {x};
 }

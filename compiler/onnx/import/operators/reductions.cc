@@ -4,6 +4,7 @@
 
 #include "compiler/builder/layers.h"
 #include "compiler/builder/sampling.h"
+#include "compiler/builder/scan.h"
 #include "compiler/onnx/element_types.h"
 #include "compiler/onnx/import/operators/axes.h"
 #include "compiler/onnx/import/operators/operators.h"
@@ -89,6 +90,18 @@ Tensors product_of_list(Operation& op) {
     product = product * (*list.elements)[i];
   }
   return {Tensor(keeps_axes ? value : reshape(value, {}), Integers{product})};
+}
+
+Tensors running_sum(Operation& op) {
+  const Value x = op.value(0);
+  const Integers& axes = op.elements(1);
+  if (axes.size() != 1 || !axes[0].number()) throw Error("the axis must be one constant");
+  const int64_t axis = resolve_axis(*axes[0].number(), x.rank());
+  const bool reverse = op.flag("reverse");
+  const Value sums = cumsum(x, axis, reverse);
+  if (!op.flag("exclusive")) return {sums};
+  const int64_t after = reverse ? 1 : 0;
+  return {slice(pad(sums, axis, 1 - after, after), axis, after, x.shape()[axis])};
 }
 
 // The IR has no sort. An element's place is the count of those that beat it, which takes n^2
@@ -189,6 +202,7 @@ Operators reduction_operators() {
           reduction("ReduceMin", extreme<min>),
           reduction("ReduceL2", norm, [](Value x) { return abs(x); }),
           {"ReduceProd", 2, product_of_list},
+          {"CumSum", 2, running_sum},
           {"ArgMax", 1, index_of_largest},
           {"TopK", 2, top_k},
           along_axis("Softmax", softmax),
