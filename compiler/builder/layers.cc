@@ -1,6 +1,7 @@
 #include "compiler/builder/layers.h"
 
 #include <functional>
+#include <limits>
 
 #include "compiler/ops/checks.h"
 
@@ -9,7 +10,9 @@ namespace {
 
 // Subtracting this keeps exp from overflowing. Results do not depend on it, so neither do
 // gradients.
-Value row_maximum(Value logits) { return stop_gradient(max(logits, {-1}, kKeepAxes)); }
+Value largest_along(Value logits, Axes axes) {
+  return stop_gradient(max(logits, std::move(axes), kKeepAxes));
+}
 
 Value drop_where(Value x, double rate, const std::function<Value()>& draw_mask) {
   if (!(rate >= 0 && rate < 1)) {
@@ -65,27 +68,45 @@ Value layer_norm(Value x, Value gain, double epsilon) {
   return (x - average) * rsqrt(variance + epsilon) * gain;
 }
 
+Value rms_norm(Value x, Value gain, double epsilon) {
+  return x * rsqrt(mean(x * x, {-1}, kKeepAxes) + epsilon) * gain;
+}
+
 Value norm(Value x, Axes axes, Reduced reduced) {
   const Value squares = sum(x * x, std::move(axes), reduced);
   return select(squares == 0, 0, sqrt(squares));
 }
 
-Value softplus(Value x) {
-  const Value is_positive = x > 0;
-  const Value correction = log1p(exp(select(is_positive, -x, x)));
-  return select(is_positive, x, 0) + correction;
+// The lookup is there to report an id that is out of range.
+Value one_hot(Value ids, const Dim& classes, DType dtype) {
+  if (ids.dtype() != DType::kI32 && ids.dtype() != DType::kI64) {
+    throw Error("one_hot: needs integers, but got {}", describe(ids));
+  }
+  const Value all = iota({ids.dtype(), {classes}}, 0);
+  return cast(equal(reshape(gather(all, ids), joined(ids.shape(), {1})), all), dtype);
 }
 
-Value log_sigmoid(Value x) { return -softplus(-x); }
+// An infinite maximum is not subtracted, which would give NaN.
+Value logsumexp(Value x, Axes axes, Reduced reduced) {
+  const Value largest = largest_along(x, axes);
+  const Value shift = select(abs(largest) == std::numeric_limits<double>::infinity(), 0, largest);
+  const Value rest = log(sum(exp(x - shift), std::move(axes), reduced));
+  return rest + reshape(shift, rest.shape());
+}
 
-Value softmax(Value logits) {
-  const Value weights = exp(logits - row_maximum(logits));
-  return weights / sum(weights, {-1}, kKeepAxes);
+Value softmax(Value logits, int64_t axis) {
+  const Value weights = exp(logits - largest_along(logits, {axis}));
+  return weights / sum(weights, {axis}, kKeepAxes);
+}
+
+Value log_softmax(Value logits, int64_t axis) {
+  const Value gaps = logits - largest_along(logits, {axis});
+  return gaps - log(sum(exp(gaps), {axis}, kKeepAxes));
 }
 
 Value softmax_cross_entropy(Value logits, Value targets) {
   const Value picked = pick(logits, targets);
-  const Value largest = row_maximum(logits);
+  const Value largest = largest_along(logits, {-1});
   const Value margin = reshape(largest, targets.shape()) - picked;
   return margin + log(sum(exp(logits - largest), {-1}));
 }

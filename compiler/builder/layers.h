@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "compiler/builder/builder.h"
 
@@ -33,6 +34,11 @@ Value embedding_with_dropout(EntryPoint& entry, Value ids, Value table, double r
 /// Brings each row of the last axis to mean 0 and variance 1, then multiplies by `gain`.
 Value layer_norm(Value x, Value gain, double epsilon = 1e-5);
 
+/// Divides each row of the last axis by its root mean square, then multiplies by `gain`. The
+/// default epsilon is that of PyTorch in f32.
+inline constexpr double kRmsNormEpsilon = 0x1p-23;
+Value rms_norm(Value x, Value gain, double epsilon = kRmsNormEpsilon);
+
 /// The Euclidean norm. Its gradient at zero is zero, where that of sqrt(sum(x * x)) is NaN.
 Value norm(Value x, Axes axes, Reduced reduced = Reduced::kDropAxes);
 
@@ -40,8 +46,23 @@ Value norm(Value x, Axes axes, Reduced reduced = Reduced::kDropAxes);
 Value softplus(Value x);
 Value log_sigmoid(Value x);
 
-/// Over the last axis.
-Value softmax(Value logits);
+Value relu(Value x);
+Value silu(Value x);
+Value gelu(Value x);
+/// PyTorch's gelu with approximate="tanh".
+Value gelu_tanh(Value x);
+
+/// Either bound may be absent. An element that lies on a bound keeps its whole gradient.
+Value clamp(Value x, const std::optional<Operand>& low, const std::optional<Operand>& high);
+
+/// Integers [ids...] -> [ids..., classes]. An id out of range is a fault at run time.
+Value one_hot(Value ids, const Dim& classes, DType dtype = DType::kF32);
+
+/// log(sum(exp(x))), without overflow.
+Value logsumexp(Value x, Axes axes, Reduced reduced = Reduced::kDropAxes);
+
+Value softmax(Value logits, int64_t axis = -1);
+Value log_softmax(Value logits, int64_t axis = -1);
 
 /// -log(softmax(logits)[target]) for each row: [rows..., classes] and ids [rows...] -> [rows...].
 Value softmax_cross_entropy(Value logits, Value targets);

@@ -34,11 +34,6 @@ Value keep_highest(Value gaps, Value weights, Value needed) {
 
 }  // namespace
 
-Value log_softmax(Value logits) {
-  const Value gaps = logits - stop_gradient(max(logits, {-1}, kKeepAxes));
-  return gaps - log(sum(exp(gaps), {-1}, kKeepAxes));
-}
-
 Value argmax(Value x) {
   // A row's maximum is NaN if any element is, and then no element equals it.
   const Value is_best = select(equal(x, x), equal(x, max(x, {-1}, kKeepAxes)), 1);

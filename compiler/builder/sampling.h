@@ -1,12 +1,9 @@
 // Choosing among classes, as graph code.
 #pragma once
 
-#include "compiler/builder/builder.h"
+#include "compiler/builder/layers.h"
 
 namespace lmc {
-
-/// Over the last axis.
-Value log_softmax(Value logits);
 
 /// The i32 index of the largest element along the last axis: the lowest of several. As in
 /// PyTorch, NaN counts as larger than any number.

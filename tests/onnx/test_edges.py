@@ -43,6 +43,15 @@ class EdgesTest(OnnxCase):
         source = model(nodes, {"x": ["n", 3, 4]}, "y00 y01 y10 y11", {"axis": np.int64(-2)})
         self.assert_round_trip(self.save(source), {"x": floats(2, 3, 4)})
 
+    def test_gelu_and_logsumexp_also_after_export(self):
+        nodes = [
+            node("Gelu", "x", "exact"),
+            node("Gelu", "x", "approximate", approximate="tanh"),
+            node("ReduceLogSumExp", "x first", "total"),
+        ]
+        source = model(nodes, {"x": [3, 4]}, "exact approximate total", {"first": integers(0)}, opset=20)
+        self.assert_round_trip(self.save(source), {"x": 3 * floats(3, 4)})
+
     def test_integer_division_is_exact(self):
         inputs = {"x": (TensorProto.INT64, [2])}
         nodes = [node("Div", "x three", "y"), node("ReduceMean", "x", "mean", keepdims=0)]

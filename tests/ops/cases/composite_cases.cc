@@ -62,6 +62,16 @@ Group composite_cases() {
       return scan({h0}, {xs}, [](Value h, Value x) { return keep(tanh(cumsum(h * x, 1))); },
                   {.lengths = in.given({DType::kI32, {3}}, {4, 0, 2})}).emits;
     }},
+    {"activations", [](Inputs& in) -> Values {
+      const Value x = in.floats({3, 13}, 4);
+      return {relu(x), silu(x), gelu(x), gelu_tanh(x), clamp(x, -1, 2), clamp(x, in.floats({13}), {}),
+              clamp(cast(x, DType::kI32), {}, 1)};
+    }},
+    {"normalisation", [](Inputs& in) -> Values {
+      const Value x = in.floats({3, 4, 5}, 3);
+      return {softmax(x, 0), log_softmax(x, -2), logsumexp(x, {0, 2}), logsumexp(x, {1}, kKeepAxes),
+              rms_norm(x, in.floats({5})), one_hot(in.integers({3, 4}, 5), 5) * x};
+    }},
     {"custom_gradient", [](Inputs& in) -> Values {
       const Value x = in.floats({3, 5}), w = in.floats({5, 2});
       const Value product = custom_gradient(matmul(x, w), {x, w}, [&](Value, Value dy) {

@@ -169,7 +169,8 @@ void bind_movement(nb::module_& module) {
 
 void bind_reductions(nb::module_& module) {
   const std::pair<const char*, Value (*)(Value, Axes, Reduced)> reductions[] = {
-      {"sum", sum}, {"max", max}, {"min", min}, {"mean", mean}, {"norm", lmc::norm}};
+      {"sum", sum},   {"max", max},        {"min", min},
+      {"mean", mean}, {"norm", lmc::norm}, {"logsumexp", logsumexp}};
   for (const auto& [name, reduce] : reductions) {
     const auto function = [reduce = reduce](const PyValue& x, std::optional<Axes> axes,
                                             bool keep_axes) {
@@ -197,10 +198,17 @@ void bind_layers(nb::module_& module) {
       .def("locked_dropout", crossing(locked_dropout), "entry"_a, "x"_a, "rate"_a,
            "Dropout of x [steps, ...], with one mask for all steps.")
       .def("layer_norm", crossing(layer_norm), "x"_a, "gain"_a, "epsilon"_a = 1e-5)
+      .def("rms_norm", crossing(rms_norm), "x"_a, "gain"_a, "epsilon"_a = kRmsNormEpsilon)
+      .def("relu", crossing(relu), "x"_a)
+      .def("silu", crossing(silu), "x"_a)
+      .def("gelu", crossing(gelu), "x"_a)
+      .def("gelu_tanh", crossing(gelu_tanh), "x"_a, "PyTorch's gelu with approximate='tanh'.")
+      .def("clamp", crossing(lmc::clamp), "x"_a, "low"_a = nb::none(), "high"_a = nb::none())
+      .def("one_hot", crossing(one_hot), "ids"_a, "classes"_a, "dtype"_a = "f32")
       .def("softplus", crossing(softplus), "x"_a)
       .def("log_sigmoid", crossing(log_sigmoid), "x"_a)
-      .def("softmax", crossing(softmax), "logits"_a)
-      .def("log_softmax", crossing(log_softmax), "logits"_a)
+      .def("softmax", crossing(softmax), "logits"_a, "axis"_a = -1)
+      .def("log_softmax", crossing(log_softmax), "logits"_a, "axis"_a = -1)
       .def("softmax_cross_entropy", crossing(softmax_cross_entropy), "logits"_a, "targets"_a,
            "[rows..., classes] and ids [rows...] -> each row's loss.")
       .def("argmax", crossing(argmax), "x"_a, "Over the last axis.")

@@ -18,7 +18,7 @@ Value hard_sigmoid(Value x, double alpha, double beta) {
 constexpr Activation kActivations[] = {
     {"Sigmoid", [](Value x, double, double) { return sigmoid(x); }},
     {"Tanh", [](Value x, double, double) { return tanh(x); }},
-    {"Relu", [](Value x, double, double) { return select(x <= 0, 0, x); }},
+    {"Relu", [](Value x, double, double) { return relu(x); }},
     {"Softsign", [](Value x, double, double) { return x / (1 + abs(x)); }},
     {"Softplus", [](Value x, double, double) { return softplus(x); }},
     {"LeakyRelu", [](Value x, double a, double) { return select(x <= 0, a * x, x); }, 0.01},

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "compiler/analysis/constants.h"
+#include "compiler/builder/layers.h"
 #include "compiler/onnx/element_types.h"
 #include "compiler/onnx/import/operators/activations.h"
 #include "compiler/onnx/import/operators/operators.h"
@@ -90,16 +91,22 @@ Tensors where(Operation& op) {
   return {apply(op, formula, op.input(0), op.input(1), op.input(2))};
 }
 
-// An element that lies on a bound keeps its whole gradient, as in PyTorch's clamp.
 Tensors clip(Operation& op) {
-  Value x = op.value(0);
-  const auto at_least = [&x](const Operand& low) { x = select(x < low, low, x); };
-  const auto at_most = [&x](const Operand& high) { x = select(x > high, high, x); };
-  if (const std::optional<double> low = op.number("min")) at_least(*low);
-  if (const std::optional<double> high = op.number("max")) at_most(*high);
-  if (op.has_input(1)) at_least(op.value(1));
-  if (op.has_input(2)) at_most(op.value(2));
-  return {x};
+  const auto bound = [&op](size_t input, const char* attribute) -> std::optional<Operand> {
+    const std::optional<double> number = op.number(attribute);
+    if (op.has_input(input)) return op.value(input);
+    return number;
+  };
+  const std::optional<Operand> low = bound(1, "min");
+  const std::optional<Operand> high = bound(2, "max");
+  return {clamp(op.value(0), low, high)};
+}
+
+Tensors gaussian_unit(Operation& op) {
+  const std::string form = op.text("approximate").value_or("none");
+  if (form == "none") return {gelu(op.value(0))};
+  if (form == "tanh") return {gelu_tanh(op.value(0))};
+  throw Error("approximate must be none or tanh, not {}", quote(form));
 }
 
 // Exporters write norms and deviations as roots, and PyTorch gives those no gradient at zero.
@@ -181,6 +188,7 @@ Operators elementwise_operators() {
       on_floats("Reciprocal", [](Value x) { return 1 / x; }),
       {"Where", 3, where},
       {"Clip", 3, clip},
+      {"Gelu", 1, gaussian_unit},
       {"Pow", 2, power},
       {"Cast", 1,
        [](Operation& op) { return convert_to(op, to_dtype(op.required_integer("to"))); }},

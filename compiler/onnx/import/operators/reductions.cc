@@ -145,17 +145,16 @@ Tensors index_of_largest(Operation& op) {
   return {op.flag("keepdims", true) ? reshape(index, kept) : index};
 }
 
-/// `normalize` works on the last axis. Before opset 13, all axes from `axis` on count as one.
-Operator along_axis(std::string_view name, Value (*normalize)(Value)) {
+/// Before opset 13, all axes from `axis` on count as one.
+Operator along_axis(std::string_view name, Value (*normalize)(Value, int64_t)) {
   const auto record = [normalize](Operation& op) -> Tensors {
     const Value x = op.value(0);
     const bool flattens = op.opset() < 13;
-    const int64_t last = x.rank() - 1;
     const int64_t axis = resolve_axis(op.integer("axis").value_or(flattens ? 1 : -1), x.rank());
-    if (!flattens) return {move_axis(normalize(move_axis(x, axis, last)), last, axis)};
+    if (!flattens) return {normalize(x, axis)};
     Shape rows(x.shape().begin(), x.shape().begin() + axis);
     rows.push_back(Type{x.dtype(), {x.shape().begin() + axis, x.shape().end()}}.elements());
-    return {reshape(normalize(reshape(x, rows)), x.shape())};
+    return {reshape(normalize(reshape(x, rows), -1), x.shape())};
   };
   return {name, 1, record};
 }
@@ -201,6 +200,7 @@ Operators reduction_operators() {
           reduction("ReduceMax", extreme<max>),
           reduction("ReduceMin", extreme<min>),
           reduction("ReduceL2", norm, [](Value x) { return abs(x); }),
+          reduction("ReduceLogSumExp", logsumexp),
           {"ReduceProd", 2, product_of_list},
           {"CumSum", 2, running_sum},
           {"ArgMax", 1, index_of_largest},
