@@ -8,6 +8,7 @@
 #include "compiler/ops/ops.h"
 #include "compiler/ops/scan.h"
 #include "compiler/passes/pass.h"
+#include "support/arithmetic.h"
 
 namespace lmc {
 namespace {

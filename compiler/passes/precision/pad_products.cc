@@ -10,6 +10,7 @@
 #include "compiler/ops/ops.h"
 #include "compiler/ops/scan.h"
 #include "compiler/passes/pass.h"
+#include "support/arithmetic.h"
 
 namespace lmc {
 namespace {
