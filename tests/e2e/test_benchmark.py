@@ -106,31 +106,35 @@ class BenchmarkTest(StandInCase):
         self.assertIn("| JAX, scan, bf16 | 5.000 | 5.000 | failed |", done.stdout)
         self.assertIn("| JAX, scan unrolled, bf16 | 2.000 | 6.000 | 6.000 |", done.stdout)
 
-    def test_judges_every_target(self) -> None:
+    def test_summarises_every_comparison(self) -> None:
         done = self.benchmark(self.stand_in_for_lmc(), PEERS, "--extended", "--sizes", "medium")
         lines = done.stdout.split("\n\n")[1].splitlines()[2:]
         rows = {title: rest for title, *rest in (line[2:-2].split(" | ") for line in lines)}
         self.assertEqual(len(rows), 13)
-        for title, (ours, theirs, ratio, met) in {
-            "training step": ("0.500 ms", "4.000 ms", "**8.00x** as fast", "unknown"),
-            "layer-norm-lstm": ("0.500 ms", "3.000 ms", "**6.00x** as fast", "yes"),
-            "gru": ("0.500 ms", "4.000 ms", "**8.00x** as fast", "yes"),
-            "projected-lstm": ("failed", "0.500 ms", "-", "unknown"),
-            "zoneout-lstm": ("0.500 ms", "0.500 ms", "**1.00x** as long", "yes"),
-            "slstm": ("failed", "0.500 ms", "-", "unknown"),
-            "elman": ("1.000 ms", "0.500 ms", "**2.00x** as long", "no"),
-            "batch 128": ("2.000 ms", "4.000 ms", "**2.00x** as fast", "no"),
-            "batch-1 evaluation": ("1.00 µs", "8.00 µs", "**8.00x** as fast", "yes"),
-            "one token": ("500.00 µs", "4000.00 µs", "**8.00x** as fast", "yes"),
+        for title, expected in {
+            "training step": ("0.500 ms", "4.000 ms", "**8.00x** as fast"),
+            "layer-norm-lstm": ("0.500 ms", "3.000 ms", "**6.00x** as fast"),
+            "gru": ("0.500 ms", "4.000 ms", "**8.00x** as fast"),
+            "projected-lstm": ("failed", "0.500 ms", "-"),
+            "zoneout-lstm": ("0.500 ms", "0.500 ms", "**1.00x** as long"),
+            "slstm": ("failed", "0.500 ms", "-"),
+            "elman": ("1.000 ms", "0.500 ms", "**2.00x** as long"),
+            "batch 128": ("2.000 ms", "4.000 ms", "**2.00x** as fast"),
+            "batch-1 evaluation": ("1.00 µs", "8.00 µs", "**8.00x** as fast"),
+            "one token": ("500.00 µs", "4000.00 µs", "**8.00x** as fast"),
         }.items():
             cells = rows[f"{title}, medium"]
-            self.assertEqual([cells[i] for i in (0, 2, 3, 5)], [ours, theirs, ratio, met], title)
+            self.assertEqual((cells[0], cells[2], cells[3]), expected, title)
+        self.assertEqual(
+            rows["training step, medium"][1], "PyTorch, CUDA graph, f32 (a peer failed)"
+        )
+        self.assertEqual(rows["gru, medium"][1], "PyTorch, CUDA graph, f32")
         self.assertEqual(rows["gru, medium"][-1], "1.000 ms (2.00x)")
         self.assertEqual(rows["tf32, medium"][-1], "failed")
         self.assertIn("bf16 failed: its blocks cannot all be resident\n", done.stdout)
         self.assertIn("bf16 failed: it does not fit to fix: shrink it\n", done.stdout)
 
-    def test_has_a_target_for_every_stock_cell(self) -> None:
+    def test_compares_every_stock_cell(self) -> None:
         cells = self.ok("lmc", "new", "--help").stdout.partition("Cells:")[2].split()
         self.assertIn("elman", cells)
         done = self.benchmark(self.stand_in_for_lmc(), PEERS, "--extended", "--peers", "--json")

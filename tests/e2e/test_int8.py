@@ -36,7 +36,7 @@ class QuantizedTest(ToolCase):
         )
         table = self.ok(sys.executable, "-B", ROOT / "tools/bench/cpu.py", *words).stdout
         ratio = exact["perplexity"] / rounded["perplexity"]
-        self.assertIn(f"| f32 | {exact['perplexity']:.2f} | {ratio:.3f} | 0.9901 | yes |", table)
+        self.assertIn(f"| f32 | {exact['perplexity']:.2f} | {ratio:.3f} |\n", table)
 
     def test_training_is_refused(self):
         words = ("--data", "data", "--out", "run", *INT8)

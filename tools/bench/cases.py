@@ -1,4 +1,4 @@
-"""What the benchmark measures: the models, the ways in which each peer runs them, the targets."""
+"""What the benchmark measures: the models, how each peer runs them, and the comparisons."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -80,15 +80,11 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Target:
-    """lmc's job should be `ratio` times as fast as the fastest of these peers.
-
-    With no peers, it should take at most `ratio` times as long as lmc's own LSTM.
-    """
+class Comparison:
+    """lmc's job against the fastest of these peers or, with none, against lmc's own LSTM."""
 
     title: str
     case: Job
-    ratio: float
     peers: tuple[str, ...] = ()
 
     @property
@@ -96,20 +92,20 @@ class Target:
         return replace(self.case, cell="lstm")
 
 
-def targets() -> list[Target]:
-    def each_size(title: str, case: Job, ratio: float, peers: tuple[str, ...]) -> list[Target]:
-        return [Target(f"{title}, {s}", replace(case, size=s), ratio, peers) for s in RECIPES]
+def all_comparisons() -> list[Comparison]:
+    def each_size(title: str, case: Job, peers: tuple[str, ...]) -> list[Comparison]:
+        return [Comparison(f"{title}, {s}", replace(case, size=s), peers) for s in RECIPES]
 
     step, every_peer = Job("lmc", "medium"), tuple(PEERS)
     return [
-        *each_size("training step", step, 4, every_peer),
-        Target("layer-norm-lstm, medium", replace(step, cell="layer-norm-lstm"), 4, every_peer),
-        Target("gru, medium", replace(step, cell="gru"), 4, TORCH_GRAPH),
-        *(Target(f"{cell}, medium", replace(step, cell=cell), 1.6) for cell in OTHER_CELLS),
-        *each_size("batch 128", replace(step, batch=128), 2.5, TORCH_GRAPH),
-        *each_size("tf32", replace(step, precision="tf32"), 1.5, TORCH_GRAPH),
-        *each_size("batch-1 evaluation", replace(step, batch=1, entry="evaluate"), 4, TORCH_GRAPH),
-        *each_size("one token", replace(step, batch=1, entry="predict"), 1.5, TORCH_GRAPH),
+        *each_size("training step", step, every_peer),
+        Comparison("layer-norm-lstm, medium", replace(step, cell="layer-norm-lstm"), every_peer),
+        Comparison("gru, medium", replace(step, cell="gru"), TORCH_GRAPH),
+        *(Comparison(f"{cell}, medium", replace(step, cell=cell)) for cell in OTHER_CELLS),
+        *each_size("batch 128", replace(step, batch=128), TORCH_GRAPH),
+        *each_size("tf32", replace(step, precision="tf32"), TORCH_GRAPH),
+        *each_size("batch-1 evaluation", replace(step, batch=1, entry="evaluate"), TORCH_GRAPH),
+        *each_size("one token", replace(step, batch=1, entry="predict"), TORCH_GRAPH),
     ]
 
 

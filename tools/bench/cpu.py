@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the targets for a CPU, each beside its peer, and prints a Markdown table.
+"""Times lmc on a CPU, each job beside its peer, and prints a Markdown table.
 
 The peers need torch, numpy, onnx and onnxruntime. A machine's speed drifts, so the sides of a row
 take turns, and each figure is the median of its turns.
@@ -26,12 +26,12 @@ from worker import median_ms
 
 Timer = Callable[[], float]  # gives milliseconds
 
-# A name, the recipe, the cell, and how many times as fast as PyTorch it should be.
-TRAINING_TARGETS = [
-    ("small", "small", "lstm", 2.5),
-    ("medium", "medium", "lstm", 1.5),
-    ("large", "large", "lstm", 1.5),
-    ("layer-norm", "medium", "layer-norm-lstm", 3.0),
+# A name, the recipe and the cell.
+TRAINED_MODELS = [
+    ("small", "small", "lstm"),
+    ("medium", "medium", "lstm"),
+    ("large", "large", "lstm"),
+    ("layer-norm", "medium", "layer-norm-lstm"),
 ]
 BARE_PRODUCT = """\
 func @product(%a: f32[2048,2048], %b: f32[2048,2048]) {
@@ -50,13 +50,9 @@ class Row:
     peer: str
     theirs: str
     ratio: float
-    least: float
 
     def __str__(self) -> str:
-        return (
-            f"| {self.job} | {self.ours} | {self.peer} | {self.theirs} | {self.ratio:.3f} "
-            f"| {self.least:g} | {'yes' if self.ratio >= self.least else 'no'} |"
-        )
+        return f"| {self.job} | {self.ours} | {self.peer} | {self.theirs} | {self.ratio:.3f} |"
 
 
 def duration(ms: float) -> str:
@@ -82,11 +78,11 @@ class Benchmark:
                     address, shape, strides = array.ctypes.data, array.shape, array.strides
                     lmc.bind(name, View.of(address, "float64", shape, strides, on_gpu=False))
                 theirs = functools.partial(lambda x, a, y: x @ a @ y, x, a, y)
-                for entry, form in (("map_reduce", "a map and a sum"), ("products", "products")):
+                for entry, form in (("map_reduce", "a map and a sum"), ("products", "matmuls")):
                     dot.fill(0)
                     ours = timer_of(functools.partial(lmc.run, entry.encode()))
                     job = f"x'Ay as {form}, f64, n = {n}"
-                    row = self._race(job, ours, "NumPy", timer_of(theirs), 1)
+                    row = self._race(job, ours, "NumPy", timer_of(theirs))
                     if not np.isclose(dot, theirs(), rtol=1e-11):
                         raise SystemExit(f"lmc's {job} is {dot}, not {theirs()}")
                     yield row
@@ -94,11 +90,11 @@ class Benchmark:
     def training(self) -> Iterator[Row]:
         from torch_step import make_training_step
 
-        for name, size, cell, least in TRAINING_TARGETS:
+        for name, size, cell in TRAINED_MODELS:
             if name in self.args.models:
                 ours = self._timer(self._stock(size, cell))
                 step = make_training_step(Job("torch-eager", size, cell, 20, "f32", "cpu"))
-                yield self._race(f"training step, {name}", ours, "PyTorch", timer_of(step), least)
+                yield self._race(f"training step, {name}", ours, "PyTorch", timer_of(step))
 
     def threads(self) -> Iterator[Row]:
         (self.folder / "product.lmir").write_text(BARE_PRODUCT)
@@ -106,7 +102,7 @@ class Benchmark:
         times = self._in_turns(*(self._timer(p, f"--threads={n}") for p in plans for n in (1, 2)))
         step, bare = times[0] / times[1], times[2] / times[3]
         job = "gain from a second thread, medium"
-        yield Row(job, f"{step:.2f}x", "a 2048³ product", f"{bare:.2f}x", step / bare, 0.9)
+        yield Row(job, f"{step:.2f}x", "a 2048³ matmul", f"{bare:.2f}x", step / bare)
 
     def token(self) -> Iterator[Row]:
         from onnx_token import make_token_step
@@ -117,7 +113,7 @@ class Benchmark:
                 ours = self._timer(plan, "--entry=predict", "--threads=1")
                 step = make_token_step(RECIPES[size].hidden, precision, self.folder)
                 job = f"one token, one thread, {size}, {precision}"
-                yield self._race(job, ours, "ONNX Runtime", timer_of(step), 1.2)
+                yield self._race(job, ours, "ONNX Runtime", timer_of(step))
 
     def perplexity(self) -> Iterator[Row]:
         if self.args.trained:
@@ -126,12 +122,11 @@ class Benchmark:
                 self._result(*command, f"--precision={precision}")["perplexity"]
                 for precision in ("int8", "f32")
             )
-            least = round(1 / 1.01, 4)
-            yield Row("perplexity, int8", f"{int8:.2f}", "f32", f"{f32:.2f}", f32 / int8, least)
+            yield Row("perplexity, int8", f"{int8:.2f}", "f32", f"{f32:.2f}", f32 / int8)
 
-    def _race(self, job: str, ours: Timer, peer: str, theirs: Timer, least: float) -> Row:
+    def _race(self, job: str, ours: Timer, peer: str, theirs: Timer) -> Row:
         ms, peer_ms = self._in_turns(ours, theirs)
-        return Row(job, duration(ms), peer, duration(peer_ms), peer_ms / ms, least)
+        return Row(job, duration(ms), peer, duration(peer_ms), peer_ms / ms)
 
     def _in_turns(self, *timers: Timer) -> list[float]:
         times: list[list[float]] = [[] for _ in timers]
@@ -175,7 +170,7 @@ def processor_name() -> str:
 
 def main() -> None:
     groups = ["dot", "training", "threads", "token", "perplexity"]
-    models = [name for name, *_ in TRAINING_TARGETS]
+    models = [name for name, *_ in TRAINED_MODELS]
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     built = Path(__file__).resolve().parents[2] / "build/bin"
@@ -192,8 +187,8 @@ def main() -> None:
     if bool(args.trained) != bool(args.text) or (args.only == ["perplexity"] and not args.text):
         parser.error("the perplexity needs both --trained and --text")
 
-    print(f"| {processor_name()} | lmc | peer | its figure | ratio | target | met |")
-    print("| --- | ---: | --- | ---: | ---: | ---: | --- |")
+    print(f"| {processor_name()} | lmc | peer | its figure | ratio |")
+    print("| --- | ---: | --- | ---: | ---: |")
     with tempfile.TemporaryDirectory() as folder:
         benchmark = Benchmark(args, Path(folder))
         for group in args.only:

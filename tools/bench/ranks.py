@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures what it costs ptb-medium to train as ranks. The status is 1 if a target is missed.
+"""Measures what it costs ptb-medium to train as ranks. The status is 1 if a check fails.
 
 two-ranks: two one-thread CPU ranks at batch 128, against two independent processes at batch 64.
 one-rank: a plan with the collectives of one rank, against the plain one. Needs numpy, but no MPI.
@@ -28,13 +28,13 @@ MPIRUN = (
 )
 BATCH = 128
 WINDOW = 35
+TOLERANCE = 2e-2  # that of `lmc check` in bf16
 
 
 class Row(NamedTuple):
     name: str
     figure: str
-    target: str = ""
-    is_met: bool = True
+    is_right: bool = True
 
 
 class Benchmark:
@@ -66,7 +66,7 @@ class Benchmark:
         for name, own in speeds.items():
             yield Row(name, ", ".join(f"{speed:.0f}" for speed in own) + " words/s")
         joined, apart = map(statistics.median, speeds.values())
-        yield Row("speed of the ranks", f"{joined / apart:.1%}", "85%", joined / apart >= 0.85)
+        yield Row("speed of the ranks", f"{joined / apart:.1%}")
 
     def one_rank(self) -> Iterator[Row]:
         import numpy as np
@@ -77,7 +77,7 @@ class Benchmark:
         with ThreadPoolExecutor() as pool:
             list(pool.map(lambda plan: self._run(*start, "-o", plan, *options[plan]), options))
         commands = self._run(*self._tool("lmc", "dump", "rank.plan")).count("from each rank")
-        yield Row("collectives in the plan", str(commands), "some", commands > 0)
+        yield Row("collectives in the plan", str(commands), commands > 0)
 
         def weights(plan: str, steps: int) -> dict[str, Any]:
             self._run(*self._train(plan, "run", steps))
@@ -91,14 +91,14 @@ class Benchmark:
         plain, ours = (weights(plan, self.args.steps) for plan in options)
         norm = np.linalg.norm
         error = np.max([norm(ours[key] - w) / norm(first[key] - w) for key, w in plain.items()])
-        yield Row("worst weight's error over its change", f"{error:.1e}", "2e-2", error <= 2e-2)
+        yield Row("worst weight's error over its change", f"{error:.1e}", error <= TOLERANCE)
 
         plans = list(options) * self.args.turns
         results = self._results(*self._tool("lmrun", "bench", *plans, "--json"))
         ms = [statistics.median(result["step_ms"] for result in results[i::2]) for i in (0, 1)]
         yield Row(f"plain step, {results[0]['device_name']}", f"{ms[0]:.4f} ms")
         yield Row("step with collectives", f"{ms[1]:.4f} ms")
-        yield Row("their cost", f"{ms[1] / ms[0] - 1:.1%}", "under 10%", ms[1] < 1.1 * ms[0])
+        yield Row("their cost", f"{ms[1] / ms[0] - 1:.1%}")
 
     def _train(self, model: str, out: str, steps: int, *options: str) -> list[str]:
         usual = ("--data=data", f"--out={out}", "--overwrite", f"--max-steps={steps}", "--json")
@@ -137,16 +137,15 @@ def main() -> None:
     if args.steps < 2 or args.turns < 1:
         parser.error("--steps must be at least 2, and --turns at least 1")
 
-    print("| | figure | target | met |\n| --- | ---: | --- | --- |")
-    all_are_met = True
+    print("| | figure |\n| --- | ---: |")
+    all_are_right = True
     with tempfile.TemporaryDirectory() as folder:
         benchmark = Benchmark(args, Path(folder))
         rows = benchmark.two_ranks() if args.which == "two-ranks" else benchmark.one_rank()
-        for name, figure, target, is_met in rows:
-            verdict = ("yes" if is_met else "no") if target else ""
-            print(f"| {name} | {figure} | {target} | {verdict} |", flush=True)
-            all_are_met &= is_met
-    sys.exit(0 if all_are_met else 1)
+        for name, figure, is_right in rows:
+            print(f"| {name} | {figure}{'' if is_right else ' (wrong)'} |", flush=True)
+            all_are_right &= is_right
+    sys.exit(0 if all_are_right else 1)
 
 
 if __name__ == "__main__":

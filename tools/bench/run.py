@@ -24,11 +24,11 @@ from cases import (
     RIVAL_PRECISIONS,
     TOKENS_PER_CALL,
     TRAINING,
+    Comparison,
     Job,
     Result,
-    Target,
+    all_comparisons,
     rivals_of,
-    targets,
 )
 from plans import Plan, Plans, add_options, announce, check_options
 from table import Figures, report
@@ -53,22 +53,22 @@ def parse_arguments() -> argparse.Namespace:
     add("--batches", nargs="+", type=int, default=[20], metavar="N")
     add("--precisions", nargs="+", choices=list(RIVAL_PRECISIONS), help="lmc's; default: its own")
     add("--peers", nargs="*", choices=list(PEERS), default=list(PEERS))
-    add("--extended", action="store_true", help="add every speed target, and a table of them")
+    add("--extended", action="store_true", help="add more cells and sizes, and a summary")
     add("--scan", default="auto", help="lmc's scan strategy")
     add("--json", action="store_true", help="end with one line of JSON that has every figure")
     args = parser.parse_args()
     check_options(parser, args)
     args.device = args.target.partition(":")[0]
     if args.extended and args.device != "cuda":
-        parser.error("--extended measures the targets for a GPU, so it needs --target cuda")
+        parser.error("--extended compares on a GPU, so it needs --target cuda")
     return args
 
 
-def choose_rivals(args: argparse.Namespace, goals: list[Target]) -> dict[Job, list[Job]]:
+def choose_rivals(args: argparse.Namespace, comparisons: list[Comparison]) -> dict[Job, list[Job]]:
     """Each of lmc's jobs, with the peers' jobs that it is compared with."""
     rivals = {
-        goal.case: rivals_of(goal.case, [peer for peer in goal.peers if peer in args.peers])
-        for goal in goals
+        each.case: rivals_of(each.case, [peer for peer in each.peers if peer in args.peers])
+        for each in comparisons
     }
     precisions = args.precisions or ["bf16" if args.device == "cuda" else "f32"]
     for size, cell, batch, precision in itertools.product(
@@ -109,15 +109,15 @@ def measure(args: argparse.Namespace, rivals: dict[Job, list[Job]]) -> Iterator[
 
 def main() -> int:
     args = parse_arguments()
-    goals = [goal for goal in targets() if args.extended and goal.case.size in args.sizes]
-    figures = Figures(choose_rivals(args, goals), {})
+    comparisons = [c for c in all_comparisons() if args.extended and c.case.size in args.sizes]
+    figures = Figures(choose_rivals(args, comparisons), {})
     for job, result in measure(args, figures.rivals):
         announce(job, result)
         figures.results[job] = result
-    print(report(figures, goals))
+    print(report(figures, comparisons))
     if args.json:
         jobs = [asdict(job) | asdict(result) for job, result in figures.results.items()]
-        comparisons = [
+        cases = [
             asdict(case)
             | {
                 "ms": figures.ms(case),
@@ -126,7 +126,7 @@ def main() -> int:
             }
             for case in figures.rivals
         ]
-        print(json.dumps({"jobs": jobs, "cases": comparisons}))
+        print(json.dumps({"jobs": jobs, "cases": cases}))
     return int(any(result.error for result in figures.results.values()))
 
 

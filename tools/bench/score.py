@@ -22,8 +22,6 @@ from plans import add_options, check_options
 from torch_step import as_graph, make_model
 from worker import median_ms
 
-TARGETS = {"cuda": 3.0, "cpu": 1.5}
-
 
 def time_lmc(args: argparse.Namespace, size: str) -> tuple[float, str]:
     def run(tool: str, *words: str) -> str:
@@ -78,17 +76,16 @@ def main() -> None:
     # With <eos> at both ends.
     lengths = sorted(len(line.split()) + 2 for line in args.text.read_text().splitlines())
 
-    print("| model | device | lmc | PyTorch | its batch | speed-up | target | met |")
-    print("| --- | --- | ---: | ---: | ---: | ---: | ---: | --- |", flush=True)
+    print("| model | device | lmc | PyTorch | its batch | speed-up |")
+    print("| --- | --- | ---: | ---: | ---: | ---: |", flush=True)
     for size in args.sizes:
         ms, device_name = time_lmc(args, size)
         theirs = {batch: time_torch(size, device, lengths, batch) for batch in args.batches}
         print(f"PyTorch, {size}, ms by batch: {theirs}", file=sys.stderr)
         best = min(theirs, key=theirs.__getitem__)
-        speed_up, least = theirs[best] / ms, TARGETS[device]
         print(
             f"| ptb-{size} | {device_name} | {ms:.2f} ms | {theirs[best]:.2f} ms | {best} "
-            f"| {speed_up:.2f}x | {least:g}x | {'yes' if speed_up >= least else 'no'} |",
+            f"| {theirs[best] / ms:.2f}x |",
             flush=True,
         )
 

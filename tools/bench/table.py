@@ -1,17 +1,17 @@
-"""The benchmark's results as Markdown: the targets, then every figure behind them."""
+"""The benchmark's results as Markdown: a summary, then every figure behind them."""
 
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from cases import ANOTHER_MODEL, PEERS, TOKENS_PER_CALL, TRAINING, Job, Result, Target
+from cases import ANOTHER_MODEL, PEERS, TOKENS_PER_CALL, TRAINING, Comparison, Job, Result
 
 TRAINING_CAPTION = (
     "A training step is forward, backward, clipping and update, at vocabulary 10,000. lmc's time "
     "includes a copy of fresh tokens from the host before each call; the peers reuse tokens that "
-    "are already on the device. Each figure is the median of five batches of calls, of 0.1 s or "
-    "so each, and nobody reads a result inside a batch. The padded model is wider than lmc's, so "
-    "it never counts as a peer."
+    "are already on the device. Each figure is the median of five batches of calls, of about "
+    "0.1 s each. The host reads no result within a batch. The padded model is wider than lmc's, "
+    "so it never counts as a peer."
 )
 INFERENCE_CAPTION = (
     "Inference is at batch 1, and evaluation takes windows of 500 tokens. Both sides compute the "
@@ -78,44 +78,38 @@ def device_names(results: Iterable[Result]) -> str:
     return " and ".join(sorted({r.device_name for r in results} - {""})) or "an unknown device"
 
 
-def target_row(figures: Figures, goal: Target) -> str:
-    case, verdict = goal.case, "unknown"
-    if goal.peers:
+def summary_row(figures: Figures, comparison: Comparison) -> str:
+    case = comparison.case
+    if comparison.peers:
         other = figures.fastest_peer(case)
-        ratio = figures.speed_up(case)
+        ratio, sense = figures.speed_up(case), "as fast"
         against = label(other) if other else "-"
-        comparison, target = "as fast", f"at least {goal.ratio:g}x"
         # A peer that failed might have been the fastest.
-        if ratio and (ratio < goal.ratio or all(map(figures.ms, figures.peers(case)))):
-            verdict = "yes" if ratio >= goal.ratio else "no"
+        if not all(map(figures.ms, figures.peers(case))):
+            against += " (a peer failed)"
     else:
-        other = goal.own_lstm
-        ratio = figures.ratio(case, other)
-        against, comparison, target = "lmc's LSTM", "as long", f"at most {goal.ratio:g}x"
-        if ratio:
-            verdict = "yes" if ratio <= goal.ratio else "no"
+        other, against = comparison.own_lstm, "lmc's LSTM"
+        ratio, sense = figures.ratio(case, other), "as long"
     wider = [job for job in figures.rivals[case] if job.runner == ANOTHER_MODEL]
     padded = figures.fastest(wider) or next(iter(wider), None)
     lead = figures.ratio(padded, case)
     return row(
         [
-            goal.title,
+            comparison.title,
             figures.time(case, with_unit=True),
             against,
             figures.time(other, with_unit=True),
-            f"**{times(ratio)}** {comparison}" if ratio else "-",
-            target,
-            verdict,
+            f"**{times(ratio)}** {sense}" if ratio else "-",
             figures.time(padded, with_unit=True) + (f" ({times(lead)})" if lead else ""),
         ]
     )
 
 
-def target_table(figures: Figures, goals: list[Target]) -> list[str]:
+def summary_table(figures: Figures, comparisons: list[Comparison]) -> list[str]:
     return [
-        "| | lmc | against | its time | ratio | target | met | PyTorch, padded |",
-        "| --- | ---: | --- | ---: | ---: | --- | --- | ---: |",
-        *(target_row(figures, goal) for goal in goals),
+        "| | lmc | against | its time | ratio | PyTorch, padded |",
+        "| --- | ---: | --- | ---: | ---: | ---: |",
+        *(summary_row(figures, comparison) for comparison in comparisons),
         "",
         *paragraph(
             "Times are for a training step (ms) or a token (µs), in bf16 at batch 20 unless the "
@@ -151,15 +145,15 @@ def peer_table(figures: Figures, cases: list[Job]) -> list[str]:
     ]
 
 
-def report(figures: Figures, goals: list[Target]) -> str:
+def report(figures: Figures, comparisons: list[Comparison]) -> str:
     parts = [[f"Measured on {device_names(figures.results.values())}."]]
-    if goals:
-        parts.append(target_table(figures, goals))
+    if comparisons:
+        parts.append(summary_table(figures, comparisons))
     parts.append(paragraph(TRAINING_CAPTION))
     if any(case.entry != TRAINING for case in figures.rivals):
         parts.append(paragraph(INFERENCE_CAPTION))
 
-    shown_in_full = {goal.case for goal in goals if not goal.peers}
+    shown_in_full = {comparison.case for comparison in comparisons if not comparison.peers}
     groups: dict[Job, list[Job]] = {}
     for case in figures.rivals:
         if case not in shown_in_full:

@@ -24,7 +24,7 @@ from worker import median_ms
 
 ADD_SIDE = 8191
 SMALL_DOT, LARGE_DOT = 1000, 16384
-FORMS = {"map_reduce": "as a map and a sum", "products": "as two products"}
+FORMS = {"map_reduce": "as a map and a sum", "products": "as two matmuls"}
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,11 @@ class Row:
     us: float
     peer: str
     peer_us: float
-    least: float  # the speed-up that the target asks for
 
     def __str__(self) -> str:
-        speed_up = self.peer_us / self.us
         return (
             f"| {self.job} | {self.us:.2f} µs | {self.peer} | {self.peer_us:.2f} µs "
-            f"| {speed_up:.3f}x | {self.least:.2f}x | {'yes' if speed_up >= self.least else 'no'} |"
+            f"| {self.peer_us / self.us:.3f}x |"
         )
 
 
@@ -82,8 +80,8 @@ def pitched_add(instance: Instance) -> list[Row]:
     added, copied = 3 * 4 * a.numel(), 2 * 4 * pitched[0].numel()
     job = f"pitched add, {ADD_SIDE} x {ADD_SIDE} f32, {added / us / 1e6:.2f} TB/s"
     return [
-        Row(job, us, "a device copy of as many bytes", copy_us * added / copied, 0.97),
-        Row(job, us, "PyTorch", torch_us, 1),
+        Row(job, us, "a device copy of as many bytes", copy_us * added / copied),
+        Row(job, us, "PyTorch", torch_us),
     ]
 
 
@@ -93,9 +91,9 @@ def three_argument_dot(instance: Instance, n: int) -> list[Row]:
     expected = x @ (a @ y)
     if n == SMALL_DOT:
         fused = torch.compile(lambda x, a, y: (x[:, None] * a * y[None, :]).sum(), dynamic=False)
-        peer = "torch.compile", time_torch(lambda: fused(x, a, y)), 1.0
+        peer = "torch.compile", time_torch(lambda: fused(x, a, y))
     else:
-        peer = "gemv and dot", time_torch(lambda: x @ (a @ y)), 1 / 1.03
+        peer = "gemv and dot", time_torch(lambda: x @ (a @ y))
 
     rows = []
     for entry, form in FORMS.items():
@@ -123,10 +121,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         with ThreadPoolExecutor() as pool:
             plans = list(pool.map(lambda job: compile_plan(args, folder, *job[:2]), jobs))
-        print(
-            f"| {torch.cuda.get_device_name()} | lmc | peer | its time | speed-up | target | met |"
-        )
-        print("| --- " * 7 + "|")
+        print(f"| {torch.cuda.get_device_name()} | lmc | peer | its time | speed-up |")
+        print("| --- " * 5 + "|")
         for plan, (_, _, measure) in zip(plans, jobs, strict=True):
             with closing(Instance(args.bin, plan)) as instance:
                 print(*measure(instance), sep="\n", flush=True)

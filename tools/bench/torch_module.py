@@ -26,7 +26,6 @@ LAYERS = 2
 # The untrained cell multiplies any rounding error at every step, so errors are taken over a few.
 CHECKED_STEPS = 2
 TOLERANCES = {"f32": 1e-4, "bf16": 2e-2}  # those of `lmc check`
-TARGET = 3
 Pass = Callable[[], Sequence[Tensor]]
 
 
@@ -154,7 +153,7 @@ def main() -> None:
     else:
         peer = measure("torch.compile, f32", partial(make_pass, loop))
     ratio = peer.ms / own[precisions[0]].ms
-    print(f"\nlmc.torch is {ratio:.2f} times as fast; an H100's target is {TARGET}.")
+    print(f"\nlmc.torch is {ratio:.2f} times as fast.")
     if on_gpu:
         ours.precision = precisions[0]
         print(f"The host needs {host_ms(make_pass(ours, tensors)):.3f} ms to enqueue its pass.")
