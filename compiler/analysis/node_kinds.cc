@@ -29,8 +29,8 @@ bool is_opaque(const Node& node) {
          node.is(kCudnnLayerGradient) || is_collective(node);
 }
 
-bool is_persistent(const Node& scan) {
-  return scan.has("strategy") && scan.text("strategy") == "persistent";
+bool has_own_kernel(const Node& scan) {
+  return scan.notes.choice && scan.notes.choice->strategy != ScanChoice::kStepwise;
 }
 
 }  // namespace lmc

@@ -23,6 +23,7 @@ bool is_product(const Node& node);
 
 /// Whether a library or a kernel of its own runs the node, so that it is never inlined.
 bool is_opaque(const Node& node);
-bool is_persistent(const Node& scan);
+/// Whether a scan's strategy compiles the body itself, so that the general passes leave it alone.
+bool has_own_kernel(const Node& scan);
 
 }  // namespace lmc

@@ -20,9 +20,9 @@ void refuse_compilers_own(const Node& node) {
       node.is(kCudnnLayerGradient) || is_collective(node)) {
     throw Error("{}: this op is for the compiler alone", node);
   }
-  for (const char* note :
-       {"chunk_rows", "half", "knob", "quantized", "reason", "strategy", "teams", "terms"}) {
-    if (node.has(note)) throw Error("{}: the attribute {} is for the compiler alone", node, note);
+  if (node.notes != Notes()) {
+    throw Error("{}: a pass's notes, such as `strategy` or `terms`, are for the compiler alone",
+                node);
   }
 }
 

@@ -20,13 +20,11 @@ class Toolchain {
 
   /// Its version and options: all that a binary depends on, besides the source.
   virtual std::string identity() const = 0;
-  /// The fixed code that generated kernels of this kind build on.
-  virtual std::string prelude(bool is_persistent) const = 0;
+  /// The fixed code that every generated kernel builds on.
+  virtual std::string prelude() const = 0;
   /// Several threads may call this at once.
   virtual Binary compile(const std::string& source) const = 0;
 };
-
-// Both throw Error, with the cure, if the compiler is not installed.
 
 /// The system's C++ compiler, or the program that $LMC_CXX names.
 std::unique_ptr<Toolchain> cpu_toolchain(const CompileOptions& options);

@@ -1,7 +1,8 @@
 #include "compiler/driver/compile.h"
 
-#include "compiler/driver/lower.h"
+#include "compiler/backends/backend.h"
 #include "compiler/driver/memory_budget.h"
+#include "compiler/driver/pipeline.h"
 #include "compiler/formats/model_file.h"
 #include "compiler/ops/scan.h"
 #include "compiler/plan/describe.h"
@@ -34,9 +35,10 @@ std::string explain_scans(Module& module) {
   for (Function& function : module.functions) {
     walk(function.body, [&](const Node& node) {
       if (!node.is(kScan)) return;
-      const std::string line = strf("  {} in @{}: {}, since {}\n", node, function.name,
-                                    node.text("strategy"), node.text("reason"));
-      if (!node.has("half") || text.find(line) == std::string::npos) text += line;
+      const ScanChoice& choice = node.notes.choice.value();
+      const std::string line =
+          strf("  {} in @{}: {}, since {}\n", node, function.name, choice.strategy, choice.reason);
+      if (!choice.half || text.find(line) == std::string::npos) text += line;
     });
   }
   return text.empty() ? "" : "\nscan strategies\n" + text;
@@ -64,7 +66,7 @@ Compilation compile(Module module, const CompileOptions& options, Attachments at
       .explanation = describe_plan(seal({plan}), "the new plan") + explain_scans(module)};
   for (Code::Unit& unit : code.units) {
     result.sources.push_back(
-        {strf("kernels{}.{}", result.sources.size(), options.target.is_cuda() ? "cu" : "cc"),
+        {strf("kernels{}.{}", result.sources.size(), backend_of(options.target).source_extension),
          std::move(unit.text), std::move(unit.binary.log)});
   }
   for (const Entry& entry : program.entries) {

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/driver/lower.h"
+#include "compiler/driver/pipeline.h"
 #include "compiler/formats/model_file.h"
 #include "compiler/passes/memory/chunk_wide_products.h"
 #include "compiler/plan/arena.h"

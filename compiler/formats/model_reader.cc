@@ -1,5 +1,6 @@
 #include "compiler/analysis/verify.h"
 #include "compiler/formats/model_file.h"
+#include "compiler/formats/notes_text.h"
 #include "compiler/formats/text.h"
 #include "compiler/ir/names.h"
 #include "compiler/ir/op_def.h"
@@ -106,6 +107,7 @@ class ModelReader : PartReader {
     }
     Node& node =
         region.insert(region.nodes.end(), *op, read_uses(stored.operands()), std::move(attributes));
+    take_notes(node);  // which verify_model then refuses
     if (stored.body()) {
       node.body = std::make_unique<Region>();
       node.body->owner = &node;

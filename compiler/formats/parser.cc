@@ -3,6 +3,7 @@
 
 #include "compiler/analysis/verify.h"
 #include "compiler/formats/lexer.h"
+#include "compiler/formats/notes_text.h"
 #include "compiler/formats/text.h"
 #include "compiler/ir/names.h"
 #include "compiler/ir/rewrite.h"
@@ -246,6 +247,7 @@ class FunctionParser {
     lexer_.blame(position);
     Node& node = create(op, std::move(operands), std::move(attributes),
                         types.empty() ? std::nullopt : std::optional(types[0]));
+    take_notes(node);
     std::vector<Type> inferred;
     for (Value result : node.results()) inferred.push_back(result.type());
     if (!types.empty() && types != inferred) {
@@ -283,6 +285,7 @@ class FunctionParser {
 
     node.attributes = {{"carries", static_cast<int64_t>(carries)}};
     parse_attributes(lexer_, node.attributes);
+    take_notes(node);
     node.attributes.emplace("reverse", int64_t{0});
     for (size_t i = 0; i < labels.size(); ++i) {
       Type type = node.operand(i).type();

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "compiler/formats/notes_text.h"
 #include "compiler/formats/text.h"
 #include "compiler/ir/names.h"
 #include "compiler/ops/scan.h"
@@ -37,7 +38,8 @@ struct AttributeSpeller {
   }
 };
 
-std::string print_attributes(const Attributes& attributes) {
+std::string print_attributes(Attributes attributes, const Notes& notes) {
+  attributes.merge(to_attributes(notes));
   std::string text;
   for (const auto& [name, value] : attributes) {
     text += strf(" {}={}", name, std::visit(AttributeSpeller(), value));
@@ -131,8 +133,8 @@ class FunctionPrinter {
     }
     Strings types;
     for (Value result : node.results()) types.push_back(to_string(result.type()));
-    return spaced_list(operands) + print_attributes(attributes) + (types.empty() ? "" : " :") +
-           spaced_list(types);
+    return spaced_list(operands) + print_attributes(attributes, node.notes) +
+           (types.empty() ? "" : " :") + spaced_list(types);
   }
 
   void print_scan(const Node& node, const std::string& head, size_t depth) {
@@ -151,7 +153,7 @@ class FunctionPrinter {
     if (bindings.size() > carries) attributes.erase("steps");
     if (node.integer("reverse") == 0) attributes.erase("reverse");
 
-    line(depth, head + clauses(bindings, "over") + print_attributes(attributes) + " {");
+    line(depth, head + clauses(bindings, "over") + print_attributes(attributes, node.notes) + " {");
     print_nodes(*node.body, depth + 1);
     line(depth + 1, "yield" + clauses(uses(node.body->yields), "emit"));
     line(depth, "}");

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "compiler/ir/notes.h"
 #include "compiler/ir/type.h"
 
 namespace lmc {
@@ -122,6 +123,7 @@ class Node {
 
   Values operands;
   Attributes attributes;
+  Notes notes;
   std::unique_ptr<Region> body;  ///< of a scan; it may use any value defined before the node
 
  private:

@@ -122,6 +122,7 @@ Value lookup(const ValueMap& map, Value value) {
 Node& clone(const Node& node, ValueMap& map) {
   const InsertionPoint& point = InsertionPoint::current();
   Node& copy = point.region().insert(point.position(), node.op(), node.operands, node.attributes);
+  copy.notes = node.notes;
   redirect(copy.operands, map);
   if (node.body) clone_body(*node.body, copy, map);
   for (Value result : node.results()) {

@@ -6,6 +6,30 @@ const ScalarGraph& graph_of(const Launch::Part& part) {
   return std::visit([](const auto& form) -> const ScalarGraph& { return form.graph; }, part);
 }
 
+double Command::microseconds(const Memory& memory, const CompileOptions& options) const {
+  const Costs& costs = options.target.costs;
+  const auto multiplying = [&](const auto& form) {
+    const auto multiplies = static_cast<double>(form.m * form.n * form.k);
+    return costs.kernel_launch + costs.multiplying(multiplies, options.precision);
+  };
+  if (const auto* product = std::get_if<Product>(&action)) return multiplying(*product);
+  if (const auto* softmax = std::get_if<PartialSoftmax>(&action)) return multiplying(*softmax);
+  if (const auto* own = std::get_if<std::shared_ptr<const OwnKernel>>(&action)) {
+    return (*own)->microseconds(options);
+  }
+  if (const auto* loop = std::get_if<Loop>(&action)) {
+    double step = 0;
+    for (const Command& inner : loop->body) step += inner.microseconds(memory, options);
+    return step * static_cast<double>(loop->count);
+  }
+  // cuDNN and NCCL do not say what they will take, and it is seldom little.
+  constexpr double kLibraryCall = 100;
+  if (!std::holds_alternative<Launch>(action)) return kLibraryCall;
+  int64_t bytes = 0;
+  for (const BufferId buffer : writes) bytes += memory.buffers[buffer].bytes;
+  return costs.kernel_launch + costs.moving(static_cast<double>(bytes));
+}
+
 void Command::note_arguments(const std::vector<Argument>& arguments) {
   for (const Argument& argument : arguments) {
     if (argument.is_read) reads.insert(argument.address.buffer);
@@ -13,14 +37,12 @@ void Command::note_arguments(const std::vector<Argument>& arguments) {
   }
 }
 
-bool is_collective(const Command& command) {
-  return std::holds_alternative<Collective>(command.action);
+bool needs(const Command& later, const Command& earlier) {
+  return overlap(later.reads, earlier.writes) || overlap(later.writes, earlier.reads);
 }
 
-bool has_persistent_scan(const Command& command) {
-  const auto* loop = std::get_if<Loop>(&command.action);
-  return loop ? std::ranges::any_of(loop->body, has_persistent_scan)
-              : std::holds_alternative<Recurrence>(command.action);
+bool is_collective(const Command& command) {
+  return std::holds_alternative<Collective>(command.action);
 }
 
 }  // namespace lmc

@@ -1,17 +1,20 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <set>
 #include <variant>
 
 #include "compiler/kernel/kernel.h"
+#include "compiler/kernel/kernel_source.h"
 #include "compiler/kernel/predecessors.h"
-#include "compiler/kernel/recurrence.h"
+#include "compiler/target/options.h"
 
 namespace lmc {
 
 struct Command;
+struct History;
 
 /// Generated kernels that do not depend on each other, and share one launch.
 struct Launch {
@@ -54,10 +57,15 @@ struct Loop {
   std::vector<Command> body;
 };
 
-/// A loop of one product and its epilogue, as one kernel. The product's c never reaches memory.
-struct ResidentLoop {
-  int64_t count;
-  Product product;
+/// A kernel that a scan strategy writes itself.
+class OwnKernel {
+ public:
+  virtual ~OwnKernel() = default;
+
+  virtual double microseconds(const CompileOptions& options) const = 0;
+  /// It may add buffers to `memory`, which then count as its command's writes.
+  virtual KernelSource write(const History& history, Memory& memory,
+                             const CompileOptions& options) const = 0;
 };
 
 /// A `cudnn_layer` or its gradient, with a view for each operand and each result.
@@ -84,14 +92,18 @@ bool overlap(const std::set<T>& a, const std::set<T>& b) {
 
 /// One thing for the runtime to do.
 struct Command {
-  using Action = std::variant<Launch, Product, PartialSoftmax, Loop, ResidentLoop, Recurrence,
-                              CudnnCall, Collective>;
+  using Action = std::variant<Launch, Product, PartialSoftmax, Loop,
+                              std::shared_ptr<const OwnKernel>, CudnnCall, Collective>;
 
   std::string label;
   Action action;
   Buffers reads;
   Buffers writes;
   std::string knob;  ///< see CompileOptions::ranks
+
+  /// The part of the GPU on which all its blocks must run together, as they wait for each other.
+  enum class Claim { kNothing, kWhole, kFirstHalf, kSecondHalf };
+  Claim claim = Claim::kNothing;
 
   /// The same launch for views that are not dense, the quickest first: see strided.h.
   std::vector<Command> variants;
@@ -103,12 +115,16 @@ struct Command {
   std::vector<size_t> after;  ///< commands of other lanes to wait for
   Predecessors follows;
 
+  bool claims_gpu() const { return claim != Claim::kNothing; }
+  /// On a GPU. Only good enough to tell a long chain of commands from its side branches.
+  double microseconds(const Memory& memory, const CompileOptions& options) const;
+
   /// Adds a kernel's arguments to `reads` and `writes`.
   void note_arguments(const std::vector<Argument>& arguments);
 };
 
 bool is_collective(const Command& command);
-/// Itself, or in its body.
-bool has_persistent_scan(const Command& command);
+/// Whether one reads what the other writes.
+bool needs(const Command& later, const Command& earlier);
 
 }  // namespace lmc

@@ -2,18 +2,22 @@
 
 #include <algorithm>
 
+#include "compiler/analysis/segments.h"
 #include "compiler/kernel/grouping.h"
 #include "compiler/ops/collectives.h"
 #include "compiler/ops/cudnn_layer.h"
 #include "compiler/ops/ops.h"
+#include "support/error.h"
 
 namespace lmc {
 namespace {
 
 class RegionFuser {
  public:
-  RegionFuser(const Storage& storage, size_t loop_depth, std::optional<Segments> segments = {})
+  RegionFuser(const Storage& storage, const LowerScan& lower_scan, size_t loop_depth,
+              std::optional<Segments> segments = {})
       : storage_(storage),
+        lower_scan_(lower_scan),
         loop_depth_(loop_depth),
         segments_(std::move(segments)),
         grouping_(storage) {}
@@ -134,7 +138,7 @@ class RegionFuser {
     } else if (node.is(kPartialSoftmax)) {
       add_partial_softmax(node);
     } else if (node.is(kScan)) {
-      is_persistent(node) ? add_persistent(Scan(node)) : add_loop(Scan(node));
+      add_scan(Scan(node));
     } else if (node.is(kScatterAdd)) {
       add_writes(Write::Kind::kCopies, node.operand(0), *storage_.home(node.result()));
       add_scatter(node);
@@ -150,7 +154,8 @@ class RegionFuser {
     const auto matrix = [&](Value value) { return Matrix::of(storage_.view(value)).value(); };
     const Extents b = node.operand(1).type().extents();
     // The runtime may keep a packed copy of an invariant b, outside the arena and its budget.
-    const bool saves_memory = node.parent()->owner && node.parent()->owner->has("chunk_rows");
+    const Node* scan = node.parent()->owner;
+    const bool saves_memory = scan && scan->notes.choice.value().chunk_rows;
     const Product action{
         .m = node.operand(0).type().elements().extent() / b[0],
         .n = b[1],
@@ -159,9 +164,9 @@ class RegionFuser {
         .b = matrix(node.operand(1)),
         .c = matrix(node.result()),
         .b_is_invariant = !node.parent()->defines(node.operand(1)) && !saves_memory,
-        .is_quantized = node.has("quantized"),
+        .is_quantized = node.notes.is_quantized,
         .parts = node.is(kPartialProducts) ? node.integer("parts") : 1,
-        .terms = node.has("terms") ? node.dim("terms").extent() : b[0]};
+        .terms = node.notes.terms.value_or(b[0])};
     grouping_.add(
         Command{to_string(node),
                 action,
@@ -197,22 +202,19 @@ class RegionFuser {
     grouping_.add(std::move(command));
   }
 
-  static Command command_for(Scan scan) {
+  void add_scan(Scan scan) {
     const Node& node = scan.node();
-    return {.label = strf("{} {}", node.text("strategy"), node), .knob = node.text("knob")};
+    if (!node.notes.choice) throw Error("{} has no strategy: run choose-scan-strategy first", node);
+    Command command = has_own_kernel(node) ? lower_scan_(scan, storage_) : as_loop(scan);
+    command.label = strf("{} {}", node.notes.choice->strategy, node);
+    command.knob = node.notes.choice->knob;
+    if (scan.steps() != 0) grouping_.add(std::move(command));
   }
 
-  void add_persistent(Scan scan) {
-    Recurrence recurrence = Recurrence::of(scan, storage_);
-    Command command = command_for(scan);
-    command.note_arguments(recurrence.graph.arguments());
-    command.action = std::move(recurrence);
-    grouping_.add(std::move(command));
-  }
-
-  void add_loop(Scan scan) {
-    Command command = command_for(scan);
-    RegionFuser body(storage_, loop_depth_ + 1, Segments(scan));
+  // It also adds the writes that start the carries.
+  Command as_loop(Scan scan) {
+    Command command;
+    RegionFuser body(storage_, lower_scan_, loop_depth_ + 1, Segments(scan));
     body.add_nodes(scan.body());
     for (size_t i = 0; i < scan.emit_count(); ++i) {
       const View slot = storage_.home(scan.stacked(i))->at_iteration(loop_depth_, scan.reverse());
@@ -227,13 +229,13 @@ class RegionFuser {
       command.reads.insert(carry.base.buffer);
     }
     Loop loop{scan.steps().extent(), body.finish()};
-    if (loop.count == 0) return;
     for (const Command& inner : loop.body) {
       command.reads.insert(inner.reads.begin(), inner.reads.end());
       command.writes.insert(inner.writes.begin(), inner.writes.end());
+      if (inner.claims_gpu()) command.claim = Command::Claim::kWhole;
     }
     command.action = std::move(loop);
-    grouping_.add(std::move(command));
+    return command;
   }
 
   void add_collective(const Node& node) {
@@ -272,6 +274,7 @@ class RegionFuser {
   }
 
   const Storage& storage_;
+  const LowerScan& lower_scan_;
   size_t loop_depth_;
   std::optional<Segments> segments_;
   Grouping grouping_;
@@ -281,9 +284,10 @@ class RegionFuser {
 
 }  // namespace
 
-std::vector<Command> fuse(Function& function, const NamedViews& named, Memory& memory) {
+std::vector<Command> fuse(Function& function, const NamedViews& named, Memory& memory,
+                          const LowerScan& lower_scan) {
   const Storage storage(function, named, memory);
-  RegionFuser fuser(storage, 0);
+  RegionFuser fuser(storage, lower_scan, 0);
   fuser.add_nodes(function.body);
   for (size_t i = 0; i < function.output_names.size(); ++i) {
     fuser.overwrite(function.body.yields[i], named.at(function.output_names[i]));

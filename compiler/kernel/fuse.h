@@ -1,11 +1,18 @@
 #pragma once
 
+#include <functional>
+
 #include "compiler/kernel/command.h"
 
 namespace lmc {
 
-/// Turns a function into commands: library calls, loops, persistent scans, and fused kernels for
-/// everything between them. Its temporaries are added to `memory`.
-std::vector<Command> fuse(Function& function, const NamedViews& named, Memory& memory);
+/// Makes the command of a scan that has its own kernel. Its results have homes in the storage, and
+/// so have the fixed weights of its matmuls.
+using LowerScan = std::function<Command(Scan scan, const Storage& storage)>;
+
+/// Turns a function into commands: library calls, scans, and fused kernels for everything between
+/// them. Its temporaries are added to `memory`.
+std::vector<Command> fuse(Function& function, const NamedViews& named, Memory& memory,
+                          const LowerScan& lower_scan);
 
 }  // namespace lmc

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "compiler/kernel/fuse.h"
 #include "support/error.h"
 
 namespace lmc {
@@ -10,7 +9,7 @@ namespace {
 
 class ProgramBuilder {
  public:
-  Program build(Module& module) {
+  Program build(Module& module, const LowerScan& lower_scan) {
     for (const Global& global : module.globals) add_global(global);
     for (Function& function : module.functions) {
       Entry entry{function.name};
@@ -21,7 +20,7 @@ class ProgramBuilder {
         entry.outputs.push_back(
             port(function.output_names[i], Tensor::Role::kOutput, function.body.yields[i].type()));
       }
-      entry.commands = fuse(function, named_, program_.memory);
+      entry.commands = fuse(function, named_, program_.memory, lower_scan);
       for (Command& command : entry.commands) {
         if (std::holds_alternative<Product>(command.action)) command.knob += " of " + entry.name;
       }
@@ -72,6 +71,8 @@ class ProgramBuilder {
 
 }  // namespace
 
-Program Program::of(Module& module) { return ProgramBuilder().build(module); }
+Program Program::of(Module& module, const LowerScan& lower_scan) {
+  return ProgramBuilder().build(module, lower_scan);
+}
 
 }  // namespace lmc

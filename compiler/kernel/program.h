@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "compiler/ir/module.h"
-#include "compiler/kernel/command.h"
+#include "compiler/kernel/fuse.h"
 
 namespace lmc {
 
@@ -44,7 +44,7 @@ struct Program {
 
   /// Gives every global, input and output a buffer, and fuses each function.
   /// The program refers to the module's nodes.
-  static Program of(Module& module);
+  static Program of(Module& module, const LowerScan& lower_scan);
 };
 
 /// Visits each command, a loop before its body.

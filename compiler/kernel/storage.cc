@@ -148,9 +148,10 @@ bool Storage::can_update_in_place(const Node& scatter) const {
 }
 
 void Storage::place_scan(Scan scan, size_t loop_depth) {
-  if (is_persistent(scan.node())) {
+  if (has_own_kernel(scan.node())) {
     for (const Node& node : scan.body().nodes) {
-      if (node.is(kMatmul)) require(node.operand(1), Layout::kStrided);
+      if (node.is(kMatmul) && !scan.body().defines(node.operand(1)))
+        require(node.operand(1), Layout::kStrided);
     }
     return;
   }

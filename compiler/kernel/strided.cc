@@ -5,6 +5,7 @@
 #include <utility>
 #include <variant>
 #include <vector>
+#include "support/format.h"
 
 namespace lmc {
 namespace {

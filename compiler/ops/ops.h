@@ -141,8 +141,7 @@ Value sum(Value x);
 
 extern const RegisteredOp kMatmul, kPartialProducts, kPartialSoftmax, kGather, kPick, kScatterAdd;
 
-/// [..., k] x [k, n] -> [..., n]. Operands of bf16 give f32. pad-products adds the attribute
-/// `terms`, past which both operands are zeros along k.
+/// [..., k] x [k, n] -> [..., n]. Operands of bf16 give f32.
 Value matmul(Value a, Value b);
 /// [m, k] x [k, n] -> [m, parts * n]: side by side, the products of each of `parts` equal runs of
 /// k. It is for the compiler's own use on a GPU, and has no gradient.

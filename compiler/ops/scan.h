@@ -13,8 +13,7 @@ namespace lmc {
 ///   results          final carries, then each emitted value stacked [steps, ...]
 ///
 /// Attributes: `carries`, `steps`, `reverse` (0 or 1; slices and emits keep their time index
-/// either way), and from choose-scan-strategy on, `strategy`, `reason`, `knob` and for a persistent
-/// one `teams`. A span of a wavefront also has `half`, and a loop over chunks `chunk_rows`.
+/// either way).
 extern const RegisteredOp kScan;
 
 /// A scan node seen by its parts.

@@ -13,13 +13,6 @@ std::map<std::string_view, const Pass*>& registry() {
   return passes;
 }
 
-const Pass& find_pass(std::string_view name) {
-  if (const auto found = registry().find(name); found != registry().end()) return *found->second;
-  std::vector<std::string_view> names;
-  for (const Pass* pass : all_passes()) names.push_back(pass->name);
-  throw Error("unknown pass '{}': choose from {}", name, join(names, ", "));
-}
-
 }  // namespace
 
 RegisteredPass::RegisteredPass(const Pass& pass) : Pass(pass) {
@@ -32,8 +25,17 @@ std::vector<const Pass*> all_passes() {
   return passes;
 }
 
+const Pass& find_pass(std::string_view name) {
+  if (const auto found = registry().find(name); found != registry().end()) return *found->second;
+  std::vector<std::string_view> names;
+  for (const Pass* pass : all_passes()) names.push_back(pass->name);
+  throw Error("unknown pass '{}': choose from {}", name, join(names, ", "));
+}
+
 void run_pass(std::string_view name, Module& module, const CompileOptions& options) {
-  find_pass(name).run(module, options);
+  const Pass& pass = find_pass(name);
+  if (!pass.run) throw Error("the pass {} works on commands, so `fuse` must come before it", name);
+  pass.run(module, options);
   try {
     verify(module);
   } catch (const LimitError& error) {

@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "compiler/kernel/strided.h"
+#include "compiler/passes/pass.h"
 #include "schema/limits.h"
+#include "support/format.h"
 
 namespace lmc {
 namespace {
@@ -182,6 +184,12 @@ void list_in_place(Entry& entry, const std::vector<Tensor>& tensors) {
     }
   }
 }
+
+const RegisteredPass kPass({
+    .name = "prepare-for-views",
+    .summary = "add the kernels that strided inputs and outputs need",
+    .run_on_commands = prepare_for_views,
+});
 
 }  // namespace
 

@@ -11,8 +11,7 @@ namespace lmc {
 /// - A launch that touches such a tensor keeps its kernel for dense views, and gains variants that
 ///   read the strides from memory: one for contiguous rows, and one for any strides.
 /// - A tensor that any other command touches, or one tiny beside its kernel's work, gains kernels
-/// that copy it from and to a view, for the
-///   layouts that the command cannot take.
+///   that copy it from and to a view, for the layouts that the command cannot take.
 /// - Each entry point lists the inputs that an output may replace in place.
 void prepare_for_views(Program& program, const CompileOptions& options);
 

@@ -6,13 +6,11 @@
 #include <thread>
 #include <utility>
 
+#include "compiler/backends/backend.h"
 #include "compiler/backends/cache.h"
-#include "compiler/backends/cpu/emit_fused.h"
-#include "compiler/backends/cuda/emit_fused.h"
-#include "compiler/backends/cuda/hopper/emit_partial_softmax.h"
-#include "compiler/scan/persistent/emit_persistent.h"
-#include "compiler/scan/stepwise/emit_resident_loop.h"
+#include "compiler/backends/device_source.h"
 #include "support/digest.h"
+#include "support/format.h"
 
 namespace lmc {
 namespace {
@@ -27,8 +25,8 @@ class Generator {
 
   Code generate() {
     for (Entry& entry : program_.entries) {
-      history_ = {.passing = cuda::passing_weights(entry.commands, program_.memory,
-                                                   options_.target.l2_bytes)};
+      history_ = {.passing =
+                      passing_weights(entry.commands, program_.memory, options_.target.l2_bytes)};
       std::map<int, Buffers> last_writes;
       for (Command& command : entry.commands) {
         history_.fresh = std::exchange(last_writes[command.lane], command.writes);
@@ -41,8 +39,7 @@ class Generator {
       for (Command& copy : tensor.binding->copy_out) add(copy);
     }
     if (code_.kernels.empty()) return {};
-    const auto toolchain =
-        options_.target.is_cuda() ? cuda_toolchain(options_) : cpu_toolchain(options_);
+    const auto toolchain = backend_.toolchain(options_);
     form_units(*toolchain);
     compile_units(*toolchain);
     return std::move(code_);
@@ -54,19 +51,10 @@ class Generator {
     history_.written.insert(command.writes.begin(), command.writes.end());
     if (auto* loop = std::get_if<Loop>(&command.action)) {
       for (Command& inner : loop->body) add(inner);
-    } else if (const auto* launch = std::get_if<Launch>(&command.action)) {
-      call(command, options_.target.is_cuda() ? cuda::emit(*launch, history_, options_.target)
-                                              : cpu::emit(launch->parts.at(0)));
-    } else if (const auto* product = std::get_if<Product>(&command.action)) {
-      if (product->epilogue) call(command, cpu::emit_epilogue(product->epilogue->kernel));
-    } else if (const auto* softmax = std::get_if<PartialSoftmax>(&command.action)) {
-      call(command, cuda::emit(*softmax, options_.target));
-    } else if (const auto* resident = std::get_if<ResidentLoop>(&command.action)) {
-      call(command, cuda::emit(*resident, history_, options_.target));
-    } else if (const auto* scan = std::get_if<Recurrence>(&command.action)) {
-      const cuda::Tiling tiling =
-          cuda::tile(*scan, cuda::Teams::of(scan->node->axes("teams")), options_);
-      call(command, cuda::emit(*scan, tiling, history_, program_.memory));
+    } else if (const auto* own = std::get_if<std::shared_ptr<const OwnKernel>>(&command.action)) {
+      call(command, (*own)->write(history_, program_.memory, options_));
+    } else if (const auto source = backend_.emit(command, history_, options_.target)) {
+      call(command, *source);
     }
     for (Command& variant : command.variants) add(variant);
     for (BufferId id = known_buffers; std::cmp_less(id, program_.memory.buffers.size()); ++id)
@@ -74,21 +62,22 @@ class Generator {
   }
 
   void call(const Command& command, const KernelSource& source) {
-    const std::string symbol =
-        strf("{}_{}", source.is_persistent ? "scan" : "fused", digest(source.text).substr(0, 12));
+    const std::string symbol = strf("{}_{}", source.kind, digest(source.text).substr(0, 12));
     auto kernel = std::ranges::find(code_.kernels, symbol, &Code::Kernel::symbol);
     if (kernel == code_.kernels.end()) kernel = code_.kernels.insert(kernel, {symbol, 0, source});
     code_.calls[&command] = {static_cast<size_t>(kernel - code_.kernels.begin()), source.arguments};
   }
 
-  // Persistent kernels take longest, so each is a unit, and they come first.
+  // Any other kernel takes longer to compile than a fused one, so those come first.
   void form_units(const Toolchain& toolchain) {
-    for (const bool is_persistent : {true, false}) {
+    for (const bool is_fused : {false, true}) {
       size_t count = 0;
       for (Code::Kernel& kernel : code_.kernels) {
-        if (kernel.source.is_persistent != is_persistent) continue;
-        if (is_persistent || count++ % kFusedKernelsPerUnit == 0)
-          code_.units.push_back({toolchain.prelude(is_persistent)});
+        if ((kernel.source.kind == KernelSource::kFused) != is_fused) continue;
+        if (!is_fused || count++ % kFusedKernelsPerUnit == 0) {
+          std::string& text = code_.units.emplace_back(toolchain.prelude()).text;
+          for (const std::string_view file : kernel.source.libraries) text += device_source(file);
+        }
         kernel.unit = code_.units.size() - 1;
         code_.units.back().text +=
             '\n' + replace_all(kernel.source.text, KernelSource::kSymbol, kernel.symbol);
@@ -111,8 +100,9 @@ class Generator {
 
   Program& program_;
   const CompileOptions& options_;
+  const Backend& backend_ = backend_of(options_.target);
   Code code_;
-  cuda::History history_;
+  History history_;
 };
 
 }  // namespace

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "compiler/backends/kernel_source.h"
 #include "compiler/backends/toolchain.h"
+#include "compiler/kernel/kernel_source.h"
 #include "compiler/kernel/program.h"
 
 namespace lmc {
@@ -32,8 +32,8 @@ struct Code {
   std::map<const Command*, Call> calls;  ///< for each command that has a kernel
 };
 
-/// Emits and compiles every kernel of a scheduled program. Persistent kernels add buffers of their
-/// own to it, so the arena is planned afterwards.
+/// Emits and compiles every kernel of a scheduled program. A strategy's own kernels add buffers
+/// to it, so the arena is planned afterwards.
 Code generate_code(Program& program, const CompileOptions& options);
 
 }  // namespace lmc

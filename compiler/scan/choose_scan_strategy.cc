@@ -3,83 +3,91 @@
 #include <algorithm>
 
 #include "compiler/analysis/dataflow.h"
-#include "compiler/ops/ops.h"
-#include "compiler/passes/pass.h"
-#include "compiler/scan/persistent/form_wavefronts.h"
-#include "compiler/scan/persistent/scan_time.h"
+#include "compiler/scan/strategy.h"
 
 namespace lmc {
 namespace {
 
-struct Choice {
-  std::string reason;
-  std::optional<cuda::Teams> teams;  ///< for `persistent`
+// Tuning must get to try each strategy, however poor its estimate.
+constexpr int64_t kLastRankOfARival = 3;
+
+struct Option {
+  const Strategy* strategy;
+  Candidate candidate;
+
+  double microseconds() const { return candidate.microseconds; }
 };
 
-// Tuning must get to try `stepwise`, however poor its estimate.
-constexpr int64_t kLastRankOfStepwise = 3;
-
-// The time of the products that can run beside the scan, as those of a weight's gradient can.
-double side_work_microseconds(const Node& scan) {
-  constexpr double kMultipliesPerMicrosecond = 2.5e8;
-  const ValueSet before = reachable(inputs(scan), sources);
-  ValueSet after(scan.results().begin(), scan.results().end());
-  double multiplies = 0;
-  for (const Node& node : scan.parent()->nodes) {
-    if (std::ranges::any_of(inputs(node), [&](Value x) { return after.contains(x); })) {
-      after.insert(node.results().begin(), node.results().end());
-    } else if (node.is(kMatmul) && !before.contains(node.result())) {
-      multiplies += static_cast<double>(
-          (node.result().type().elements() * node.operand(1).shape()[0]).extent());
+/// What the strategies make of one scan.
+class Proposals {
+ public:
+  Proposals(Scan scan, const CompileOptions& options) {
+    for (const Strategy* strategy : all_strategies()) {
+      const bool is_allowed =
+          options.scan == ScanStrategy::kAuto || options.scan.name == strategy->name;
+      if (!is_allowed || !strategy->propose) continue;
+      try {
+        std::vector<Option> own;
+        for (Candidate& each : strategy->propose(scan, options))
+          own.push_back({strategy, std::move(each)});
+        estimates_.push_back(strf("{:.0f} us {}", own.front().microseconds(), strategy->manner));
+        by_strategy_.push_back(std::move(own));
+      } catch (const Unfit& unfit) {
+        refusals_.emplace_back(unfit.what());
+      }
     }
   }
-  return multiplies / kMultipliesPerMicrosecond;
-}
 
-// A tiling that leaves multiprocessors to the side work is worth more than its own time says.
-std::vector<cuda::Tiling> ranked_tilings(const Recurrence& sketch, const CompileOptions& options) {
-  constexpr double kUseOfIdleTime = 0.15;
-  const double side_work = side_work_microseconds(*sketch.node);
-  const auto net_time = [&](const cuda::Tiling& tiling) {
-    const double busy =
-        static_cast<double>(tiling.blocks * tiling.groups) / options.target.multiprocessors;
-    return tiling.microseconds -
-           std::clamp(kUseOfIdleTime * (1 - busy) * tiling.microseconds, 0.0, side_work);
-  };
-  std::vector<cuda::Tiling> tilings = cuda::find_tilings(sketch, options);
-  std::ranges::stable_sort(tilings, {}, net_time);
-  return tilings;
-}
+  /// The quickest strategy's candidates, with each other's best among the first few.
+  std::vector<Option> ranked() {
+    std::ranges::stable_sort(by_strategy_, {}, [](const std::vector<Option>& own) {
+      return std::ranges::min(own, {}, &Option::microseconds).microseconds();
+    });
+    std::vector<Option> all;
+    for (const std::vector<Option>& own : by_strategy_) {
+      const int64_t quicker = std::ranges::count_if(all, [&](const Option& other) {
+        return other.microseconds() < own.front().microseconds();
+      });
+      all.insert(all.begin() + std::min(quicker, kLastRankOfARival), own.front());
+      all.insert(all.end(), own.begin() + 1, own.end());
+    }
+    return all;
+  }
 
-Choice choose_by_estimate(const Recurrence& sketch, int64_t rank, const CompileOptions& options) {
-  const std::vector<cuda::Tiling> tilings = ranked_tilings(sketch, options);
-  const double stepwise = cuda::stepwise_microseconds(sketch, options.precision);
-  const bool is_forced = options.scan == ScanStrategy::kPersistent;
-  const int64_t quicker = std::ranges::count_if(
-      tilings, [&](const cuda::Tiling& tiling) { return tiling.microseconds < stepwise; });
-  const int64_t rank_of_stepwise = is_forced ? -1 : std::min(quicker, kLastRankOfStepwise);
+  std::string reason() const {
+    if (estimates_.size() <= 1) return join(refusals_, "; and ");
+    return strf("it should take about {}", join(estimates_, " and "));
+  }
 
-  std::string reason = strf("it should take about {:.0f} us on chip and {:.0f} us step by step",
-                            tilings[0].microseconds, stepwise);
-  if (is_forced) reason = "--scan asks for it";
-  if (rank > 0) reason = "tuning chose it";
-  if (rank == rank_of_stepwise) return {reason};
-  if (!is_forced && rank > rank_of_stepwise) --rank;
-  const cuda::Tiling& tiling = tilings[std::min(rank, std::ssize(tilings) - 1)];
-  return {strf("{}; {}", reason, tiling), tiling};
-}
+ private:
+  std::vector<std::vector<Option>> by_strategy_;
+  std::vector<std::string> estimates_;
+  std::vector<std::string> refusals_;
+};
 
-Choice choose(Scan scan, int rank, const CompileOptions& options) try {
-  if (options.scan == ScanStrategy::kStepwise) return {"--scan asks for it"};
-  if (!options.target.is_cuda()) return {"the target is not a GPU"};
-  return choose_by_estimate(Recurrence::sketch(scan), rank, options);
-} catch (const Recurrence::Unfit& unfit) {
-  return {unfit.what()};
+void choose(Scan scan, ScanChoice& choice, const Function& function,
+            const CompileOptions& options) {
+  Proposals proposals(scan, options);
+  const std::vector<Option> ranked = proposals.ranked();
+  if (ranked.empty()) {
+    throw Error(
+        "--scan {} cannot run {} in @{}: {}\n"
+        "  to fix: use --scan auto or --scan stepwise, which take any cell",
+        options.scan, scan.node(), function.name, proposals.reason());
+  }
+  const int64_t rank = std::min<int64_t>(options.rank(choice.knob), std::ssize(ranked) - 1);
+  const auto& [strategy, candidate] = ranked[rank];
+  choice.strategy = strategy->name;
+  choice.tiling = candidate.tiling;
+  choice.reason = rank > 0                              ? "tuning chose it"
+                  : options.scan != ScanStrategy::kAuto ? "--scan asks for it"
+                                                        : proposals.reason();
+  if (!candidate.description.empty()) choice.reason += "; " + candidate.description;
 }
 
 const RegisteredPass kPass({
     .name = "choose-scan-strategy",
-    .summary = "decide whether each scan is one persistent kernel or runs step by step",
+    .summary = "decide how each scan runs, by the strategies' estimates",
     .run = choose_scan_strategy,
 });
 
@@ -88,27 +96,12 @@ const RegisteredPass kPass({
 void choose_scan_strategy(Module& module, const CompileOptions& options) {
   for (Function& function : module.functions) {
     for (int number = 0; Scan scan : scans_inside_out(function.body)) {
-      const bool is_revisited = scan.node().has("knob");
-      if (is_revisited && !scan.node().has("teams")) continue;
-      const std::string knob =
-          is_revisited ? scan.node().text("knob") : strf("scan {} of {}", number++, function.name);
-      const bool is_span = scan.node().has("half");
-      auto [reason, teams] =
-          choose(scan, options.rank(knob), is_span ? on_half_the_gpu(options) : options);
-      if (is_span) reason += strf("; a wavefront in spans of {} steps", scan.steps());
-      if (options.scan == ScanStrategy::kPersistent && !teams) {
-        throw Error(
-            "--scan persistent cannot run {} in @{}: {}\n"
-            "  to fix: use --scan auto or --scan stepwise, which take any cell",
-            scan.node(), function.name, reason);
-      }
-      Attributes& attributes = scan.node().attributes;
-      attributes["strategy"] =
-          to_string(teams ? ScanStrategy::kPersistent : ScanStrategy::kStepwise);
-      attributes["reason"] = reason;
-      attributes["knob"] = knob;
-      attributes.erase("teams");
-      if (teams) attributes["teams"] = teams->numbers();
+      std::optional<ScanChoice>& noted = scan.node().notes.choice;
+      if (noted && noted->strategy == ScanChoice::kStepwise) continue;
+      ScanChoice choice =
+          noted ? *noted : ScanChoice{.knob = strf("scan {} of {}", number++, function.name)};
+      choose(scan, choice, function, options);
+      noted = std::move(choice);
     }
   }
 }

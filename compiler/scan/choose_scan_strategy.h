@@ -5,12 +5,10 @@
 
 namespace lmc {
 
-/// Gives each scan the attributes `strategy`, `reason`, `knob` and, if persistent, `teams`.
+/// Notes on each scan how it will run, and why.
 ///
-/// `persistent` is one kernel for the whole loop, with the weights on chip. It needs a GPU, a body
-/// whose rows never meet, and room. `stepwise` is a loop of products and fused kernels, and takes
-/// any body. Where both apply, the lower estimate wins. A scan that an earlier run made stepwise
-/// stays so, since its products have been padded for that.
+/// Each strategy proposes its candidates, or says why it has none, and the lowest estimate wins. A
+/// scan that an earlier run made stepwise stays so, since its matmuls have been padded for that.
 ///
 /// Throws Error, with the reason, if the options force a strategy that cannot apply.
 void choose_scan_strategy(Module& module, const CompileOptions& options);

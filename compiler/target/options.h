@@ -2,11 +2,26 @@
 
 #include <optional>
 
-#include "compiler/ir/type.h"
+#include "compiler/ir/notes.h"
 #include "compiler/target/target.h"
 #include "support/shard.h"
 
 namespace lmc {
+
+/// What `--scan` asks for: "auto", or a name from scan/strategies.cc. Only those that other code
+/// refers to have a constant.
+struct ScanStrategy {
+  static const ScanStrategy kAuto, kPersistent, kStepwise, kCudnn;
+
+  std::string_view name = "auto";
+
+  friend bool operator==(ScanStrategy, ScanStrategy) = default;
+};
+
+inline constexpr ScanStrategy ScanStrategy::kAuto{}, ScanStrategy::kPersistent{"persistent"},
+    ScanStrategy::kStepwise{ScanChoice::kStepwise}, ScanStrategy::kCudnn{"cudnn"};
+
+inline std::string to_string(ScanStrategy strategy) { return std::string(strategy.name); }
 
 struct CompileOptions {
   Target target;

@@ -12,7 +12,6 @@ namespace lmc {
 namespace {
 
 constexpr std::array<std::string_view, 5> kPrecisions{"f64", "f32", "tf32", "bf16", "int8"};
-constexpr std::array<std::string_view, 4> kStrategies{"auto", "persistent", "stepwise", "cudnn"};
 
 struct Gpu {
   int compute_capability;
@@ -79,16 +78,8 @@ Precision parse_precision(std::string_view text) {
   return parse_choice<Precision>("precision", text, kPrecisions);
 }
 
-ScanStrategy parse_scan_strategy(std::string_view text) {
-  return parse_choice<ScanStrategy>("scan strategy", text, kStrategies);
-}
-
 std::string to_string(Precision precision) {
   return std::string(kPrecisions.at(static_cast<size_t>(precision)));
-}
-
-std::string to_string(ScanStrategy strategy) {
-  return std::string(kStrategies.at(static_cast<size_t>(strategy)));
 }
 
 Target Target::host_cpu() {
@@ -137,6 +128,14 @@ Target Target::parse(std::string_view text) {
       "number of "
       "multiprocessors, cuda:sm_89:46",
       text);
+}
+
+// Multiprocessors come in sets of 16 or 18, a few of them smaller, and a cluster stays within one.
+int64_t Target::clusters_at_once(int64_t blocks) const {
+  constexpr int64_t kSet = 16;
+  if (blocks <= 2) return multiprocessors / blocks;
+  const int64_t whole_sets = std::max<int64_t>(multiprocessors / kSet - 1, 1);
+  return whole_sets * (kSet / blocks) + kSet / 2 / blocks;
 }
 
 std::string Target::architecture_for(Precision precision) const {

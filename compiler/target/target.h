@@ -4,16 +4,13 @@
 #include <string>
 #include <string_view>
 
+#include "compiler/target/costs.h"
+
 namespace lmc {
 
-enum class Precision { kF64, kF32, kTF32, kBF16, kInt8 };
-enum class ScanStrategy { kAuto, kPersistent, kStepwise, kCudnn };
-
-/// The parsers throw Error with the choices.
+/// Throws Error with the choices.
 Precision parse_precision(std::string_view text);
-ScanStrategy parse_scan_strategy(std::string_view text);
 std::string to_string(Precision precision);
-std::string to_string(ScanStrategy strategy);
 
 /// What the compiler knows about the machine that a plan is for.
 struct Target {
@@ -30,6 +27,7 @@ struct Target {
   int64_t shared_bytes_per_block = 0;
   int64_t l2_bytes = 0;
   int max_cluster_blocks = 1;
+  Costs costs = kH100Costs;  ///< no other GPU has been measured
 
   /// This machine's processor.
   static Target host_cpu();
@@ -45,7 +43,12 @@ struct Target {
   bool is_ptx() const { return architecture.starts_with("compute_"); }
   /// The instruction wgmma, which no later GPU has.
   bool has_warpgroup_products() const { return architecture == "sm_90"; }
+  /// A kernel may be launched before the one ahead of it ends.
+  bool has_early_launches() const { return compute_capability >= 90; }
   bool has_int8_products() const { return !is_cuda() && architecture != "x86-64"; }
+  /// How many clusters of that many blocks fit on the GPU together, if it is laid out as an H100
+  /// is.
+  int64_t clusters_at_once(int64_t blocks) const;
   /// What a plan in that precision needs: only int8 uses VNNI.
   std::string architecture_for(Precision precision) const;
   /// bf16 on a GPU that has it, else f32.

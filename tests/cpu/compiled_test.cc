@@ -16,6 +16,7 @@
 #include "compiler/driver/pipeline.h"
 #include "compiler/kernel/program.h"
 #include "compiler/passes/pass.h"
+#include "compiler/scan/strategy.h"
 #include "models/stock.h"
 #include "support/error.h"
 #include "support/processor.h"
@@ -349,7 +350,7 @@ TEST(MapReduce, IsCutWhereAChainGrowsLong) {
   });
   Module module = model.finish();
   run_pipeline(module, on_cpu());
-  EXPECT_GT(Program::of(module).entries[0].commands.size(), 1);
+  EXPECT_GT(Program::of(module, lower_scan).entries[0].commands.size(), 1);
 }
 
 }  // namespace

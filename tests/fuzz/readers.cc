@@ -9,7 +9,7 @@
 #include <functional>
 
 #include "compiler/analysis/verify.h"
-#include "compiler/driver/lower.h"
+#include "compiler/driver/pipeline.h"
 #include "compiler/formats/model_file.h"
 #include "compiler/formats/text.h"
 #include "compiler/onnx/export.h"

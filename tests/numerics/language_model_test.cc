@@ -17,7 +17,6 @@ namespace lmc::testing {
 namespace {
 
 using enum Precision;
-using enum ScanStrategy;
 
 NamedElements exercise_compiled(const std::function<Module()>& record, const BackEnd& back_end,
                                 const NamedElements* leader = nullptr) {
@@ -65,7 +64,8 @@ std::vector<Trial> all_trials() {
   const auto add = [&](BackEnd back_end, const std::string& cell, const std::vector<Size>& sizes) {
     for (const Size& size : sizes) trials.push_back({back_end, cell, size});
   };
-  for (ScanStrategy scan : {kPersistent, kStepwise, kCudnn}) {
+  for (ScanStrategy scan :
+       {ScanStrategy::kPersistent, ScanStrategy::kStepwise, ScanStrategy::kCudnn}) {
     add({kCuda, kBF16, scan}, "lstm", {{1, 3, 4}, {33, 1, 1}, {33, 3, 5, 0.5}, {257, 20, 4}});
     add({kCuda, kBF16, scan}, "gru", {{1, 20, 1}, {33, 20, 5}, {257, 1, 3, 0.25}});
     add({kCuda, kF32, scan}, "lstm", {{1, 1, 1}, {257, 3, 4, 0.5}});
@@ -73,9 +73,9 @@ std::vector<Trial> all_trials() {
     add({kCuda, kTF32, scan}, "lstm", {{33, 20, 5}});
   }
   // Deep enough for the gradient's product to be split.
-  add({kCuda, kBF16, kStepwise}, "lstm", {{260, 3, 3, 0.5}});
+  add({kCuda, kBF16, ScanStrategy::kStepwise}, "lstm", {{260, 3, 3, 0.5}});
   // This is the yardstick of the full-size tests.
-  add({kCuda, kF64, kStepwise}, "lstm", {{33, 3, 5, 0.5}});
+  add({kCuda, kF64, ScanStrategy::kStepwise}, "lstm", {{33, 3, 5, 0.5}});
   add({kCpu, kF32}, "lstm", {{1, 1, 1}, {257, 20, 4}});
   // Long enough for rounding errors to outgrow the tolerance.
   add({kCpu, kF32}, "layer-norm-lstm", {{45, 3, 100}});
@@ -83,9 +83,9 @@ std::vector<Trial> all_trials() {
     add({kCpu, kF64}, cell, {{33, 3, 5, 0.5}});
     if (cell != "lstm") add({kCpu, kF32}, cell, {{17, 20, 3}});
     if (cell == "lstm" || cell == "gru") continue;
-    add({kCuda, kBF16, kAuto}, cell, {{33, 3, 5, 0.5}});
-    add({kCuda, kBF16, kStepwise}, cell, {{257, 20, 2}});
-    add({kCuda, kF32, kAuto}, cell, {{33, 1, 4}});
+    add({kCuda, kBF16, ScanStrategy::kAuto}, cell, {{33, 3, 5, 0.5}});
+    add({kCuda, kBF16, ScanStrategy::kStepwise}, cell, {{257, 20, 2}});
+    add({kCuda, kF32, ScanStrategy::kAuto}, cell, {{33, 1, 4}});
   }
   return trials;
 }
@@ -112,7 +112,7 @@ TEST_P(FullSize, MatchesF64OnTheGpu) {
   if (const auto obstacle = timed.obstacle()) GTEST_SKIP() << *obstacle;
   const auto record = [] { return record_stock_model(GetParam(), {}); };
   const NamedElements actual = exercise_compiled(record, timed);
-  expect_close(actual, exercise_compiled(record, {kCuda, kF64, kStepwise}, &actual),
+  expect_close(actual, exercise_compiled(record, {kCuda, kF64, ScanStrategy::kStepwise}, &actual),
                timed.tolerance());
 }
 
@@ -137,7 +137,8 @@ INSTANTIATE_TEST_SUITE_P(, FullSize, ::testing::Values("ptb-small", "ptb-medium"
 
 TEST(Cudnn, PlansNeedNoGpu) {
   for (const char* cell : {"lstm", "gru"}) {
-    const auto compilation = compile_for_sm_90(Trial{{}, cell, {8, 2, 3}}.record(), kF32, kCudnn);
+    const auto compilation =
+        compile_for_sm_90(Trial{{}, cell, {8, 2, 3}}.record(), kF32, ScanStrategy::kCudnn);
     if (!compilation) GTEST_SKIP() << "NVRTC is not installed";
     EXPECT_NE(compilation->explanation.find("cudnn_layer_gradient"), std::string::npos);
   }

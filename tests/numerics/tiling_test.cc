@@ -60,7 +60,8 @@ std::map<std::string, cuda::Teams> teams_under(Module model, const CompileOption
   std::map<std::string, cuda::Teams> teams;
   for (Function& function : model.functions) {
     for (Scan scan : scans_inside_out(function.body)) {
-      teams[scan.node().text("knob")] = cuda::Teams::of(scan.node().axes("teams"));
+      const ScanChoice& choice = scan.node().notes.choice.value();
+      teams[choice.knob] = cuda::Teams::of(choice.tiling);
     }
   }
   return teams;

@@ -61,8 +61,10 @@ TEST_P(Wavefront, KeepsTheMeaningOfItsLayers) {
   Module cut = GetParam().record();
   run_pipeline(cut, {Target::cuda(90), Precision::kF32});
   const std::vector<Scan> scans = scans_inside_out(cut.functions.front().body);
-  EXPECT_GE(std::ranges::count_if(scans, [](Scan scan) { return scan.node().has("half"); }), 4);
-  EXPECT_FALSE(scans.back().node().has("half"));
+  EXPECT_GE(std::ranges::count_if(
+                scans, [](Scan scan) { return scan.node().notes.choice.value().half.has_value(); }),
+            4);
+  EXPECT_FALSE(scans.back().node().notes.choice.value().half.has_value());
   Interpreter interpreter(cut);
   interpreter.write("r",
                     sample_floats("r", int64_t{GetParam().hidden} * GetParam().hidden, -0.1, 0.1));

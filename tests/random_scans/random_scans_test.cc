@@ -91,7 +91,7 @@ TEST_P(EverySeed, IsPersistentOnSm90) {
       << trial.save();
   int persistent = 0;
   walk(module.functions.front().body, [&](const Node& node) {
-    if (node.is(kScan) && node.text("strategy") == "persistent") ++persistent;
+    if (node.is(kScan) && node.notes.choice.value().strategy == "persistent") ++persistent;
   });
   EXPECT_EQ(persistent, 2) << "one forward and one backward" << trial.save();
 }

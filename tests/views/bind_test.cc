@@ -10,6 +10,7 @@
 #include "compiler/driver/pipeline.h"
 #include "compiler/formats/text.h"
 #include "compiler/kernel/program.h"
+#include "compiler/scan/strategy.h"
 #include "tests/views/strided_module.h"
 
 namespace lmc::testing {
@@ -141,7 +142,7 @@ TEST_P(Bind, WritesAProductBetweenThePaddingOfItsOutput) {
 TEST(Outputs, TakeAProductWithNoCopy) {
   Module module = parse("func @f(%a: f32[64,64]) { %c = matmul %a, %a return %c }", "the test");
   run_pipeline(module, {Target::cuda(90)});
-  const Program program = Program::of(module);
+  const Program program = Program::of(module, lower_scan);
   ASSERT_EQ(program.entries[0].commands.size(), 1);
   EXPECT_TRUE(std::holds_alternative<Product>(program.entries[0].commands[0].action));
 }

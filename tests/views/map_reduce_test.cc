@@ -9,6 +9,7 @@
 #include "compiler/formats/text.h"
 #include "compiler/kernel/program.h"
 #include "compiler/passes/pass.h"
+#include "compiler/scan/strategy.h"
 #include "support/format.h"
 #include "tests/views/random_expression.h"
 #include "tests/views/strided_module.h"
@@ -100,7 +101,7 @@ TEST(MapReduce, StoresNoTensorOfTheFullSize) {
       const Type result = module.functions.front().body.yields[0].type();
       if (elements <= result.elements().extent()) continue;
       run_pipeline(module, {target});
-      const Program program = Program::of(module);
+      const Program program = Program::of(module, lower_scan);
       for (const Command& command : program.entries[0].commands) {
         for (const BufferId id : command.writes) {
           const Buffer& buffer = program.memory.buffers[id];

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "compiler/scan/strategy.h"
 #include "support/parse_bytes.h"
 #include "tools/common/run_tool.h"
 
@@ -122,7 +123,7 @@ void add_pass_flags(CLI::App& command, CompileFlags& flags) {
           [&flags](const std::string& text) { flags.precision = parse_precision(text); }),
       "P");
   compiling(
-      add_checked(command, "--scan", "How loops run: auto, persistent, stepwise or cudnn",
+      add_checked(command, "--scan", strf("How loops run: {}", join(scan_strategy_names(), ", ")),
                   [&flags](const std::string& text) { flags.scan = parse_scan_strategy(text); }),
       "STRATEGY");
   add_dimension_flag(command, flags.dimensions)->group("Compiling");

@@ -7,6 +7,7 @@
 #include "compiler/formats/model_file.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/pass.h"
+#include "compiler/scan/strategy.h"
 #include "support/files.h"
 #include "tools/check/comparison.h"
 #include "tools/check/compiled_module.h"

@@ -56,6 +56,7 @@ struct ExportCommand {
 
 struct OptCommand {
   CompileFlags flags;
+  std::string through;  ///< a phase or a pass of the pipeline, or empty
   std::vector<std::string> passes;
   void run() const;
 };
@@ -64,6 +65,7 @@ struct DumpCommand {
   CompileFlags flags;
   bool as_dot = false;
   bool is_fused = false;
+  std::string through = "commands";
   std::vector<std::string> entries;  ///< none for all
   void run() const;
 };

@@ -5,6 +5,7 @@
 #include "compiler/formats/text.h"
 #include "compiler/plan/describe.h"
 #include "compiler/plan/dot.h"
+#include "compiler/scan/strategy.h"
 #include "schema/envelope.h"
 #include "support/files.h"
 #include "tools/common/compile_model.h"
@@ -30,8 +31,10 @@ std::string draw(const DumpCommand& command) {
   for (const std::string& name : command.entries) module.function(name);  // refuses an unknown one
   if (!command.entries.empty()) keep_entry_points(module, command.entries);
   if (!command.is_fused) return to_dot(module);
-  run_pipeline(module, choose_options(flags, module));
-  return to_dot(Program::of(module));
+  const CompileOptions options = choose_options(flags, module);
+  Lowering lowering(module, options);
+  lowering.run_through(command.through);
+  return lowering.program() ? to_dot(*lowering.program()) : to_dot(module);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <memory>
 
+#include "compiler/driver/pipeline.h"
 #include "compiler/passes/pass.h"
 #include "models/stock.h"
 #include "tools/common/run_tool.h"
@@ -81,13 +82,18 @@ void add_opt(CLI::App& app) {
   parser.add_option("FILE", command.flags.model, "A model file or text IR")
       ->type_name("")
       ->required();
+  parser
+      .add_option("--through", command.through, "First run the pipeline through this phase or pass")
+      ->type_name("NAME");
   parser.add_option("--pass", command.passes, "A pass to run; may be repeated")
       ->type_name("NAME")
       ->allow_extra_args(false);
   add_pass_flags(parser, command.flags);
-  require_for_group(parser, "Compiling", "--pass");
   parser.get_option("--target")->description("cpu (default), or a named GPU such as cuda:sm_90");
-  std::string passes = "Passes:";
+  std::string passes = "Phases, and what holds after each:";
+  for (const Phase& phase : phases(Target()))
+    passes += strf("\n  {:<12}{}", phase.name, phase.outcome);
+  passes += strf("\n\nPasses:\n  {:<33}{}", kFuseStep, "turn the graph into commands");
   for (const Pass* pass : all_passes()) passes += strf("\n  {:<33}{}", pass->name, pass->summary);
   parser.footer(passes);
 }
@@ -100,6 +106,10 @@ void add_dump(CLI::App& app) {
   CLI::Option* dot = parser.add_flag("--dot", command.as_dot, "Draw the graph, for Graphviz");
   parser.add_flag("--fused", command.is_fused, "Draw the kernels that fusion makes of it")
       ->needs(dot);
+  parser
+      .add_option("--through", command.through, "Stop after this phase or pass (default: commands)")
+      ->type_name("NAME")
+      ->needs("--fused");
   parser.add_option("--entry", command.entries, "Draw only this entry point; may be repeated")
       ->type_name("NAME")
       ->allow_extra_args(false)

@@ -1,8 +1,9 @@
 #include <algorithm>
 
+#include "compiler/driver/pipeline.h"
 #include "compiler/formats/model_file.h"
 #include "compiler/formats/text.h"
-#include "compiler/passes/pass.h"
+#include "compiler/kernel/print_program.h"
 #include "tools/common/imported_model.h"
 #include "tools/common/run_tool.h"
 #include "tools/common/unused_options.h"
@@ -14,7 +15,11 @@ namespace lmc {
 void OptCommand::run() const {
   if (flags.target == "cuda") throw UsageError("--target: name the GPU, as in cuda:sm_90");
   const auto runs = [this](const char* pass) { return std::ranges::count(passes, pass) > 0; };
-  if (!runs("bind-dimensions") && !runs("divide-batch")) {
+  if (through.empty() && passes.empty()) {
+    refuse_unused(flags, {"--target", "--precision", "--scan", "--memory-budget", "--rank"},
+                  "no pass runs: add --pass or --through");
+  }
+  if (through.empty() && !runs("bind-dimensions") && !runs("divide-batch")) {
     refuse_unused(flags, {"--dim"},
                   "none of the passes binds dimensions: add --pass=bind-dimensions");
   }
@@ -27,8 +32,10 @@ void OptCommand::run() const {
       .dimensions = flags.dimensions,
       .memory_budget = flags.memory_budget,
       .shard = flags.shard};
-  for (const std::string& pass : passes) run_pass(pass, module, options);
-  print_result(print(module));
+  Lowering lowering(module, options);
+  if (!through.empty()) lowering.run_through(through);
+  for (const std::string& pass : passes) lowering.run(pass);
+  print_result(lowering.program() ? print(*lowering.program()) : print(module));
 }
 
 }  // namespace lmc

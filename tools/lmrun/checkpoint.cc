@@ -11,6 +11,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "compiler/scan/strategy.h"
 #include "runtime/text/digest.h"
 #include "schema/envelope.h"
 #include "support/error.h"
@@ -85,7 +86,7 @@ void visit_options(Flags& flags, const Visitor& visit) {
 
 template <class Field>
 Json encode(const Field& field) {
-  if constexpr (std::is_enum_v<Field>) {
+  if constexpr (std::is_enum_v<Field> || std::is_same_v<Field, ScanStrategy>) {
     return to_string(field);
   } else {
     return field;

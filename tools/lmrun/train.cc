@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/formats/text.h"
+#include "compiler/scan/strategy.h"
 #include "models/own_graph.h"
 #include "models/stock.h"
 #include "support/files.h"

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/kernel/epilogue.h"
+#include "compiler/passes/pass.h"
 
 namespace lmc {
 namespace {
@@ -47,9 +48,15 @@ void attach(std::vector<Command>& commands, const Buffers& ports) {
   }
 }
 
+const RegisteredPass kPass({
+    .name = "attach-epilogues",
+    .summary = "on a CPU, run a pointwise kernel inside the matmul before it",
+    .run_on_commands = attach_epilogues,
+});
+
 }  // namespace
 
-void attach_epilogues(Program& program) {
+void attach_epilogues(Program& program, const CompileOptions& /*options*/) {
   Buffers ports;
   for (const Tensor& tensor : program.tensors) {
     if (tensor.role >= Tensor::Role::kInput) ports.insert(tensor.buffer);

@@ -11,6 +11,6 @@ namespace lmc {
 /// kernel on them. They are then still in its cache, and the threads meet once instead of twice.
 ///
 /// Both stay apart if either touches an input or an output, since a caller may bind views to those.
-void attach_epilogues(Program& program);
+void attach_epilogues(Program& program, const CompileOptions& options);
 
 }  // namespace lmc

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/backends/kernel_source.h"
 #include "compiler/kernel/command.h"
+#include "compiler/kernel/kernel_source.h"
 
 namespace lmc::cpu {
 

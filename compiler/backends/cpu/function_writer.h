@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/backends/kernel_source.h"
 #include "compiler/backends/scalar_text.h"
 #include "compiler/backends/source_writer.h"
+#include "compiler/kernel/kernel_source.h"
 
 namespace lmc::cpu {
 

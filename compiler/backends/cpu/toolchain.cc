@@ -76,7 +76,7 @@ class CpuToolchain : public Toolchain {
 
   std::string identity() const override { return version_ + join(command_, " "); }
 
-  std::string prelude(bool /*is_persistent*/) const override {
+  std::string prelude() const override {
     return device_source("backends/cpu/device/prelude.inl") + cpu_functions() +
            device_source("backends/device/common.inl");
   }

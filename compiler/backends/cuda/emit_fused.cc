@@ -228,7 +228,7 @@ std::string kernel_signature(size_t arguments) {
 }
 
 KernelSource emit(const Launch& launch, const History& history, const Target& target) {
-  KernelSource source{.threads = kThreads};
+  KernelSource source{.libraries = {kFusedLibrary}, .threads = kThreads};
   SourceWriter out;
   std::vector<std::string> calls;
   for (const Launch::Part& part : launch.parts) {

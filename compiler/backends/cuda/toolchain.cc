@@ -64,22 +64,9 @@ class CudaToolchain : public Toolchain {
     return strf("NVRTC {}.{} {}", major, minor, join(flags_, " "));
   }
 
-  std::string prelude(bool is_persistent) const override {
-    std::string text = device_source("backends/cuda/device/prelude.cuh") +
-                       cuda_functions(has_fast_math_) + device_source("backends/device/common.inl");
-    if (is_persistent) {
-      for (const char* name :
-           {"team", "cluster", "mailbox", "tile", "weights", "product", "reduction"}) {
-        text += device_source(strf("scan/persistent/device/{}.cuh", name));
-      }
-    } else {
-      for (const char* name :
-           {"backends/cuda/device/fused", "backends/cuda/hopper/device/warpgroup",
-            "backends/cuda/hopper/device/partial_softmax", "scan/stepwise/device/resident_loop"}) {
-        text += device_source(strf("{}.cuh", name));
-      }
-    }
-    return text;
+  std::string prelude() const override {
+    return device_source("backends/cuda/device/prelude.cuh") + cuda_functions(has_fast_math_) +
+           device_source("backends/device/common.inl");
   }
 
   Binary compile(const std::string& source) const override {

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "compiler/backends/cuda/history.h"
 #include "compiler/backends/scalar_text.h"
 #include "compiler/backends/source_writer.h"
+#include "compiler/kernel/history.h"
 
 namespace lmc::cuda {
 

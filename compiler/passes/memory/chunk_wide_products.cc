@@ -177,12 +177,10 @@ class ChunkLoop {
         index_(index),
         height_(height),
         scan_(Scan::create(rows_.count() / height, /*reverse=*/false)) {
-    // As `knob` is there, no strategy is chosen for it.
-    scan_.node().attributes.merge(Attributes{
-        {"chunk_rows", height},
-        {"strategy", "stepwise"},
-        {"reason", strf("the memory budget has room for {} at a time", counted(height, "row"))},
-        {"knob", ""}});
+    scan_.node().notes.choice = {
+        .strategy = std::string(ScanChoice::kStepwise),
+        .reason = strf("the memory budget has room for {} at a time", counted(height, "row")),
+        .chunk_rows = height};
   }
 
   /// The node's result, from this loop.

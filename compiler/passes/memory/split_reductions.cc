@@ -178,7 +178,7 @@ Value in_stages(Reduction whole, const Target& target) {
 
 std::optional<Values> split(Node& node, const Target& target) {
   const Node* scan = node.parent()->owner;
-  if (!Reducer::of(node) || (scan && is_persistent(*scan))) return std::nullopt;
+  if (!Reducer::of(node) || (scan && has_own_kernel(*scan))) return std::nullopt;
   const Reduction whole{&node.op(), node.operand(0), node.axes("axes")};
   if (wanted_parts(whole, target) <= 1) return std::nullopt;
   return Values{in_stages(whole, target)};

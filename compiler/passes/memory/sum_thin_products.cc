@@ -23,9 +23,9 @@ Value weighted_sum(Value matrix, Value vector, int64_t axis, DType dtype) {
 }
 
 std::optional<Values> as_sum(Node& node, const Target& target) {
-  if (!node.is(kMatmul) || !is_opaque(node) || node.has("quantized")) return std::nullopt;
+  if (!node.is(kMatmul) || !is_opaque(node) || node.notes.is_quantized) return std::nullopt;
   const Node* scan = node.parent()->owner;
-  if (scan && (is_persistent(*scan) || !target.is_cuda())) return std::nullopt;
+  if (scan && (has_own_kernel(*scan) || !target.is_cuda())) return std::nullopt;
   const Value a = node.operand(0);
   const Value b = node.operand(1);
   const Value result = node.result();

@@ -87,7 +87,7 @@ class Padder {
     const Dim width = b.shape()[1];
     const bool pads_depth = !is_transposed(a) || is_transposed(b);
     Value wide_b = padded(b, {pads_depth ? stored(node, depth) : depth, stored(node, width)});
-    if (const Node* scan = node.parent()->owner; scan && is_persistent(*scan)) {
+    if (const Node* scan = node.parent()->owner; scan && has_own_kernel(*scan)) {
       const auto point = InsertionPoint::after(wide_b);
       node.operands[1] = unpad(wide_b, b.shape());
       return;
@@ -105,7 +105,7 @@ class Padder {
     const InsertionPoint point(node);
     const Value result = node.result();
     const Value wide = matmul(wide_a, wide_b).named(result.name());
-    if (k != depth) wide.node()->attributes["terms"] = depth.extent();
+    if (k != depth) wide.node()->notes.terms = depth.extent();
     replace_uses(body_, {{result, unpad(wide, result.shape())}});
   }
 

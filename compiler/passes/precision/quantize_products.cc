@@ -38,7 +38,7 @@ void quantize_products(Module& module) {
       const Extents sides = b.type().extents();
       if (b.dtype() == DType::kF32 && is_weight(b, module) &&
           std::ranges::min(sides) >= kLeastNarrowed && sides[0] <= kMaxQuantizedDepth) {
-        node.attributes["quantized"] = int64_t{1};
+        node.notes.is_quantized = true;
       }
     });
   }

@@ -1,6 +1,7 @@
 #include "compiler/scan/persistent/emit_persistent.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <utility>
 
@@ -15,6 +16,11 @@ using Link = Tiling::Link;
 using Parts = std::vector<Recurrence::Part>;
 using Outputs = std::vector<Recurrence::Output>;
 
+constexpr std::array kLibraries{
+    "scan/persistent/device/team.cuh",     "scan/persistent/device/cluster.cuh",
+    "scan/persistent/device/mailbox.cuh",  "scan/persistent/device/tile.cuh",
+    "scan/persistent/device/weights.cuh",  "scan/persistent/device/product.cuh",
+    "scan/persistent/device/reduction.cuh"};
 constexpr int64_t kCacheLineWords = 16;
 constexpr int kStepsToWarmAhead = 3;
 
@@ -75,7 +81,8 @@ class PersistentWriter {
     out_.close();
 
     KernelSource source{.text = out_.text(),
-                        .is_persistent = true,
+                        .libraries = {kLibraries.begin(), kLibraries.end()},
+                        .kind = "scan",
                         .blocks = tiling_.blocks * tiling_.groups,
                         .threads = kThreads,
                         .shared_bytes = tiling_.shared_bytes,

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/backends/cuda/history.h"
-#include "compiler/backends/kernel_source.h"
+#include "compiler/kernel/history.h"
+#include "compiler/kernel/kernel_source.h"
 #include "compiler/scan/persistent/tiling.h"
 
 namespace lmc::cuda {

@@ -17,8 +17,6 @@ namespace {
 
 constexpr int64_t kMostSpans = 8;
 constexpr double kLeastGain = 1.1;
-// From the end of one span to the start of the next, or of the next layer's.
-constexpr double kHandoverMicroseconds = 5;
 // A shorter last span needs a kernel of its own, which a small gain is not worth compiling.
 constexpr double kUnevenPenalty = 1.05;
 
@@ -73,14 +71,15 @@ class Stack {
         sketch.steps = span;
         slower = std::max(slower, cuda::tile(sketch, teams, half).microseconds);
       }
-      const double time = static_cast<double>(spans + 1) * (slower + kHandoverMicroseconds) *
+      const double time = static_cast<double>(spans + 1) *
+                          (slower + options.target.costs.handover) *
                           (steps % span == 0 ? 1 : kUnevenPenalty);
       if (time >= best) continue;
       best = time;
       chosen = span;
     }
     return chosen;
-  } catch (const Recurrence::Unfit&) {
+  } catch (const Unfit&) {
     return std::nullopt;
   }
 
@@ -165,9 +164,8 @@ class Stack {
     for (size_t i = 0; i < layer.emit_count(); ++i)
       span.values[layer.stacked(i)] =
           copy.add_emit(lookup(inside, layer.emit(i))).named(layer.stacked(i).name());
-    for (const char* name : {"strategy", "teams", "knob"})
-      copy.node().attributes[name] = layer.node().attributes.at(name);
-    copy.node().attributes["half"] = half;
+    copy.node().notes = layer.node().notes;
+    copy.node().notes.choice.value().half = half;
   }
 
   Value part_of(Value whole, Span& span) const {
@@ -178,8 +176,9 @@ class Stack {
     operands[0] = part_of(operands[0], span);
     Type type = whole.type();
     type.shape[0] = span.steps;
-    return span.values[whole] =
-               create(node.op(), operands, node.attributes, type).result().named(whole.name());
+    Node& part = create(node.op(), operands, node.attributes, type);
+    part.notes = node.notes;
+    return span.values[whole] = part.result().named(whole.name());
   }
 
   std::array<Scan, 2> layers_;
@@ -209,7 +208,8 @@ void form_wavefronts(Function& function, const CompileOptions& options) {
   if (options.target.multiprocessors < 2) return;
   std::vector<Scan> scans;
   for (Node& node : function.body.nodes) {
-    if (node.is(kScan) && is_persistent(node)) scans.emplace_back(node);
+    if (node.notes.choice && node.notes.choice->strategy == ScanStrategy::kPersistent.name)
+      scans.emplace_back(node);
   }
   for (size_t i = 0; i + 1 < scans.size(); ++i) {
     Stack stack(scans[i], scans[i + 1]);

@@ -23,7 +23,7 @@ namespace lmc {
 /// Run `choose-scan-strategy` before and after.
 void form_wavefronts(Function& function, const CompileOptions& options);
 
-/// What each scan with the attribute `half` may use.
+/// What each scan that keeps to a `half` may use.
 CompileOptions on_half_the_gpu(CompileOptions options);
 
 }  // namespace lmc

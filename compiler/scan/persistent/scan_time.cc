@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "compiler/backends/cuda/emit_fused.h"
 
@@ -10,28 +11,7 @@ namespace {
 
 using Link = Teams::Link;
 
-// Nanoseconds for each cause of delay in one block, from a least-squares fit to kernels that were
-// timed on an H100. docs/speed.md has the method.
-constexpr double kStart = 3090;
-constexpr double kLap = 1000;
-constexpr double kWeightByte = 40e-3;
-// A round of exchanges, for each kind of link.
-constexpr std::array<double, 3> kLevel{64.4, 304, 387};
-constexpr double kItem = 158;
-constexpr double kInstruction = 2.81;
-constexpr double kClusterByte = 14.2e-3;
-constexpr double kL2ByteOfAnyBlock = 199e-6;
-constexpr double kPartialSector = 77.2;  // in a grid, putting less than whole 32 bytes
-constexpr double kTurn = 2.69;
-constexpr double kExtraRound = 200;  // of loads past the second: not fitted, about one trip to L2
-constexpr double kTensorTile = 0.727;
-constexpr double kExactTileRow = 2.14;
-constexpr double kSpilledByte = 3.11e-3;
-constexpr double kPartialSumByte = 3.49e-3;
-constexpr double kSplit = 292;
-constexpr double kSplitByte = 53e-3;
-constexpr double kReductionTurn = 380;
-constexpr double kGridReductionTurn = 20.4;
+using enum Delay;
 
 class Tally {
  public:
@@ -46,14 +26,17 @@ class Tally {
       add_transfer(tiling.exchanges[i]);
       exchange.weights ? add_product(tiling.exchanges[i], exchange.dtype) : add_reduction(exchange);
     }
-    each_step(kLevel.at(static_cast<size_t>(tiling.link)), levels);
+    constexpr std::array kRounds{kBlockRound, kClusterRound, kGridRound};
+    each_step(kRounds.at(static_cast<size_t>(tiling.link)), levels);
   }
 
-  double nanoseconds = 0;
+  Delays counts{};
 
  private:
-  void once(double cost, int64_t amount) { nanoseconds += cost * static_cast<double>(amount); }
-  void each_step(double cost, int64_t amount) { once(cost, amount * scan_.steps); }
+  void once(Delay delay, int64_t amount) {
+    counts.at(static_cast<size_t>(delay)) += static_cast<double>(amount);
+  }
+  void each_step(Delay delay, int64_t amount) { once(delay, amount * scan_.steps); }
   int64_t all_blocks() const { return tiling_.blocks * tiling_.groups; }
 
   void add_pointwise_work() {
@@ -106,32 +89,18 @@ class Tally {
 
 }  // namespace
 
-double persistent_microseconds(const Recurrence& scan, const Tiling& tiling, const Target& target) {
+Delays count_delays(const Recurrence& scan, const Tiling& tiling, const Target& target) {
   const int64_t waves = ceil_div(tiling.groups * tiling.blocks / tiling.cluster,
-                                 clusters_at_once(tiling.cluster, target));
-  return static_cast<double>(waves) * Tally(scan, tiling).nanoseconds / 1e3;
+                                 target.clusters_at_once(tiling.cluster));
+  Delays counts = Tally(scan, tiling).counts;
+  for (double& count : counts) count *= static_cast<double>(waves);
+  return counts;
 }
 
-double stepwise_microseconds(const Recurrence& scan, Precision precision) {
-  constexpr double kKernel = 2;
-  constexpr double kProduct = 3;
-  constexpr double kBytesPerMicrosecond = 2.8e6;
-  constexpr std::array kMultipliesPerMicrosecond{1.5e7, 1.5e7, 1.5e8, 3e8};  // for each precision
-  double step = scan.exchanges.empty() ? kKernel : 0;
-  for (const Recurrence::Exchange& exchange : scan.exchanges) {
-    step += kKernel;
-    if (!exchange.weights) continue;
-    const auto bytes = static_cast<double>(exchange.weight_count() * byte_size(exchange.dtype));
-    const auto multiplies = static_cast<double>(exchange.weight_count() * scan.rows);
-    step += kProduct +
-            std::max(bytes / kBytesPerMicrosecond,
-                     multiplies / kMultipliesPerMicrosecond.at(static_cast<size_t>(precision)));
-  }
-  // A step reads about as much as it emits.
-  int64_t elements = 0;
-  for (const Recurrence::Output& emit : scan.emits) elements += 2 * emit.width * scan.rows;
-  step += static_cast<double>(4 * elements) / kBytesPerMicrosecond;
-  return kStart / 1e3 + step * static_cast<double>(scan.steps);
+double persistent_microseconds(const Recurrence& scan, const Tiling& tiling, const Target& target) {
+  const Delays counts = count_delays(scan, tiling, target);
+  return std::inner_product(counts.begin(), counts.end(), target.costs.nanoseconds.begin(), 0.0) /
+         1e3;
 }
 
 }  // namespace lmc::cuda

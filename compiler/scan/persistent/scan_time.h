@@ -1,14 +1,14 @@
-// Estimates of how long a scan takes on a GPU, by which a strategy and a tiling are chosen.
+// How long a persistent kernel should take, by which a strategy and a tiling are chosen.
 #pragma once
 
 #include "compiler/scan/persistent/tiling.h"
 
 namespace lmc::cuda {
 
-/// As one kernel with this tiling.
-double persistent_microseconds(const Recurrence& scan, const Tiling& tiling, const Target& target);
+/// How often the kernel meets each cause of delay.
+Delays count_delays(const Recurrence& scan, const Tiling& tiling, const Target& target);
 
-/// As a loop of library products and fused kernels.
-double stepwise_microseconds(const Recurrence& scan, Precision precision);
+/// Those counts, at the target's costs.
+double persistent_microseconds(const Recurrence& scan, const Tiling& tiling, const Target& target);
 
 }  // namespace lmc::cuda

@@ -14,6 +14,7 @@ constexpr int64_t kRegisters = 255;
 constexpr int64_t kRegistersForAddresses = 50;
 constexpr int64_t kRegistersForRandomKeys = 14;
 constexpr int64_t kRegistersPerFragment = 8;
+constexpr int64_t kLeastRegistersToMultiply = 32;
 constexpr int64_t kWordsToPlaceAnItem = 3;
 constexpr int64_t kMaxRows = 64;
 constexpr int64_t kL2LoadsInFlight = 12;
@@ -38,6 +39,8 @@ class Tiler {
     words_per_item_ +=
         std::ssize(recurrence.emits) + 2 * std::ssize(recurrence.exchanges) + kWordsToPlaceAnItem;
   }
+
+  int64_t registers_without_weights() const { return reserved_ + words_per_item_; }
 
   /// Nothing if the teams do not suit the scan. If they must do, registers may spill.
   std::optional<Tiling> tile(const Teams& teams, bool must_do) const {
@@ -190,14 +193,6 @@ class Tiler {
 
 }  // namespace
 
-// Multiprocessors come in sets of 16 or 18, a few of them smaller, and a cluster stays within one.
-int64_t clusters_at_once(int64_t blocks, const Target& target) {
-  constexpr int64_t kSet = 16;
-  if (blocks <= 2) return target.multiprocessors / blocks;
-  const int64_t whole_sets = std::max<int64_t>(target.multiprocessors / kSet - 1, 1);
-  return whole_sets * (kSet / blocks) + kSet / 2 / blocks;
-}
-
 std::string to_string(const Tiling& tiling) {
   constexpr std::array kTeams{"{}", "a cluster of {}", "{} that meet in the L2 cache"};
   std::string text =
@@ -222,7 +217,9 @@ Tiling tile(const Recurrence& recurrence, const Teams& teams, const CompileOptio
   return std::move(*tiling);
 }
 
-std::vector<Tiling> find_tilings(const Recurrence& recurrence, const CompileOptions& options) {
+namespace {
+
+std::vector<Tiling> try_all_teams(const Recurrence& recurrence, const CompileOptions& options) {
   const Tiler tiler(recurrence, options);
   const Target& target = options.target;
   // A grid's clusters must all fit at once, which for large ones is known only of the measured GPU.
@@ -245,20 +242,46 @@ std::vector<Tiling> find_tilings(const Recurrence& recurrence, const CompileOpti
       if (blocks <= target.max_cluster_blocks) consider(Link::kCluster, blocks, groups, blocks);
       for (const int64_t cluster : {1, 2, 4, 8}) {
         if (cluster > most_split || blocks % cluster != 0) continue;
-        if (blocks / cluster * groups <= clusters_at_once(cluster, target))
+        if (blocks / cluster * groups <= target.clusters_at_once(cluster))
           consider(Link::kGrid, blocks, groups, cluster);
       }
     }
   }
+  return found;
+}
 
-  if (!found.empty()) return found;
+// Taking the rows away, and then the weights, shows which of them there is no room for.
+Unfit lack_of_room(const Recurrence& recurrence, const CompileOptions& options) {
   int64_t bytes = 0;
   for (const Recurrence::Exchange& exchange : recurrence.exchanges)
     bytes += exchange.weight_count() * byte_size(exchange.dtype);
-  throw Recurrence::Unfit(
-      "its {} of weights and the state of {} rows do not fit in the registers and shared memory of "
-      "{} multiprocessors",
-      byte_count(bytes), recurrence.rows, target.multiprocessors);
+  const std::string room = strf("the registers and shared memory of {}",
+                                counted(options.target.multiprocessors, "multiprocessor"));
+  Recurrence less = recurrence;
+  less.rows = 1;
+  if (!try_all_teams(less, options).empty()) {
+    return Unfit(
+        "its {} of weights fit on chip with one row, but its {} rows and the copies of the weights "
+        "that they need do not fit in {}",
+        byte_count(bytes), recurrence.rows, room);
+  }
+  const int64_t registers = Tiler(less, options).registers_without_weights();
+  if (registers > kRegisters - kLeastRegistersToMultiply) {
+    return Unfit(
+        "a thread would need about {} of its {} registers for one unit's carries, inputs and saved "
+        "values",
+        registers, kRegisters);
+  }
+  if (bytes == 0) return Unfit("the state of one row does not fit in {}", room);
+  return Unfit("its {} of weights do not fit in {}", byte_count(bytes), room);
+}
+
+}  // namespace
+
+std::vector<Tiling> find_tilings(const Recurrence& recurrence, const CompileOptions& options) {
+  std::vector<Tiling> found = try_all_teams(recurrence, options);
+  if (found.empty()) throw lack_of_room(recurrence, options);
+  return found;
 }
 
 }  // namespace lmc::cuda

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "compiler/backends/cuda/emit_fused.h"
-#include "compiler/kernel/recurrence.h"
+#include "compiler/scan/persistent/recurrence.h"
 #include "compiler/target/options.h"
 
 namespace lmc::cuda {
@@ -26,7 +26,7 @@ struct Teams {
   int64_t groups = 1;   ///< of rows, each with its team
   int64_t cluster = 1;  ///< the whole team, or in a grid the blocks that split a product
 
-  /// To and from a scan's attribute `teams`.
+  /// To and from ScanChoice::tiling.
   Axes numbers() const { return {static_cast<int64_t>(link), blocks, groups, cluster}; }
   static Teams of(const Axes& n) { return {static_cast<Link>(n.at(0)), n.at(1), n.at(2), n.at(3)}; }
 };
@@ -74,13 +74,10 @@ struct Tiling : Teams {
 /// "3 groups of 7 rows, each on a cluster of 14 blocks; 64% of the weights in registers"
 std::string to_string(const Tiling& tiling);
 
-/// Every tiling that fits. Throws Recurrence::Unfit if none does.
+/// Every tiling that fits. Throws Unfit if none does.
 std::vector<Tiling> find_tilings(const Recurrence& recurrence, const CompileOptions& options);
 
 /// For teams that `find_tilings` gave for the same scan, or for a sketch of it.
 Tiling tile(const Recurrence& recurrence, const Teams& teams, const CompileOptions& options);
-
-/// How many clusters of that many blocks fit on the GPU together, if it is laid out as an H100 is.
-int64_t clusters_at_once(int64_t blocks, const Target& target);
 
 }  // namespace lmc::cuda

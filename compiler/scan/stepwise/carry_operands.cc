@@ -90,7 +90,7 @@ const RegisteredPass kPass({
 
 void carry_operands(Function& function) {
   for (Scan scan : scans_inside_out(function.body)) {
-    if (!is_persistent(scan.node()) && scan.steps() != 0) carry_copies(scan);
+    if (!has_own_kernel(scan.node()) && scan.steps() != 0) carry_copies(scan);
   }
   eliminate_dead_code(function.body);
 }

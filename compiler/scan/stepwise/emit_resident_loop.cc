@@ -7,7 +7,6 @@
 #include "compiler/backends/cuda/hopper/warpgroup.h"
 #include "compiler/backends/cuda/vector_writer.h"
 #include "compiler/kernel/epilogue.h"
-#include "compiler/scan/persistent/tiling.h"
 
 namespace lmc::cuda {
 namespace {
@@ -33,18 +32,21 @@ bool has_whole_pieces(const Matrix& matrix) {
          matrix.pitch % kPieceTerms == 0;
 }
 
+ResidentShape shape_of(const Product& product) {
+  return {product.m, terms_of(product), product.epilogue->segments, product.epilogue->width()};
+}
+
 // As many blocks to a cluster as leave enough clusters for the rows.
-std::optional<Shares> share_out(const Product& product, const Target& target) {
-  const int64_t width = product.epilogue->width();
+std::optional<Shares> share_out(const ResidentShape& shape, const Target& target) {
   for (int64_t most = std::min<int64_t>(kMostBlocks, target.max_cluster_blocks); most > 0; --most) {
-    Shares shares{.units = round_up(ceil_div(width, most), kMaxVector)};
-    shares.blocks = ceil_div(width, shares.units);
-    shares.rows = ceil_div(product.m, clusters_at_once(shares.blocks, target));
-    shares.columns = round_up(product.epilogue->segments * shares.units, 16);
+    Shares shares{.units = round_up(ceil_div(shape.width, most), kMaxVector)};
+    shares.blocks = ceil_div(shape.width, shares.units);
+    shares.rows = ceil_div(shape.rows, target.clusters_at_once(shares.blocks));
+    shares.columns = round_up(shape.segments * shares.units, 16);
     const int64_t sums_bytes =
         kWarpgroupRows * (round_up(shares.columns, 32) + 8) * byte_size(DType::kF32);
-    shares.shared_bytes = kAtomBytes + panel_bytes(shares.columns, terms_of(product)) +
-                          std::max(panel_bytes(kWarpgroupRows, terms_of(product)), sums_bytes);
+    shares.shared_bytes = kAtomBytes + panel_bytes(shares.columns, shape.terms) +
+                          std::max(panel_bytes(kWarpgroupRows, shape.terms), sums_bytes);
     if (shares.rows <= kWarpgroupRows && shares.columns <= kMostColumns &&
         shares.shared_bytes <= target.shared_bytes_per_block) {
       return shares;
@@ -143,20 +145,27 @@ class LoopWriter : VectorWriter {
 
 }  // namespace
 
+bool has_room(const ResidentShape& shape, const Target& target) {
+  return share_out(shape, target).has_value();
+}
+
 bool fits(const ResidentLoop& loop, const Target& target) {
   const Product& product = loop.product;
   return has_whole_pieces(product.a) && !product.a.transposed && has_whole_pieces(product.b) &&
-         product.b.transposed && terms_of(product) <= product.k && share_out(product, target);
+         product.b.transposed && terms_of(product) <= product.k &&
+         has_room(shape_of(product), target);
 }
 
 KernelSource emit(const ResidentLoop& loop, const History& history, const Target& target) {
-  const Shares shares = share_out(loop.product, target).value();
+  const Shares shares = share_out(shape_of(loop.product), target).value();
   // The signature comes first, but needs the count of arguments.
   SourceWriter body(1);
   const std::vector<Address> arguments = LoopWriter(loop, shares, history, body).write();
   return {.text = strf("extern \"C\" __global__ __launch_bounds__(kThreads, 1) void {} {{\n{}}}\n",
                        kernel_signature(arguments.size()), body.text()),
           .arguments = arguments,
+          .libraries = {kFusedLibrary, kWarpgroupLibrary, "scan/stepwise/device/resident_loop.cuh"},
+          .kind = "loop",
           .blocks = ceil_div(loop.product.m, shares.rows) * shares.blocks,
           .threads = kThreads,
           .shared_bytes = shares.shared_bytes,

@@ -41,7 +41,7 @@ class Inliner {
     if (!node || is_opaque(*node) || node->is(kLoad) || node->is(kConstant)) return true;
     if (node->is(kSlice) || node->is(kBroadcast)) return is_free(node->operand(0));
     return std::ranges::any_of(users_.at(value), [](const Node* user) {
-      return user && user->is(kScan) && !is_persistent(*user);
+      return user && user->is(kScan) && !has_own_kernel(*user);
     });
   }
 
@@ -68,7 +68,7 @@ const RegisteredPass kPass({
 
 void inline_sequences(Function& function) {
   for (Scan scan : scans_inside_out(function.body)) {
-    if (!is_persistent(scan.node())) Inliner(scan, function).run();
+    if (!has_own_kernel(scan.node())) Inliner(scan, function).run();
   }
   simplify(function);
 }

@@ -108,7 +108,7 @@ void join_products(Module& module, const CompileOptions& options) {
   for (Function& function : module.functions) {
     eliminate_dead_code(function.body);
     for (Node& node : function.body.nodes) {
-      if (!node.is(kScan) || is_persistent(node)) continue;
+      if (!node.is(kScan) || has_own_kernel(node)) continue;
       while (Joiner(Scan(node), function, fixed).run()) eliminate_dead_code(function.body);
     }
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "compiler/kernel/epilogue.h"
+#include "compiler/ops/ops.h"
+#include "compiler/passes/pass.h"
 #include "compiler/scan/stepwise/emit_resident_loop.h"
 
 namespace lmc {
@@ -32,18 +34,64 @@ std::optional<ResidentLoop> as_resident(const Command& command) {
   return resident;
 }
 
+class ResidentKernel final : public OwnKernel {
+ public:
+  explicit ResidentKernel(ResidentLoop loop) : loop_(std::move(loop)) {}
+
+  double microseconds(const CompileOptions& options) const override {
+    const Costs& costs = options.target.costs;
+    const auto multiplies =
+        static_cast<double>(loop_.product.m * loop_.product.n * loop_.product.k);
+    return static_cast<double>(loop_.count) *
+           (costs.resident_step + costs.multiplying(multiplies, Precision::kBF16));
+  }
+
+  KernelSource write(const History& history, Memory& /*memory*/,
+                     const CompileOptions& options) const override {
+    return cuda::emit(loop_, history, options.target);
+  }
+
+ private:
+  ResidentLoop loop_;
+};
+
+const RegisteredPass kPass({
+    .name = "make-loops-resident",
+    .summary = "make one kernel of a stepwise loop of many rows and small weights",
+    .run_on_commands = make_loops_resident,
+});
+
 }  // namespace
 
-void make_loops_resident(Program& program, const Target& target) {
+bool may_become_resident(Scan scan, const Target& target) {
+  if (!target.has_warpgroup_products() || scan.node().parent()->owner || scan.carry_count() == 0)
+    return false;
+  const Node* matmul = nullptr;
+  for (const Node& node : scan.body().nodes) {
+    if (!is_opaque(node) && !Reducer::of(node)) continue;
+    if (matmul || !node.is(kMatmul)) return false;
+    matmul = &node;
+  }
+  if (!matmul || matmul->operand(1).dtype() != DType::kBF16 ||
+      !matmul->operand(1).made_by(kTranspose))
+    return false;
+  const Extents result = matmul->result().type().extents();
+  const int64_t width = matmul->operand(1).shape()[0].extent();
+  return result.size() == 2 && result[0] >= kLeastRows && width > 0 && result[1] % width == 0 &&
+         cuda::has_room({result[0], width, result[1] / width, width}, target);
+}
+
+void make_loops_resident(Program& program, const CompileOptions& options) {
+  if (!options.target.has_warpgroup_products()) return;
   for (Entry& entry : program.entries) {
     for (Command& command : entry.commands) {
       std::optional<ResidentLoop> resident = as_resident(command);
-      if (!resident || !cuda::fits(*resident, target)) continue;
+      if (!resident || !cuda::fits(*resident, options.target)) continue;
       const BufferId sums = resident->product.c.start.buffer;
       command.reads.erase(sums);
       command.writes.erase(sums);
       command.label += ", as one kernel";
-      command.action = std::move(*resident);
+      command.action = std::make_shared<const ResidentKernel>(std::move(*resident));
     }
   }
 }

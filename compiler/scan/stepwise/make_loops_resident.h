@@ -15,6 +15,9 @@ namespace lmc {
 ///
 /// The body must be just a bf16 product, by weights that lie transposed, and its epilogue. All
 /// clusters must run at once, with at most 64 rows each. A loop within a loop is left alone.
-void make_loops_resident(Program& program, const Target& target);
+void make_loops_resident(Program& program, const CompileOptions& options);
+
+/// Whether a scan has the shapes for that, as far as they show before padding and fusion.
+bool may_become_resident(Scan scan, const Target& target);
 
 }  // namespace lmc

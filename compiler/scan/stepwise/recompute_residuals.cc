@@ -81,7 +81,7 @@ const RegisteredPass kPass({
 
 void recompute_residuals(Function& function) {
   for (Node& node : function.body.nodes) {
-    if (node.is(kScan) && !is_persistent(node)) Recomputer(Scan(node)).run();
+    if (node.is(kScan) && !has_own_kernel(node)) Recomputer(Scan(node)).run();
   }
   eliminate_dead_code(function.body);
 }

@@ -88,7 +88,7 @@ const RegisteredPass kPass({
 void split_products(Function& function, const CompileOptions& options) {
   if (!options.target.is_cuda()) return;
   for (Scan scan : scans_inside_out(function.body)) {
-    if (is_persistent(scan.node())) continue;
+    if (has_own_kernel(scan.node())) continue;
     for (Node& node : scan.body().nodes) {
       const int64_t parts = node.is(kMatmul) ? count_parts(node, options) : 1;
       if (parts > 1) split(scan, node, parts);

@@ -60,7 +60,7 @@ const RegisteredPass kPass({
 
 void sum_behind_scan(Function& function, Precision precision) {
   for (Scan scan : scans_inside_out(function.body)) {
-    if (is_persistent(scan.node())) continue;
+    if (has_own_kernel(scan.node())) continue;
     for (size_t i = 0; i < scan.carry_count(); ++i) sum_behind(scan, i, precision);
   }
   eliminate_dead_code(function.body);

@@ -182,7 +182,7 @@ TEST(ModelFile, IsWrittenOnlyForAModel) {
   };
   expect_unwritten("derived @d : f32[]", "for the compiler alone");
   expect_unwritten("func @f(%x: f32[8,8]) { %y = matmul %x, %x quantized=1 return %y }",
-                   "the attribute quantized is for the compiler alone");
+                   "are for the compiler alone");
   expect_unwritten("func @f(%x: f32[8,8]) { %y = matmul %x, %x terms=1 return %y }",
                    "the attribute terms is for the compiler alone");
   expect_unwritten("func @f(%x: f32[8,8]) { %y = partial_products %x, %x parts=2 return %y }",

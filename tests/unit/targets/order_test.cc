@@ -1,8 +1,9 @@
-#include "compiler/plan/order.h"
+#include "compiler/backends/cuda/order.h"
 
 #include <gmock/gmock.h>
 
 #include <random>
+#include "compiler/backends/cpu/run_in_turn.h"
 
 namespace lmc {
 namespace {
@@ -81,8 +82,10 @@ TEST(Order, KernelsThatWaitForTheSameCommandsShareALaunch) {
 }
 
 TEST(Order, InTurnEachCommandFollowsAllBeforeIt) {
-  std::vector<Command> commands(200);
-  order_in_turn(commands);
+  Program program;
+  std::vector<Command>& commands = program.entries.emplace_back().commands;
+  commands.resize(200);
+  run_in_turn(program, {});
   for (size_t i = 0; i < commands.size(); ++i) {
     EXPECT_EQ(commands[i].follows.settled(), i);
     EXPECT_FALSE(commands[i].follows.contains(i));

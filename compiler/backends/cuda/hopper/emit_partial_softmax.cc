@@ -37,6 +37,9 @@ KernelSource emit(const PartialSoftmax& softmax, const Target& target) {
   const int64_t parts = ceil_div(softmax.n, kSoftmaxPart);
   const std::string sizes = strf("{}, {}, {}, {}", softmax.m, softmax.k, softmax.n, softmax.pitch);
   KernelSource source{.arguments = {softmax.x, softmax.w, softmax.bias, softmax.result},
+                      .libraries = {kFusedLibrary, kWarpgroupLibrary,
+                                    "backends/cuda/hopper/device/partial_softmax.cuh"},
+                      .kind = "softmax",
                       .threads = kThreads,
                       .shared_bytes = kAtomBytes + panel_bytes(kRows + kSoftmaxPart, softmax.k)};
   std::string kernel;

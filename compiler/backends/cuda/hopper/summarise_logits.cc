@@ -83,8 +83,8 @@ class Summariser {
     const Node* product = y.made_by(kMatmul);
     const Node* turned = product ? product->operand(1).made_by(kTranspose) : nullptr;
     if (!turned || turned->axes("permutation") != Axes{1, 0}) return std::nullopt;
-    const Dim terms = product->has("terms") ? product->dim("terms") : turned->result().shape()[0];
-    return Linear{product->operand(0), turned->operand(0), bias, terms.extent()};
+    const int64_t terms = product->notes.terms.value_or(turned->result().shape()[0].extent());
+    return Linear{product->operand(0), turned->operand(0), bias, terms};
   }
 
   static bool suits_tiles(const Linear& linear, Value logits) {

@@ -5,6 +5,8 @@
 
 namespace lmc::cuda {
 
+inline constexpr std::string_view kWarpgroupLibrary = "backends/cuda/hopper/device/warpgroup.cuh";
+
 inline constexpr int64_t kWarpgroupRows = 64;
 inline constexpr int64_t kSlabTerms = 64;
 /// Shared memory that a kernel asks for beyond its panels, so that it can align them.

@@ -4,6 +4,7 @@
 
 #include "compiler/analysis/constants.h"
 #include "compiler/builder/layers.h"
+#include "compiler/ir/names.h"
 #include "compiler/onnx/element_types.h"
 #include "compiler/onnx/import/operators/activations.h"
 #include "compiler/onnx/import/operators/operators.h"

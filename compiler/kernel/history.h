@@ -2,7 +2,7 @@
 
 #include "compiler/kernel/command.h"
 
-namespace lmc::cuda {
+namespace lmc {
 
 /// What a kernel can assume of memory, from the entry point's other commands.
 struct History {
@@ -19,4 +19,4 @@ struct History {
 Buffers passing_weights(const std::vector<Command>& commands, const Memory& memory,
                         int64_t cache_bytes);
 
-}  // namespace lmc::cuda
+}  // namespace lmc

@@ -1,33 +1,18 @@
-#include "compiler/plan/schedule.h"
+#include "compiler/backends/cuda/assign_lanes.h"
 
 #include <algorithm>
 #include <ranges>
 
-#include "compiler/plan/order.h"
+#include "compiler/backends/cuda/order.h"
+#include "compiler/passes/pass.h"
 
 namespace lmc {
 namespace {
 
 constexpr size_t kMaxLanes = 12;
 
-// Only good enough to tell the long chain from the side branches.
-double rough_microseconds(const Command& command, const Memory& memory) {
-  constexpr double kLaunch = 2;
-  constexpr double kLoop = 100;
-  constexpr double kMultipliesPerMicrosecond = 2e8;
-  constexpr double kBytesPerMicrosecond = 2e6;
-  const auto multiplying = [](const auto& form) {
-    return kLaunch + static_cast<double>(form.m * form.n * form.k) / kMultipliesPerMicrosecond;
-  };
-  if (const auto* form = std::get_if<Product>(&command.action)) return multiplying(*form);
-  if (const auto* form = std::get_if<PartialSoftmax>(&command.action)) return multiplying(*form);
-  if (!std::holds_alternative<Launch>(command.action)) return kLoop;
-  int64_t bytes = 0;
-  for (BufferId buffer : command.writes) bytes += memory.buffers[buffer].bytes;
-  return kLaunch + static_cast<double>(bytes) / kBytesPerMicrosecond;
-}
-
-std::vector<bool> longest_chain(const std::vector<Command>& commands, const Memory& memory) {
+std::vector<bool> longest_chain(const std::vector<Command>& commands, const Memory& memory,
+                                const CompileOptions& options) {
   const size_t none = commands.size();
   std::vector<double> finish(none + 1);
   std::vector<size_t> previous(none, none);
@@ -36,7 +21,7 @@ std::vector<bool> longest_chain(const std::vector<Command>& commands, const Memo
     for (size_t j : commands[i].follows.nearest() | std::views::reverse) {
       if (finish[j] > finish[previous[i]]) previous[i] = j;
     }
-    finish[i] = finish[previous[i]] + rough_microseconds(commands[i], memory);
+    finish[i] = finish[previous[i]] + commands[i].microseconds(memory, options);
     if (finish[i] > finish[last]) last = i;
   }
   std::vector<bool> is_on_chain(none);
@@ -46,11 +31,12 @@ std::vector<bool> longest_chain(const std::vector<Command>& commands, const Memo
 
 // Side work that starts early takes multiprocessors from the chain. Beside a persistent scan it has
 // those that the scan leaves idle, so it is made to wait for what the chain's next scan waits for.
-void defer_side_work(std::vector<Command>& commands, const Memory& memory) {
-  const std::vector<bool> is_on_chain = longest_chain(commands, memory);
+void defer_side_work(std::vector<Command>& commands, const Memory& memory,
+                     const CompileOptions& options) {
+  const std::vector<bool> is_on_chain = longest_chain(commands, memory, options);
   std::vector<size_t> new_order;
   for (size_t scan = 0, start = 0; scan < commands.size(); ++scan) {
-    if (!is_on_chain[scan] || !std::holds_alternative<Recurrence>(commands[scan].action)) continue;
+    if (!is_on_chain[scan] || !commands[scan].claims_gpu()) continue;
     std::vector<size_t> deferred;
     Buffers signal;
     for (size_t i = start; i < scan; ++i) {
@@ -84,8 +70,9 @@ size_t side_lane(const Command& command, const std::vector<size_t>& last_of_lane
   return std::min_element(last_of_lane.begin() + 1, last_of_lane.end()) - last_of_lane.begin();
 }
 
-void assign_lanes(std::vector<Command>& commands, const Memory& memory) {
-  const std::vector<bool> is_on_chain = longest_chain(commands, memory);
+void spread_over_lanes(std::vector<Command>& commands, const Memory& memory,
+                       const CompileOptions& options) {
+  const std::vector<bool> is_on_chain = longest_chain(commands, memory, options);
   std::vector<size_t> last_of_lane(1);
   for (size_t i = 0; i < commands.size(); ++i) {
     Command& command = commands[i];
@@ -99,30 +86,19 @@ void assign_lanes(std::vector<Command>& commands, const Memory& memory) {
   }
 }
 
-// Only on the chain: a kernel that waits holds multiprocessors. A persistent kernel does not wait
-// before it uses its mailboxes, so it must not follow itself, as it could in a loop.
-void mark_early_starts(std::vector<Command>& commands) {
-  for (Command& command : commands) {
-    if (command.lane != 0) continue;
-    command.starts_early = true;
-    if (auto* loop = std::get_if<Loop>(&command.action); loop && !has_persistent_scan(command)) {
-      mark_early_starts(loop->body);
-    }
-  }
-}
+const RegisteredPass kPass({
+    .name = "assign-lanes",
+    .summary = "on a GPU, share launches, and run side work beside the longest chain",
+    .run_on_commands = assign_lanes,
+});
 
 }  // namespace
 
-void schedule(Program& program, const Target& target) {
+void assign_lanes(Program& program, const CompileOptions& options) {
   for (Entry& entry : program.entries) {
-    if (target.is_cuda()) {
-      order_by_hazards(entry.commands, /*shares_launches=*/true);
-      defer_side_work(entry.commands, program.memory);
-      assign_lanes(entry.commands, program.memory);
-      if (target.compute_capability >= 90) mark_early_starts(entry.commands);
-    } else {
-      order_in_turn(entry.commands);
-    }
+    order_by_hazards(entry.commands, /*shares_launches=*/true);
+    defer_side_work(entry.commands, program.memory, options);
+    spread_over_lanes(entry.commands, program.memory, options);
   }
 }
 

@@ -8,7 +8,4 @@ namespace lmc {
 /// kernels that wait for the same commands become one launch.
 void order_by_hazards(std::vector<Command>& commands, bool shares_launches);
 
-/// Makes each command follow all before it.
-void order_in_turn(std::vector<Command>& commands);
-
 }  // namespace lmc

@@ -1,6 +1,7 @@
-#include "compiler/plan/order.h"
+#include "compiler/backends/cuda/order.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 namespace lmc {
@@ -8,15 +9,11 @@ namespace {
 
 constexpr size_t kMaxBuffersInLaunch = 128;  // A kernel's parameters end at 4 KB.
 
-// -1 unless it is a persistent scan that keeps to one half of the GPU.
-int64_t half_of(const Command& command) {
-  const auto* scan = std::get_if<Recurrence>(&command.action);
-  return scan && scan->node->has("half") ? scan->node->integer("half") : -1;
-}
-
-// Any other two persistent kernels could each get partly on the chip, and wait for ever.
+// With any other two claims, each kernel could get partly on the chip, and both wait for ever.
 bool are_halves(const Command& a, const Command& b) {
-  return std::min(half_of(a), half_of(b)) == 0 && half_of(a) + half_of(b) == 1;
+  return std::ranges::is_permutation(
+      std::array{a.claim, b.claim},
+      std::array{Command::Claim::kFirstHalf, Command::Claim::kSecondHalf});
 }
 
 bool fit_one_launch(const Command& a, const Command& b) {
@@ -33,7 +30,7 @@ void share_launch(Command& host, Command& guest) {
   host.writes.merge(guest.writes);
 }
 
-/// Which of the commands so far use each buffer, and which hold the chip with a persistent scan.
+/// Which of the commands so far use each buffer, and which claim the GPU.
 class Hazards {
  public:
   // Two writers of one buffer need no order, since they write different parts of it.
@@ -42,7 +39,7 @@ class Hazards {
     const auto append = std::back_inserter(rivals);
     for (BufferId buffer : command.reads) std::ranges::copy(writers_[buffer], append);
     for (BufferId buffer : command.writes) std::ranges::copy(readers_[buffer], append);
-    if (has_persistent_scan(command)) {
+    if (command.claims_gpu()) {
       std::ranges::copy_if(scans_, append,
                            [&](size_t i) { return !are_halves(command, earlier[i]); });
     }
@@ -55,7 +52,7 @@ class Hazards {
   void note(const Command& command, size_t place) {
     for (BufferId buffer : command.reads) readers_[buffer].push_back(place);
     for (BufferId buffer : command.writes) writers_[buffer].push_back(place);
-    if (has_persistent_scan(command)) scans_.push_back(place);
+    if (command.claims_gpu()) scans_.push_back(place);
   }
 
  private:
@@ -88,11 +85,6 @@ void order_by_hazards(std::vector<Command>& commands, bool shares_launches) {
     ordered.push_back(std::move(command));
   }
   commands = std::move(ordered);
-}
-
-void order_in_turn(std::vector<Command>& commands) {
-  for (size_t i = 1; i < commands.size(); ++i)
-    commands[i].follows.add(i - 1, commands[i - 1].follows);
 }
 
 }  // namespace lmc

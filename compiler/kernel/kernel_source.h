@@ -11,10 +11,14 @@ namespace lmc {
 struct KernelSource {
   /// Stands for the kernel's name in `text`. Equal texts become one kernel.
   static constexpr std::string_view kSymbol = "LMC_KERNEL";
+  static constexpr std::string_view kFused = "fused";
 
   std::string text;
   std::vector<Address> arguments;
-  bool is_persistent = false;
+  /// The files of fixed device code that it builds on, besides the back end's prelude.
+  std::vector<std::string_view> libraries;
+  /// What its symbol starts with. Fused kernels are compiled several together, and any other alone.
+  std::string_view kind = kFused;
 
   // As in schema/plan.fbs.
   int64_t blocks = 0;

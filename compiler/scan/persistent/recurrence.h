@@ -6,7 +6,7 @@
 #include "compiler/analysis/segments.h"
 #include "compiler/kernel/elements.h"
 #include "compiler/kernel/storage.h"
-#include "support/error.h"
+#include "compiler/scan/strategy.h"
 
 namespace lmc {
 
@@ -17,11 +17,6 @@ namespace lmc {
 /// except where a product or a reduction mixes the units of a row. Those are the exchanges.
 /// Every thread computes the segments of width 1, so that they can be broadcast.
 struct Recurrence {
-  /// Says why a scan has no such form.
-  struct Unfit : Error {
-    using Error::Error;
-  };
-
   /// This thread's element of one segment.
   struct Part {
     Segment segment;

@@ -1,9 +1,9 @@
-#include "compiler/backends/cuda/history.h"
+#include "compiler/kernel/history.h"
 
 #include <algorithm>
 #include <map>
 
-namespace lmc::cuda {
+namespace lmc {
 namespace {
 
 // Each half of the cache keeps a copy of what its multiprocessors read from the other half.
@@ -47,4 +47,4 @@ Buffers passing_weights(const std::vector<Command>& commands, const Memory& memo
   return passing;
 }
 
-}  // namespace lmc::cuda
+}  // namespace lmc

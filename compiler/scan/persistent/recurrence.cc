@@ -1,4 +1,4 @@
-#include "compiler/kernel/recurrence.h"
+#include "compiler/scan/persistent/recurrence.h"
 
 #include <algorithm>
 #include <ranges>
@@ -34,9 +34,9 @@ class RecurrenceBuilder : ElementBuilder {
       : ElementBuilder(memory), scan_(scan), segments_(scan), storage_(storage) {}
 
   Recurrence build() {
-    if (scan_.carry_count() == 0) throw Recurrence::Unfit("it has no carry");
+    if (scan_.carry_count() == 0) throw Unfit("it has no carry");
     result_.steps = scan_.steps().extent();
-    if (result_.steps == 0) throw Recurrence::Unfit("it has no steps");
+    if (result_.steps == 0) throw Unfit("it has no steps");
     result_.node = &scan_.node();
     result_.reverse = scan_.reverse();
     result_.rows = 1;
@@ -98,13 +98,14 @@ class RecurrenceBuilder : ElementBuilder {
     }
     if (!node) return find_part(carries_[value], value, at);
     if (node->is(kMatmul) || Reducer::of(*node)) return exchanged(*node, at);
-    if (is_opaque(*node)) throw Recurrence::Unfit("its body holds {}", *node);
+    if (is_opaque(*node)) throw Unfit("its body holds {}", *node);
     return std::nullopt;
   }
 
   // Its start goes into the address, so that the spans of a wavefront share their code.
   std::optional<View> span_of_steps(Value value) const {
-    if (!storage_ || !scan_.node().has("half") || !value.made_by(kSlice)) return std::nullopt;
+    if (!storage_ || !scan_.node().notes.choice.value().half || !value.made_by(kSlice))
+      return std::nullopt;
     std::optional<View> view = storage_->find_view(value);
     if (view) view = View{view->start(), view->dtype, 0, view->extents, view->strides};
     return view;
@@ -145,11 +146,11 @@ class RecurrenceBuilder : ElementBuilder {
     const Value operand = node.operand(0);
     Recurrence::Exchange exchange{.dtype = operand.dtype(), .level = 1};
     if (operand.rank() != 2 || !operand.type().is_float()) {
-      throw Recurrence::Unfit("{} does not work on a [batch, units] matrix of floats", node);
+      throw Unfit("{} does not work on a [batch, units] matrix of floats", node);
     }
     if (node.is(kMatmul)) {
       if (scan_.body().defines(node.operand(1))) {
-        throw Recurrence::Unfit("the weights of {} change from step to step", node);
+        throw Unfit("the weights of {} change from step to step", node);
       }
       const View weights = view_of(node.operand(1));
       exchange.weights = {graph_.input(weights.base, weights.dtype), weights.offset,
@@ -157,7 +158,7 @@ class RecurrenceBuilder : ElementBuilder {
     } else if (node.axes("axes") == Axes{1} && operand.dtype() != DType::kBF16) {
       exchange.reducer = Reducer::of(node);
     } else {
-      throw Recurrence::Unfit("{} is not an f32 or f64 reduction of each row", node);
+      throw Unfit("{} is not an f32 or f64 reduction of each row", node);
     }
     for (Segment segment : segments_of(operand)) {
       const ScalarId scalar = element(operand, own_element(operand, segment));
@@ -180,14 +181,14 @@ class RecurrenceBuilder : ElementBuilder {
     for (const Part& part : parts) {
       if (own_element(value, part.segment) == at) return part.scalar;
     }
-    throw Recurrence::Unfit("it moves elements of {} between rows or units", value);
+    throw Unfit("it moves elements of {} between rows or units", value);
   }
 
   std::vector<Segment> segments_of(Value value) const {
     if (value.rank() > 2 || (value.rank() > 0 && value.shape()[0] != result_.rows) ||
         value.type().elements() == 0) {
-      throw Recurrence::Unfit("{} is {}, not [batch, units] with a batch of {}", value,
-                              value.type(), result_.rows);
+      throw Unfit("{} is {}, not [batch, units] with a batch of {}", value, value.type(),
+                  result_.rows);
     }
     return value.rank() == 2 ? segments_.of(value) : std::vector<Segment>{{0, 1}};
   }
@@ -210,7 +211,7 @@ class RecurrenceBuilder : ElementBuilder {
   ScalarId unit(int64_t width) {
     if (!result_.units.contains(width)) {
       if (result_.units.size() == kMaxWidths) {
-        throw Recurrence::Unfit("its values come in more than {} widths", kMaxWidths);
+        throw Unfit("its values come in more than {} widths", kMaxWidths);
       }
       result_.units[width] = graph_.variable(width);
     }

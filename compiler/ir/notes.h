@@ -1,0 +1,36 @@
+// What passes decide about a node, and hand on to later ones. A model has none of it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "compiler/ir/type.h"
+
+namespace lmc {
+
+/// How a scan is run.
+struct ScanChoice {
+  /// The strategy that leaves a body to the general passes, and repeats its commands.
+  static constexpr std::string_view kStepwise = "stepwise";
+
+  std::string strategy;
+  std::string reason;  ///< for --explain
+  std::string knob;    ///< see CompileOptions::ranks
+  Axes tiling;         ///< which of the strategy's candidates, in numbers that only it reads
+  std::optional<int64_t> half;        ///< 0 or 1, if it keeps to that half of the GPU
+  std::optional<int64_t> chunk_rows;  ///< if it loops over chunks of rows, to save memory
+
+  friend bool operator==(const ScanChoice&, const ScanChoice&) = default;
+};
+
+struct Notes {
+  std::optional<ScanChoice> choice;
+  /// Of a padded matmul: past these, both operands are zeros along the contracted axis.
+  std::optional<int64_t> terms;
+  bool is_quantized = false;  ///< a matmul that runs in int8
+
+  friend bool operator==(const Notes&, const Notes&) = default;
+};
+
+}  // namespace lmc

@@ -1,0 +1,100 @@
+// One kernel for the whole loop, with the weights on chip. It needs a GPU, a body whose rows never
+// meet, and room.
+#include "compiler/scan/strategy.h"
+
+#include <algorithm>
+
+#include "compiler/analysis/dataflow.h"
+#include "compiler/ops/ops.h"
+#include "compiler/scan/persistent/emit_persistent.h"
+#include "compiler/scan/persistent/form_wavefronts.h"
+
+namespace lmc {
+namespace {
+
+// The time of the matmuls that can run beside the scan, as those of a weight's gradient can.
+double side_work_microseconds(const Node& scan, const CompileOptions& options) {
+  const ValueSet before = reachable(inputs(scan), sources);
+  ValueSet after(scan.results().begin(), scan.results().end());
+  double multiplies = 0;
+  for (const Node& node : scan.parent()->nodes) {
+    if (std::ranges::any_of(inputs(node), [&](Value x) { return after.contains(x); })) {
+      after.insert(node.results().begin(), node.results().end());
+    } else if (node.is(kMatmul) && !before.contains(node.result())) {
+      multiplies += static_cast<double>(
+          (node.result().type().elements() * node.operand(1).shape()[0]).extent());
+    }
+  }
+  return options.target.costs.multiplying(multiplies, options.precision);
+}
+
+// A tiling that leaves multiprocessors to the side work is worth more than its own time says.
+std::vector<cuda::Tiling> ranked_tilings(const Recurrence& sketch, const CompileOptions& options) {
+  constexpr double kUseOfIdleTime = 0.15;
+  const double side_work = side_work_microseconds(*sketch.node, options);
+  const auto net_time = [&](const cuda::Tiling& tiling) {
+    const double busy =
+        static_cast<double>(tiling.blocks * tiling.groups) / options.target.multiprocessors;
+    return tiling.microseconds -
+           std::clamp(kUseOfIdleTime * (1 - busy) * tiling.microseconds, 0.0, side_work);
+  };
+  std::vector<cuda::Tiling> tilings = cuda::find_tilings(sketch, options);
+  std::ranges::stable_sort(tilings, {}, net_time);
+  return tilings;
+}
+
+std::vector<Candidate> propose(Scan scan, const CompileOptions& options) {
+  if (!options.target.is_cuda()) throw Unfit("the target is not a GPU");
+  const std::optional<ScanChoice>& earlier = scan.node().notes.choice;
+  const bool is_span = earlier && earlier->half;
+  const std::string remark =
+      is_span ? strf("; a wavefront in spans of {} steps", scan.steps()) : "";
+  std::vector<Candidate> candidates;
+  for (const cuda::Tiling& tiling :
+       ranked_tilings(Recurrence::sketch(scan), is_span ? on_half_the_gpu(options) : options)) {
+    candidates.push_back({tiling.microseconds, to_string(tiling) + remark, tiling.numbers()});
+  }
+  return candidates;
+}
+
+class PersistentKernel final : public OwnKernel {
+ public:
+  PersistentKernel(Recurrence recurrence, const cuda::Teams& teams)
+      : recurrence_(std::move(recurrence)), teams_(teams) {}
+
+  double microseconds(const CompileOptions& options) const override {
+    return cuda::tile(recurrence_, teams_, options).microseconds;
+  }
+
+  KernelSource write(const History& history, Memory& memory,
+                     const CompileOptions& options) const override {
+    return cuda::emit(recurrence_, cuda::tile(recurrence_, teams_, options), history, memory);
+  }
+
+ private:
+  Recurrence recurrence_;
+  cuda::Teams teams_;
+};
+
+Command lower(Scan scan, const Storage& storage) {
+  using enum Command::Claim;
+  const ScanChoice& choice = scan.node().notes.choice.value();
+  Recurrence recurrence = Recurrence::of(scan, storage);
+  Command command{.claim = !choice.half ? kWhole : choice.half == 0 ? kFirstHalf : kSecondHalf};
+  command.note_arguments(recurrence.graph.arguments());
+  command.action = std::make_shared<const PersistentKernel>(std::move(recurrence),
+                                                            cuda::Teams::of(choice.tiling));
+  return command;
+}
+
+}  // namespace
+
+extern const Strategy kPersistentStrategy{
+    .name = ScanStrategy::kPersistent.name,
+    .manner = "on chip",
+    .passes = {{Hook::kAfterPadding, "form-wavefronts"}},
+    .propose = propose,
+    .lower = lower,
+};
+
+}  // namespace lmc

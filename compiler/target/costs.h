@@ -1,0 +1,71 @@
+// What work costs on a GPU. Every estimate in the compiler takes its rates from here.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+namespace lmc {
+
+enum class Precision { kF64, kF32, kTF32, kBF16, kInt8 };
+
+/// The causes of delay in one block of a persistent kernel. scan/persistent/scan_time.cc counts
+/// them.
+enum class Delay {
+  kStart,
+  kLap,
+  kWeightByte,
+  kBlockRound,  // of exchanges, for each kind of link
+  kClusterRound,
+  kGridRound,
+  kItem,
+  kInstruction,
+  kClusterByte,
+  kL2ByteOfAnyBlock,
+  kPartialSector,  // in a grid, a store of less than a whole 32 bytes
+  kTurn,
+  kExtraRound,  // of loads past the second
+  kTensorTile,
+  kExactTileRow,
+  kSpilledByte,
+  kPartialSumByte,
+  kSplit,
+  kSplitByte,
+  kReductionTurn,
+  kGridReductionTurn,
+  kCount,
+};
+
+/// A number for each Delay.
+using Delays = std::array<double, static_cast<size_t>(Delay::kCount)>;
+
+/// Times are in microseconds, and rates for each microsecond.
+struct Costs {
+  double kernel_launch;
+  double matmul_launch;
+  double handover;       ///< from the end of one persistent kernel to the start of the next
+  double resident_step;  ///< what a stepwise loop pays in place of launches, if it is one kernel
+  double bytes;
+  std::array<double, 4> multiplies;  ///< in f64, f32, tf32 and bf16
+  Delays nanoseconds;                ///< tools/bench/fit_costs.py fits these
+
+  double moving(double count) const { return count / bytes; }
+  double multiplying(double count, Precision precision) const {
+    return count / multiplies.at(static_cast<size_t>(precision));
+  }
+  double microseconds(Delay delay) const {
+    return nanoseconds.at(static_cast<size_t>(delay)) / 1e3;
+  }
+};
+
+inline constexpr Costs kH100Costs{
+    .kernel_launch = 2,
+    .matmul_launch = 3,
+    .handover = 5,
+    .resident_step = 2.5,
+    .bytes = 2.8e6,
+    .multiplies = {1.5e7, 1.5e7, 1.5e8, 3e8},
+    .nanoseconds = {3090, 1000, 40e-3, 64.4, 304,     387,     158, 2.81,  14.2e-3, 199e-6, 77.2,
+                    2.69, 200,  0.727, 2.14, 3.11e-3, 3.49e-3, 292, 53e-3, 380,     20.4},
+};
+
+}  // namespace lmc
