@@ -62,31 +62,29 @@ TEST(Chaos, APlanThatIsSlightlyWrongFails) {
   EXPECT_EQ(verdicts.back(), Verdict::kDiffers);
 }
 
-enum class Optimizer { kAdam, kRmsProp };
-
 /// A softmax ignores a number that is added to all its logits, so `shift` has a gradient of zero
 /// but for rounding. `scale` is 1, but for a wrong plan.
-Module shifted_softmax(Optimizer optimizer, double scale) {
+Module shifted_softmax(double scale) {
   Builder model;
   model.entry_point("train_step", [&](EntryPoint& entry) {
     const Value bias = entry.parameter("bias", {16, 7}, uniform(-1, 1));
     const Value shift = entry.parameter("shift", {16, 1}, uniform(-1, 1));
     const Value odds = exp(bias + shift);
-    const Value loss = sum(odds / sum(odds, {1}, Reduced::kKeepAxes) * entry.input("x", bias.type()));
+    const Value loss =
+        sum(odds / sum(odds, {1}, Reduced::kKeepAxes) * entry.input("x", bias.type()));
     const Values gradients = gradient(loss, {bias, shift});
     // One state holds both, as for the gates of a cell.
     const Value both = entry.parameter("both", {16, 8}, uniform(-1, 1));
     const Value rate = entry.input("learning_rate", {DType::kF32}) * scale;
-    optimizer == Optimizer::kAdam ? adam(entry, {both}, {concat(gradients)}, rate)
-                                  : rmsprop(entry, {both}, {concat(gradients)}, rate);
+    adam(entry, {both}, {concat(gradients)}, rate);
   });
   return model.finish();
 }
 
-Verdict verdict_on(Optimizer optimizer, double scale) {
+Verdict verdict_on(double scale) {
   const BackEnd back_end{kCpu, Precision::kF32};
-  CompiledModule subject(shifted_softmax(optimizer, scale), back_end.options());
-  Module model = shifted_softmax(optimizer, 1);
+  CompiledModule subject(shifted_softmax(scale), back_end.options());
+  Module model = shifted_softmax(1);
   run_pass("differentiate", model, {});
   Interpreter reference(model);
   return worst_verdict(compare_executors(model, subject, reference,
@@ -96,12 +94,8 @@ Verdict verdict_on(Optimizer optimizer, double scale) {
 }
 
 TEST(VanishingGradient, AdamIsJudgedFromItsOwnAverages) {
-  EXPECT_EQ(verdict_on(Optimizer::kAdam, 1), Verdict::kAgrees);
-  EXPECT_NE(verdict_on(Optimizer::kAdam, 1.001), Verdict::kAgrees);
-}
-
-TEST(VanishingGradient, AStepThatRoundingDecidesIsInconclusive) {
-  EXPECT_EQ(verdict_on(Optimizer::kRmsProp, 1), Verdict::kInconclusive);
+  EXPECT_EQ(verdict_on(1), Verdict::kAgrees);
+  EXPECT_NE(verdict_on(1.001), Verdict::kAgrees);
 }
 
 TEST(Judge, ExcusesOnlyWhatRoundingExplains) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/scan.h"
@@ -86,14 +85,6 @@ void Perturbed::write(const std::string& tensor, const Elements& elements) {
     errors[i] *= std::isfinite(elements[i]) ? noise_ * elements[i] : 0;
   }
   exact_.write(tensor, difference(elements, errors));
-}
-
-// A sum that cancels does so for any inputs, so only rounding its terms shows what is left of it.
-// Every precision computes those in f32 or better.
-void Perturbed::run(const std::string& entry) {
-  constexpr int kBitsOfF32 = std::numeric_limits<float>::digits;
-  const int spare_bits = std::ilogb(rounding_noise(Precision::kF32) / noise_);
-  exact_.run_rounded(entry, kBitsOfF32 + std::max(spare_bits, 0));
 }
 
 Elements Perturbed::read(const std::string& tensor) {

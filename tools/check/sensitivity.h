@@ -32,7 +32,7 @@ class Perturbed final : public Executor {
   Perturbed(const Module& module, Executor& exact, double noise, int draw);
 
   void write(const std::string& tensor, const Elements& elements) override;
-  void run(const std::string& entry) override;
+  void run(const std::string& entry) override { exact_.run(entry); }
   Elements read(const std::string& tensor) override;
 
  private:

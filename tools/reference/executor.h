@@ -19,10 +19,6 @@ class Executor {
   virtual void write(const std::string& tensor, const Elements& elements) = 0;
   virtual void run(const std::string& entry) = 0;
   virtual Elements read(const std::string& tensor) = 0;
-
-  /// Runs with every f32 result rounded to so many significant bits, where the executor computes
-  /// them one by one. A compiled plan does not.
-  virtual void run_rounded(const std::string& entry, int /*bits*/) { run(entry); }
 };
 
 }  // namespace lmc

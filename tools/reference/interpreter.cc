@@ -1,8 +1,6 @@
 #include "tools/reference/interpreter.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 #include <unordered_map>
 
 #include "compiler/ir/op_def.h"
@@ -17,14 +15,6 @@ using reference::evaluate;
 using reference::Operation;
 using reference::Tensor;
 
-constexpr int kAllBits = std::numeric_limits<double>::digits;
-
-double rounded(double number, int bits) {
-  int exponent = 0;
-  const double fraction = std::frexp(number, &exponent);
-  return std::ldexp(std::nearbyint(std::ldexp(fraction, bits)), exponent - bits);
-}
-
 const Elements& find(const NamedElements& tensors, const std::string& name) {
   const auto found = tensors.find(name);
   if (found == tensors.end()) throw Error("the tensor '{}' has no value yet", name);
@@ -34,8 +24,8 @@ const Elements& find(const NamedElements& tensors, const std::string& name) {
 /// One call of an entry point.
 class Call {
  public:
-  Call(const Bindings& dimensions, const NamedElements& tensors, int bits)
-      : dimensions_(dimensions), tensors_(tensors), bits_(bits) {}
+  Call(const Bindings& dimensions, const NamedElements& tensors)
+      : dimensions_(dimensions), tensors_(tensors) {}
 
   /// Returns the outputs and what was stored.
   NamedElements run(const Function& function) {
@@ -54,9 +44,6 @@ class Call {
   void set(Value value, Elements elements) {
     if (std::ssize(elements) != count(extents(value))) {
       throw Error("{} is {}, but has {} elements", value, value.type(), elements.size());
-    }
-    if (bits_ < kAllBits && value.dtype() == DType::kF32) {
-      for (double& element : elements) element = rounded(element, bits_);
     }
     values_[value] = {extents(value), std::move(elements)};
   }
@@ -111,7 +98,6 @@ class Call {
 
   const Bindings& dimensions_;
   const NamedElements& tensors_;
-  int bits_;  // of an f32
   NamedElements written_;
   std::unordered_map<Value, Tensor> values_;
 };
@@ -153,10 +139,8 @@ void Interpreter::write(const std::string& tensor, const Elements& elements) {
   tensors_[tensor] = elements;
 }
 
-void Interpreter::run(const std::string& entry) { run_rounded(entry, kAllBits); }
-
-void Interpreter::run_rounded(const std::string& entry, int bits) {
-  NamedElements written = Call(module_->dimensions, tensors_, bits).run(module_->function(entry));
+void Interpreter::run(const std::string& entry) {
+  NamedElements written = Call(module_->dimensions, tensors_).run(module_->function(entry));
   for (auto& [name, elements] : written) tensors_[name] = std::move(elements);
 }
 

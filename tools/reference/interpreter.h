@@ -20,7 +20,6 @@ class Interpreter : public Executor {
   void write(const std::string& tensor, const Elements& elements) override;
   void run(const std::string& entry) override;
   Elements read(const std::string& tensor) override;
-  void run_rounded(const std::string& entry, int bits) override;
 
  private:
   const Module* module_;
