@@ -29,11 +29,9 @@ using enum Scores::Kind;
 
 /// Whether each of its elements is one of its first operand's.
 bool only_moves(const Node& node) {
-  const auto is = [&node](const OpDef* op) { return node.is(*op); };
-  const std::initializer_list<const OpDef*> moves{&kReshape, &kTranspose, &kBroadcast,   &kSlice,
-                                                  &kGather,  &kCast,      &kStopGradient};
-  return std::ranges::any_of(moves, is) && node.result().type().is_float() &&
-         node.operand(0).type().is_float();
+  const bool is_copy = node.is(kCast) || node.is(kStopGradient);
+  return (is_copy || node.op().kind == OpKind::kView || node.is(kGather)) &&
+         node.result().type().is_float() && node.operand(0).type().is_float();
 }
 
 Value before_moves(Value value) {
@@ -85,34 +83,6 @@ std::optional<Normalisation> as_normalisation(const Node& node) {
   return Normalisation{{node.is(kSubtract) ? kLogProbabilities : kProbabilities,
                         axes.size() == 1 ? std::optional(axes[0]) : std::nullopt},
                        logits};
-}
-
-Dim elements_after(Value x, int64_t axis) {
-  return Type{x.dtype(), {x.shape().begin() + axis + 1, x.shape().end()}}.elements();
-}
-
-/// Where an axis of an operand lies in the node's result, if it stays whole.
-std::optional<int64_t> follow_axis(const Node& node, Value from, int64_t axis) {
-  const Value to = node.result();
-  if (node.is(kTranspose)) {
-    const Axes& order = node.axes("permutation");
-    return std::ranges::find(order, axis) - order.begin();
-  }
-  if (node.is(kReshape)) {
-    for (int64_t place = to.rank(); place-- > 0;) {
-      const bool is_as_far = elements_after(to, place) == elements_after(from, axis);
-      if (is_as_far && to.shape()[place] == from.shape()[axis]) return place;
-    }
-    return std::nullopt;
-  }
-  if (node.has("axes")) {
-    const Axes& reduced = node.axes("axes");
-    return axis - (std::ranges::lower_bound(reduced, axis) - reduced.begin());
-  }
-  const int64_t place = axis + to.rank() - from.rank();
-  const bool is_indexed = node.is(kGather) && axis == 0;
-  if (is_indexed || to.shape()[place] != from.shape()[axis]) return std::nullopt;
-  return place;
 }
 
 /// Follows each normalisation through a region.
@@ -172,7 +142,7 @@ class Analysis {
     if (drops_classes || (node.is(kConcat) && !std::ranges::all_of(node.operands, is_alike))) {
       return std::nullopt;
     }
-    if (scores.axis) scores.axis = follow_axis(node, node.operand(0), *scores.axis);
+    if (scores.axis) scores.axis = axis_map(node, 0)[*scores.axis].to;
     return scores;
   }
 

@@ -8,7 +8,8 @@
 namespace lmc {
 
 /// Whether `over_all_steps` takes this node of the scan's body. Operands from outside the body are
-/// the same at each step; a product needs one such operand, and a gather such a table.
+/// the same at each step; a table must be one. So must an operand of a contraction, which gains
+/// only from using that operand for all steps.
 bool can_run_over_all_steps(const Scan& scan, const Node& node);
 
 /// The node's result at every step, [steps, ...], built at the insertion point. `stacked` gives

@@ -19,6 +19,8 @@ struct Reducer {
 
 /// Whether the node only presents its operand's elements in another order.
 bool is_view(const Node& node);
+/// Whether it is a view, or puts its operands side by side.
+bool only_rearranges(const Node& node);
 bool is_product(const Node& node);
 
 /// Whether a library or a kernel of its own runs the node, so that it is never inlined.

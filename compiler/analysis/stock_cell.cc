@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/analysis/step_algebra.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 
 namespace lmc {
@@ -214,7 +215,7 @@ class Recognizer {
         gate.bias_ih.push_back(block_of(value, 0, start));
         continue;
       }
-      const Node* product = value.made_by(kMatmul);
+      const Node* product = matmul_of(value);
       if (!product || algebra_.varies(product->operand(1))) return {};
       const Value left = product->operand(0);
       if (left != h && !is_input(left)) return {};

@@ -2,9 +2,7 @@
 #include <set>
 
 #include "compiler/analysis/verify.h"
-#include "compiler/ops/collectives.h"
-#include "compiler/ops/cudnn_layer.h"
-#include "compiler/ops/ops.h"
+#include "compiler/ir/op_def.h"
 #include "support/error.h"
 
 namespace lmc {
@@ -16,10 +14,7 @@ void verify_rank(const Type& type) {
 
 // Later stages trust what a pass has made or noted, without checking it again.
 void refuse_compilers_own(const Node& node) {
-  if (node.is(kPartialProducts) || node.is(kPartialSoftmax) || node.is(kCudnnLayer) ||
-      node.is(kCudnnLayerGradient) || is_collective(node)) {
-    throw Error("{}: this op is for the compiler alone", node);
-  }
+  if (node.op().is_internal) throw Error("{}: this op is for the compiler alone", node);
   if (node.notes != Notes()) {
     throw Error("{}: a pass's notes, such as `strategy` or `terms`, are for the compiler alone",
                 node);

@@ -22,7 +22,7 @@ bool FixedWeights::contains(Value value) const {
   const Node* node = value.node();
   if (!node || node->is(kBroadcast)) return false;
   if (node->is(kLoad)) return parameters_.contains(node->text("global"));
-  return (node->is(kCast) || node->is(kPad) || node->is(kConcat) || is_view(*node)) &&
+  return (node->is(kCast) || only_rearranges(*node)) &&
          std::ranges::all_of(node->operands, [&](Value x) { return contains(x); });
 }
 

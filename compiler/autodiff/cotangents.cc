@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/autodiff/scan_gradient.h"
+#include "compiler/ir/origin.h"
 #include "compiler/ops/ops.h"
 
 namespace lmc {
@@ -31,6 +32,7 @@ void Cotangents::propagate(Node& node) {
   if (std::ranges::none_of(inputs(node), [&](Value input) { return active_.contains(input); })) {
     return;
   }
+  const Origin origin(node);
   if (node.is(kScan)) {
     propagate_through_scan(Scan(node), *this);
   } else if (node.op().gradient) {

@@ -2,12 +2,14 @@
 #include <numeric>
 
 #include "compiler/builder/scan.h"
+#include "compiler/ir/origin.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/ops.h"
 
 namespace lmc {
 
 Value cumsum(Value x, int64_t axis, bool reverse) {
+  const Origin origin("cumsum");
   axis = resolve_axis({.name = "cumsum"}, x, axis);
   if (x.dtype() == DType::kBool) x = cast(x, DType::kI32);
   // A sum in bf16 stops growing after a few hundred terms.

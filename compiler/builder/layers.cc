@@ -3,6 +3,7 @@
 #include <functional>
 #include <limits>
 
+#include "compiler/ir/origin.h"
 #include "compiler/ops/checks.h"
 
 namespace lmc {
@@ -28,6 +29,7 @@ Value drop_where(Value x, double rate, const std::function<Value()>& draw_mask) 
 Value embedding(Value ids, Value table) { return gather(table, ids); }
 
 Value linear(Value x, Value weight) {
+  const Origin origin("linear");
   if (x.rank() == 0 || weight.rank() != 2 || x.shape().back() != weight.shape()[1]) {
     throw Error("linear: {} does not fit {}: the shapes must be [...,inputs] and [outputs,inputs]",
                 describe(x), describe(weight));
@@ -60,6 +62,7 @@ Value embedding_with_dropout(EntryPoint& entry, Value ids, Value table, double r
 // mean itself as the centre nothing cancels, and since it is fixed, neither sum of the gradient
 // waits for the other. In a scan that is one exchange between threads instead of two.
 Value layer_norm(Value x, Value gain, double epsilon) {
+  const Origin origin("layer_norm");
   const Value average = mean(x, {-1}, kKeepAxes);
   const Value centre = stop_gradient(average);
   const Value deviation = x - centre;
@@ -69,16 +72,19 @@ Value layer_norm(Value x, Value gain, double epsilon) {
 }
 
 Value rms_norm(Value x, Value gain, double epsilon) {
+  const Origin origin("rms_norm");
   return x * rsqrt(mean(x * x, {-1}, kKeepAxes) + epsilon) * gain;
 }
 
 Value norm(Value x, Axes axes, Reduced reduced) {
+  const Origin origin("norm");
   const Value squares = sum(x * x, std::move(axes), reduced);
   return select(squares == 0, 0, sqrt(squares));
 }
 
 // The lookup is there to report an id that is out of range.
 Value one_hot(Value ids, const Dim& classes, DType dtype) {
+  const Origin origin("one_hot");
   if (ids.dtype() != DType::kI32 && ids.dtype() != DType::kI64) {
     throw Error("one_hot: needs integers, but got {}", describe(ids));
   }
@@ -88,6 +94,7 @@ Value one_hot(Value ids, const Dim& classes, DType dtype) {
 
 // An infinite maximum is not subtracted, which would give NaN.
 Value logsumexp(Value x, Axes axes, Reduced reduced) {
+  const Origin origin("logsumexp");
   const Value largest = largest_along(x, axes);
   const Value shift = select(abs(largest) == std::numeric_limits<double>::infinity(), 0, largest);
   const Value rest = log(sum(exp(x - shift), std::move(axes), reduced));
@@ -95,16 +102,19 @@ Value logsumexp(Value x, Axes axes, Reduced reduced) {
 }
 
 Value softmax(Value logits, int64_t axis) {
+  const Origin origin("softmax");
   const Value weights = exp(logits - largest_along(logits, {axis}));
   return weights / sum(weights, {axis}, kKeepAxes);
 }
 
 Value log_softmax(Value logits, int64_t axis) {
+  const Origin origin("log_softmax");
   const Value gaps = logits - largest_along(logits, {axis});
   return gaps - log(sum(exp(gaps), {axis}, kKeepAxes));
 }
 
 Value softmax_cross_entropy(Value logits, Value targets) {
+  const Origin origin("softmax_cross_entropy");
   const Value picked = pick(logits, targets);
   const Value largest = largest_along(logits, {-1});
   const Value margin = reshape(largest, targets.shape()) - picked;

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/analysis/node_kinds.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/scan.h"
 
@@ -27,10 +29,6 @@ bool is_fraction(Value value) {
   return node && is_finite_in_padding(value) && std::abs(node->number("value")) <= 1;
 }
 
-bool is_one_of(const Node& node, std::initializer_list<const OpDef*> ops) {
-  return std::ranges::count(ops, &node.op()) > 0;
-}
-
 /// `sizes` has those of the operands that have places.
 Size size_of(const Node& node, const std::unordered_map<Value, Size>& sizes) {
   Size largest = Size::kBounded;
@@ -41,18 +39,17 @@ Size size_of(const Node& node, const std::unordered_map<Value, Size>& sizes) {
       largest = std::max(largest, size->second);
       unbounded += size->second != Size::kBounded;
     } else if (x.type().is_float()) {
-      if (!node.is(kMatmul) && !is_finite_in_padding(x)) return Size::kUnknown;
+      if (!is_matmul(node) && !is_finite_in_padding(x)) return Size::kUnknown;
       has_weight |= !is_fraction(x);
     }
   }
   if (node.op().is_bounded) return Size::kBounded;
-  if (is_one_of(node, {&kMultiply, &kMatmul})) {
+  if (node.op().linear == Linear::kInEach) {
     if (unbounded > 1) return Size::kUnknown;
     return unbounded > 0 && has_weight ? Size::kLinear : largest;
   }
   const bool keeps_size =
-      is_one_of(node, {&kAdd, &kSubtract, &kNegate, &kSelect, &kCast, &kStopGradient, &kReshape,
-                       &kTranspose, &kBroadcast, &kSlice, &kConcat, &kPad});
+      node.op().linear == Linear::kInAll && (node.op().is_elementwise() || only_rearranges(node));
   return keeps_size ? largest : Size::kUnknown;
 }
 
@@ -70,8 +67,8 @@ void PaddingGuard::guard(Node& node) {
   for (Value& x : node.operands) {
     if (has_places(x)) {
       // A product's operand is a factor of the weight's gradient, and an index must be in range.
-      const bool is_index = (node.is(kGather) || node.is(kPick)) && &x == &node.operands[1];
-      if (exposed_.contains(x) || node.is(kMatmul) || is_index) clear(x, x);
+      const bool is_index = node.op().kind == OpKind::kLookup && &x == &node.operands[1];
+      if (exposed_.contains(x) || is_product(node) || is_index) clear(x, x);
     } else if (is_elementwise && x.type().is_float() && !x.made_by(kConstant)) {
       clear(x, node.result());
     }

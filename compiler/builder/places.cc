@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <iterator>
-#include <numeric>
 
 #include "compiler/ops/custom_gradient.h"
 #include "compiler/ops/ops.h"
@@ -10,8 +9,6 @@
 
 namespace lmc {
 namespace {
-
-constexpr int64_t kLost = -1;
 
 std::pair<std::vector<std::string>, int64_t> leading_term(const Dim& dim) {
   if (dim.is_static()) return {{}, dim.constant()};
@@ -42,40 +39,6 @@ Dim elements_before(const Shape& shape, size_t axis) {
   return Type{.shape = {shape.begin(), shape.begin() + static_cast<int64_t>(axis)}}.elements();
 }
 
-Axes shifted_axes(Value x, int64_t shift) {
-  Axes axes(x.rank());
-  std::iota(axes.begin(), axes.end(), shift);
-  return axes;
-}
-
-/// The axis of the result that an axis of an operand becomes, element for element.
-int64_t destination(const Node& node, size_t operand, int64_t axis) {
-  const Value x = node.operand(operand);
-  const Value result = node.result();
-  const int64_t from_end = axis + result.rank() - x.rank();
-  if (node.op().is_elementwise() || node.is(kCustomGradient) || node.is(kBackwardArgument)) {
-    return axis;
-  }
-  if (node.is(kSlice) || node.is(kConcat)) return axis == node.integer("axis") ? kLost : axis;
-  if (node.is(kBroadcast) || node.is(kPad)) {
-    return x.shape()[axis] == result.shape()[from_end] ? from_end : kLost;
-  }
-  if (node.is(kTranspose)) {
-    const Axes& permutation = node.axes("permutation");
-    return std::ranges::find(permutation, axis) - permutation.begin();
-  }
-  if (node.is(kReduceSum) || node.is(kReduceMax) || node.is(kReduceMin)) {
-    const Axes& reduced = node.axes("axes");
-    if (std::ranges::binary_search(reduced, axis)) return kLost;
-    return axis - (std::ranges::lower_bound(reduced, axis) - reduced.begin());
-  }
-  if (node.is(operand == 0 ? kGather : kMatmul)) return axis == 0 ? kLost : from_end;
-  if (node.is(kGather) || node.is(kMatmul) || node.is(kPick)) {
-    return operand == 0 && axis == x.rank() - 1 ? kLost : axis;
-  }
-  return kLost;
-}
-
 }  // namespace
 
 const Node* Places::follow(Node& node) {
@@ -86,10 +49,9 @@ const Node* Places::follow(Node& node) {
     const Value x = node.operand(i);
     if (!are_in(x)) continue;
     if (node.results().size() != 1) return &node;
-    Axes axes = shifted_axes(x, 0);
-    for (int64_t& axis : axes) axis = destination(node, i, axis);
     const Value result = node.result();
-    if (!place(result, node.is(kReshape) ? before_.at(x) : moved(x, axes, result.shape()))) {
+    if (!place(result,
+               node.is(kReshape) ? before_.at(x) : moved(x, axis_map(node, i), result.shape()))) {
       return &node;
     }
   }
@@ -121,15 +83,15 @@ Places::Span Places::span_of(Value value) const {
   return span;
 }
 
-std::optional<Dim> Places::moved(Value x, const Axes& axes, const Shape& shape) const {
+std::optional<Dim> Places::moved(Value x, const AxisMap& axes, const Shape& shape) const {
   const auto [first, last] = span_of(x);
   if (first == last) return 1;  // There is only one place.
   for (size_t axis = first; axis < last; ++axis) {
-    if (axes[axis] == kLost || (axis > first && axes[axis] != axes[axis - 1] + 1)) {
+    if (!axes[axis].to || (axis > first && axes[axis - 1].to != *axes[axis].to - 1)) {
       return std::nullopt;
     }
   }
-  return elements_before(shape, axes[first]) *
+  return elements_before(shape, axes[first].to.value()) *
          quotient(before_.at(x), elements_before(x.shape(), first)).value();
 }
 
@@ -139,7 +101,9 @@ bool Places::place(Value value, const std::optional<Dim>& before) {
 
 /// Into or out of a scan's body, where the axis of the steps comes or goes.
 bool Places::pass(Value from, Value to, int64_t shift) {
-  return !are_in(from) || place(to, moved(from, shifted_axes(from, shift), to.shape()));
+  AxisMap axes = keep_axes_from(shift, from);
+  if (shift < 0) axes.front() = {};
+  return !are_in(from) || place(to, moved(from, axes, to.shape()));
 }
 
 const Node* Places::follow_scan(Node& node) {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "compiler/ir/graph.h"
+#include "compiler/ir/axis_map.h"
 
 namespace lmc {
 
@@ -37,7 +37,7 @@ class Places {
   Span span_of(Value value) const;
   /// What lies before the places in a value of that shape, where `axes` says which of its axes each
   /// of x's becomes. Nothing if they do not stay whole.
-  std::optional<Dim> moved(Value x, const Axes& axes, const Shape& shape) const;
+  std::optional<Dim> moved(Value x, const AxisMap& axes, const Shape& shape) const;
   /// False if the value has them elsewhere already, or `before` is nothing.
   bool place(Value value, const std::optional<Dim>& before);
   bool pass(Value from, Value to, int64_t shift);

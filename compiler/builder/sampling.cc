@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "compiler/ir/origin.h"
 #include "compiler/ops/checks.h"
 
 namespace lmc {
@@ -35,6 +36,7 @@ Value keep_highest(Value gaps, Value weights, Value needed) {
 }  // namespace
 
 Value argmax(Value x) {
+  const Origin origin("argmax");
   // A row's maximum is NaN if any element is, and then no element equals it.
   const Value is_best = select(equal(x, x), equal(x, max(x, {-1}, kKeepAxes)), 1);
   const Value past_the_end = extent_of(x.shape().back(), DType::kI32);
@@ -42,6 +44,7 @@ Value argmax(Value x) {
 }
 
 Value sample(EntryPoint& entry, Value logits, Value temperature, Value top_k, Value top_p) {
+  const Origin origin("sample");
   if (logits.rank() != 1) throw Error("sample: {} is not [classes]", describe(logits));
   const Value is_random = temperature > 0;
   Value gaps = (logits - max(logits, {0})) / select(is_random, temperature, 1);

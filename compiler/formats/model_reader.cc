@@ -107,6 +107,7 @@ class ModelReader : PartReader {
     }
     Node& node =
         region.insert(region.nodes.end(), *op, read_uses(stored.operands()), std::move(attributes));
+    node.origin = text(stored.origin());
     take_notes(node);  // which verify_model then refuses
     if (stored.body()) {
       node.body = std::make_unique<Region>();

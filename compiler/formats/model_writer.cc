@@ -95,11 +95,13 @@ class ModelWriter {
   }
 
   Offset<model::Node> write(const Node& node) {
-    const auto op = builder_.CreateString(node.op().name.data(), node.op().name.size());
+    const auto op = builder_.CreateString(node.op_name().data(), node.op_name().size());
     const auto operands = write_uses(node.operands);
     const auto attributes = write_all(node.attributes);
     const auto body = node.body ? write(*node.body) : 0;
-    return model::CreateNode(builder_, op, operands, attributes, body, write_all(node.results()));
+    const auto origin = node.origin.empty() ? 0 : write(node.origin);
+    return model::CreateNode(builder_, op, operands, attributes, body, write_all(node.results()),
+                             origin);
   }
 
   Offset<model::Region> write(const Region& region) {

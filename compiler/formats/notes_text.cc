@@ -1,5 +1,6 @@
 #include "compiler/formats/notes_text.h"
 
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/scan.h"
 
@@ -54,7 +55,7 @@ Attributes to_attributes(const Notes& notes) {
 
 void take_notes(Node& node) {
   const Taker take{node};
-  if (node.is(kMatmul)) {
+  if (is_matmul(node)) {
     take("terms", node.notes.terms);
     take("quantized", node.notes.is_quantized);
   } else if (node.is(kScan)) {

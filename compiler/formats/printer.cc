@@ -115,7 +115,7 @@ class FunctionPrinter {
       Strings results;
       for (Value result : node.results()) results.push_back(define(result));
       std::string head = results.empty() ? "" : join(results, ", ") + " = ";
-      head += node.op().name;
+      head += node.op_name();
       if (node.is(kScan)) {
         print_scan(node, head, depth);
       } else {

@@ -82,7 +82,7 @@ std::string to_string(Value value) {
   if (!value) return "an empty Value";
   if (!value.name().empty()) return "%" + value.name();
   const std::string maker =
-      value.node() ? std::string(value.node()->op().name) : strf("argument {}", value.index());
+      value.node() ? std::string(value.node()->op_name()) : strf("argument {}", value.index());
   const std::string origin = nearest_name(value);
   return origin.empty() ? maker : strf("{} of %{}", maker, origin);
 }
@@ -97,6 +97,10 @@ Node::Node(const OpDef& op, Values operands, Attributes attributes, Region* pare
 }
 
 Node::~Node() = default;
+
+std::string_view Node::op_name() const {
+  return attributes.empty() && !op_->plain_name.empty() ? op_->plain_name : op_->name;
+}
 
 Value Node::insert_result(size_t index, Type type) {
   return insert_value(definitions_, results_, {std::move(type), {}, this, parent_, index});
@@ -133,9 +137,9 @@ const Axes& Node::axes(std::string_view attribute) const {
 
 std::string to_string(const Node& node) {
   for (Value result : node.results()) {
-    if (!result.name().empty()) return strf("{} %{}", node.op().name, result.name());
+    if (!result.name().empty()) return strf("{} %{}", node.op_name(), result.name());
   }
-  return node.results().empty() ? std::string(node.op().name) : to_string(node.result());
+  return node.results().empty() ? std::string(node.op_name()) : to_string(node.result());
 }
 
 Value Region::add_argument(Type type, std::string name) {

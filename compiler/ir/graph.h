@@ -100,6 +100,8 @@ class Node {
   ~Node();
 
   const OpDef& op() const { return *op_; }
+  /// As files and messages spell it.
+  std::string_view op_name() const;
   bool is(const OpDef& op) const { return op_ == &op; }
   Region* parent() const { return parent_; }
   /// Where it lies among its region's nodes.
@@ -124,6 +126,7 @@ class Node {
   Values operands;
   Attributes attributes;
   Notes notes;
+  std::string origin;            ///< see origin.h; it has no bearing on what the node computes
   std::unique_ptr<Region> body;  ///< of a scan; it may use any value defined before the node
 
  private:

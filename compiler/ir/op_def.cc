@@ -15,7 +15,9 @@ std::map<std::string_view, const OpDef*>& registry() {
 }  // namespace
 
 RegisteredOp::RegisteredOp(const OpDef& definition) : OpDef(definition) {
-  if (!registry().emplace(name, this).second) throw InternalError("two ops are named {}", name);
+  if (find_op(name)) throw InternalError("two ops are named {}", name);
+  registry().emplace(name, this);
+  if (!plain_name.empty()) registry().emplace(plain_name, this);
 }
 
 const OpDef* find_op(std::string_view name) {
@@ -25,7 +27,9 @@ const OpDef* find_op(std::string_view name) {
 
 std::vector<const OpDef*> all_ops() {
   std::vector<const OpDef*> ops;
-  for (const auto& [name, op] : registry()) ops.push_back(op);
+  for (const auto& [name, op] : registry()) {
+    if (name == op->name) ops.push_back(op);
+  }
   return ops;
 }
 

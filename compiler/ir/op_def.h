@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "compiler/ir/axis_map.h"
 #include "compiler/ir/graph.h"
 
 namespace lmc {
@@ -24,9 +25,41 @@ struct DeviceFunction {
   bool is_defined() const { return !library.empty() || !formula.empty(); }
 };
 
+struct Runs;
+
+/// How an op's result comes about, which decides what fusion does with it.
+enum class OpKind {
+  kFormula,      ///< each element by itself: elementwise ops, and those with no operand
+  kView,         ///< some of its operand's elements, at other strides
+  kJoin,         ///< its operands side by side, or beside zeros
+  kLookup,       ///< elements of its first operand, at indices from its second
+  kReduction,    ///< see OpDef::reduction
+  kContraction,  ///< a library's matmul
+  kCommand,      ///< a kernel, a loop or a library call of its own
+};
+
+/// Where an op is linear, if its `control` operand stays fixed.
+enum class Linear {
+  kNowhere,
+  kInAll,    ///< in its operands together, as a sum is
+  kInEach,   ///< in any one, as a product is
+  kInFirst,  ///< as a quotient is
+};
+
+/// How a reduction folds its elements.
+struct Reduction {
+  const OpDef* combine = nullptr;
+  double identity = 0;
+};
+
 /// All that the compiler knows about an op. Constructing a RegisteredOp makes it known by name.
 struct OpDef {
   std::string_view name;
+  /// If not empty, what a node with no attributes is called instead.
+  std::string_view plain_name = {};
+  OpKind kind = OpKind::kFormula;
+  /// Whether only passes may make it, so that a model cannot hold it.
+  bool is_internal = false;
   /// The operands' names, if the op is a function of one or two that `elementwise` can record.
   /// Python binds each such op.
   std::array<const char*, 2> operands = {};
@@ -39,6 +72,16 @@ struct OpDef {
   /// The gradient of each operand, given those of the results. A null Value stands for zero on
   /// either side, and some result has a gradient. Null for an op that no gradient flows through.
   Values (*gradient)(const Node& node, const Values& result_gradients) = nullptr;
+
+  /// Ask `axis_map`, which knows the answer for an elementwise op.
+  AxisMap (*axes)(const Node& node, size_t operand) = nullptr;
+  /// Many runs of a node as one op: see ops/runs.h. An elementwise op needs no rule.
+  Value (*run_all)(const Runs& runs) = nullptr;
+
+  Linear linear = Linear::kNowhere;
+  /// The operand that only chooses among the others' elements: a condition, or indices.
+  std::optional<size_t> control = {};
+  Reduction reduction = {};
 
   /// For an elementwise op, whose operands all have its shape: one element as a C++ expression,
   /// with {0}, {1}, ... for the operands. It may call any op's `function`, and those of

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/op_def.h"
+#include "compiler/ir/origin.h"
 #include "support/error.h"
 
 namespace lmc {
@@ -37,6 +38,7 @@ class Rewriter {
       redirect(node->operands, replacements_);
       if (node->body) run(*node->body);
       const InsertionPoint before(region, node);
+      const Origin origin(*node);
       if (const std::optional<Values> values = rule_(*node)) {
         record(*node, *values);
         replaced_.splice(replaced_.end(), region.nodes, node);
@@ -102,6 +104,7 @@ Node& create(const OpDef& op, Values operands, Attributes attributes,
   const InsertionPoint& point = InsertionPoint::current();
   Node& node =
       point.region().insert(point.position(), op, std::move(operands), std::move(attributes));
+  node.origin = Origin::of(node);
   try {
     if (declared) node.insert_result(0, std::move(*declared));
     std::vector<Type> types = op.infer(node);
@@ -123,6 +126,7 @@ Node& clone(const Node& node, ValueMap& map) {
   const InsertionPoint& point = InsertionPoint::current();
   Node& copy = point.region().insert(point.position(), node.op(), node.operands, node.attributes);
   copy.notes = node.notes;
+  copy.origin = node.origin;
   redirect(copy.operands, map);
   if (node.body) clone_body(*node.body, copy, map);
   for (Value result : node.results()) {

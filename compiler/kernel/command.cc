@@ -8,12 +8,13 @@ const ScalarGraph& graph_of(const Launch::Part& part) {
 
 double Command::microseconds(const Memory& memory, const CompileOptions& options) const {
   const Costs& costs = options.target.costs;
-  const auto multiplying = [&](const auto& form) {
-    const auto multiplies = static_cast<double>(form.m * form.n * form.k);
+  const auto multiplying = [&](const auto& form, int64_t batch) {
+    const auto multiplies = static_cast<double>(batch * form.m * form.n * form.k);
     return costs.kernel_launch + costs.multiplying(multiplies, options.precision);
   };
-  if (const auto* product = std::get_if<Product>(&action)) return multiplying(*product);
-  if (const auto* softmax = std::get_if<PartialSoftmax>(&action)) return multiplying(*softmax);
+  if (const auto* product = std::get_if<Product>(&action))
+    return multiplying(*product, product->batch);
+  if (const auto* softmax = std::get_if<PartialSoftmax>(&action)) return multiplying(*softmax, 1);
   if (const auto* own = std::get_if<std::shared_ptr<const OwnKernel>>(&action)) {
     return (*own)->microseconds(options);
   }

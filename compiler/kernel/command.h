@@ -43,6 +43,7 @@ struct Product {
   std::optional<Epilogue> epilogue;
   int64_t parts = 1;  ///< as in schema/plan.fbs
   int64_t terms = k;  ///< past these, a and b are zeros
+  int64_t batch = 1;
 };
 
 /// The op `partial_softmax`, of x[m,k] and w[n,k].

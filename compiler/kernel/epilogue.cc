@@ -43,7 +43,7 @@ std::optional<int64_t> own_column(const Kernel& kernel, int argument, const Inde
 std::optional<Epilogue> as_epilogue(const Command& command, const Product& product) {
   const auto* launch = std::get_if<Launch>(&command.action);
   const auto* kernel = launch ? std::get_if<Kernel>(&launch->parts.at(0)) : nullptr;
-  if (!kernel || !kernel->loops.empty() || kernel->parallel.empty() ||
+  if (product.batch > 1 || !kernel || !kernel->loops.empty() || kernel->parallel.empty() ||
       !command.reads.contains(product.c.start.buffer) ||
       overlap(command.writes, {product.b.start.buffer, product.c.start.buffer})) {
     return std::nullopt;

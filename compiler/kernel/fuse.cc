@@ -5,6 +5,7 @@
 #include "compiler/analysis/segments.h"
 #include "compiler/kernel/grouping.h"
 #include "compiler/ops/collectives.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/cudnn_layer.h"
 #include "compiler/ops/ops.h"
 #include "support/error.h"
@@ -151,29 +152,36 @@ class RegionFuser {
 
   void add_product(const Node& node) {
     if (node.result().type().elements() == 0) return;
-    const auto matrix = [&](Value value) { return Matrix::of(storage_.view(value)).value(); };
-    const Extents b = node.operand(1).type().extents();
+    if (node.has("subscripts") && node.text("subscripts") != "abc,acd->abd")
+      throw Error("no library runs {}: run lower-contractions first", node);
+    const Contraction c = Contraction::of(node);
+    const auto matrix = [&](Value value) {
+      const View view = storage_.view(value);
+      return (is_batched(node) ? Matrix::batch_of(view) : Matrix::of(view)).value();
+    };
     // The runtime may keep a packed copy of an invariant b, outside the arena and its budget.
     const Node* scan = node.parent()->owner;
     const bool saves_memory = scan && scan->notes.choice.value().chunk_rows;
     const Product action{
-        .m = node.operand(0).type().elements().extent() / b[0],
-        .n = b[1],
-        .k = b[0],
+        .m = c.a.elements(c.rows()).extent(),
+        .n = c.b.elements(c.columns()).extent(),
+        .k = c.depth().extent(),
         .a = matrix(node.operand(0)),
         .b = matrix(node.operand(1)),
         .c = matrix(node.result()),
         .b_is_invariant = !node.parent()->defines(node.operand(1)) && !saves_memory,
         .is_quantized = node.notes.is_quantized,
         .parts = node.is(kPartialProducts) ? node.integer("parts") : 1,
-        .terms = node.notes.terms.value_or(b[0])};
+        .terms = node.notes.terms.value_or(c.depth().extent()),
+        .batch = c.a.elements(c.batch()).extent()};
     grouping_.add(
         Command{to_string(node),
                 action,
                 {action.a.start.buffer, action.b.start.buffer},
                 {action.c.start.buffer},
-                strf("product {}x{}{}x{}{}", action.m, action.k, action.a.transposed ? "t" : "",
-                     action.n, action.b.transposed ? "t" : "")});
+                strf("product {}{}x{}{}x{}{}", action.batch > 1 ? strf("{} of ", action.batch) : "",
+                     action.m, action.k, action.a.transposed ? "t" : "", action.n,
+                     action.b.transposed ? "t" : "")});
   }
 
   void add_partial_softmax(const Node& node) {

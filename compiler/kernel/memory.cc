@@ -130,6 +130,14 @@ std::optional<Matrix> Matrix::of(const View& view) {
   return std::nullopt;
 }
 
+std::optional<Matrix> Matrix::batch_of(View view) {
+  const int64_t stride = view.strides.front();
+  view.extents.front() = 1;
+  std::optional<Matrix> matrix = of(view);
+  if (matrix) matrix->batch_stride = stride;
+  return matrix;
+}
+
 Memory::Memory() { allocate("fault", {DType::kI64, {2}}, Section::kState); }
 
 View Memory::allocate(std::string name, const Type& type, Section section, bool is_padded) {

@@ -64,9 +64,12 @@ struct Matrix {
   DType dtype;
   int64_t pitch;
   bool transposed;
+  int64_t batch_stride = 0;
 
   /// The view with its leading axes merged, if that is row- or column-major.
   static std::optional<Matrix> of(const View& view);
+  /// The same for each slice of its first axis.
+  static std::optional<Matrix> batch_of(View view);
 };
 
 /// Every buffer of a plan, and the faults that its kernels can report.

@@ -7,6 +7,7 @@
 #include "compiler/kernel/elements.h"
 #include "compiler/ops/array.h"
 #include "compiler/ops/collectives.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "support/error.h"
 
@@ -85,7 +86,7 @@ bool Storage::is_in_place(const Node& node) const { return in_place_.contains(&n
 
 // A product writes straight to its output, unless that replaces an input which others may read.
 void Storage::place_in_output(Value result, const std::string& output, const Values& inputs) {
-  const Node* product = result.made_by(kMatmul);
+  const Node* product = result.made_by(kContract);
   if (product && is_opaque(*product) && users_[result].size() == 1 &&
       std::ranges::count(inputs, output, &Value::name) == 0)
     homes_.emplace(result, named_.at(output));
@@ -118,7 +119,8 @@ void Storage::place_opaque(Node& node, size_t loop_depth) {
     place_scan(Scan(node), loop_depth);
   } else if (!node.is(kScatterAdd)) {
     for (Value operand : node.operands) {
-      require(operand, is_product(node)           ? Layout::kMatrix
+      require(operand, is_batched(node)           ? Layout::kMatrices
+                       : is_product(node)         ? Layout::kMatrix
                        : node.is(kPartialSoftmax) ? Layout::kAligned
                                                   : Layout::kDense);
     }
@@ -150,7 +152,7 @@ bool Storage::can_update_in_place(const Node& scatter) const {
 void Storage::place_scan(Scan scan, size_t loop_depth) {
   if (has_own_kernel(scan.node())) {
     for (const Node& node : scan.body().nodes) {
-      if (node.is(kMatmul) && !scan.body().defines(node.operand(1)))
+      if (node.is(kContract) && !scan.body().defines(node.operand(1)))
         require(node.operand(1), Layout::kStrided);
     }
     return;
@@ -304,7 +306,8 @@ void Storage::require(Value value, Layout layout) {
   const std::optional<View> view = try_view(value);
   const bool fits = view && (layout < Layout::kDense || view->is_dense()) &&
                     (layout != Layout::kAligned || view->start().is_aligned()) &&
-                    (layout != Layout::kMatrix || Matrix::of(*view));
+                    (layout != Layout::kMatrix || Matrix::of(*view)) &&
+                    (layout != Layout::kMatrices || Matrix::batch_of(*view));
   if (!fits && home(value)) {
     // A slice of a strided sequence: only a copy can change its layout.
     if (value.node() || home(value)->base.loop_strides.empty())

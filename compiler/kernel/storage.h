@@ -38,7 +38,7 @@ class Storage {
   Memory& memory() const { return memory_; }
 
  private:
-  enum class Layout { kStrided, kMatrix, kDense, kAligned /* and dense */ };
+  enum class Layout { kStrided, kMatrix, kMatrices, kDense, kAligned /* and dense */ };
 
   /// What inlining a value brings into a kernel.
   struct Cost {

@@ -23,6 +23,7 @@ const RegisteredOp kAdd({
         [](const Node&, const Values& dy) {
           return Values{dy[0], dy[0]};
         },
+    .linear = Linear::kInAll,
     .scalar = "{0} + {1}",
     .wrapping = "modular({0}) + modular({1})",
     .fold = [](Numbers x) { return x[0] + x[1]; },
@@ -37,6 +38,7 @@ const RegisteredOp kSubtract({
         [](const Node&, const Values& dy) {
           return Values{dy[0], -dy[0]};
         },
+    .linear = Linear::kInAll,
     .scalar = "{0} - {1}",
     .wrapping = "modular({0}) - modular({1})",
     .fold = [](Numbers x) { return x[0] - x[1]; },
@@ -51,6 +53,7 @@ const RegisteredOp kMultiply({
         [](const Node& node, const Values& dy) {
           return Values{dy[0] * node.operand(1), dy[0] * node.operand(0)};
         },
+    .linear = Linear::kInEach,
     .scalar = "{0} * {1}",
     .wrapping = "modular({0}) * modular({1})",
     .fold = [](Numbers x) { return x[0] * x[1]; },
@@ -66,6 +69,7 @@ const RegisteredOp kDivide({
           const Value da = dy[0] / node.operand(1);
           return Values{da, -(da * node.result())};
         },
+    .linear = Linear::kInFirst,
     .scalar = "{0} / {1}",
     .fold = [](Numbers x) { return x[0] / x[1]; },
     .onnx = "Div",
@@ -85,6 +89,7 @@ const RegisteredOp kNegate({
     .operands = {"x"},
     .infer = infer_numbers,
     .gradient = [](const Node&, const Values& dy) { return Values{-dy[0]}; },
+    .linear = Linear::kInAll,
     .scalar = "-({0})",
     .wrapping = "-modular({0})",
     .fold = [](Numbers x) { return -x[0]; },

@@ -29,8 +29,14 @@ Types infer_all_gather(const Node& node) {
 
 }  // namespace
 
-const RegisteredOp kAllReduce({.name = "all_reduce", .infer = infer_all_reduce});
-const RegisteredOp kAllGather({.name = "all_gather", .infer = infer_all_gather});
+const RegisteredOp kAllReduce({.name = "all_reduce",
+                               .kind = OpKind::kCommand,
+                               .is_internal = true,
+                               .infer = infer_all_reduce});
+const RegisteredOp kAllGather({.name = "all_gather",
+                               .kind = OpKind::kCommand,
+                               .is_internal = true,
+                               .infer = infer_all_gather});
 
 bool is_collective(const Node& node) { return node.is(kAllReduce) || node.is(kAllGather); }
 

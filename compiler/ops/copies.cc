@@ -20,6 +20,7 @@ const RegisteredOp kCast({
           const DType from = node.operand(0).dtype();
           return Values{is_float(from) && is_float(dy[0].dtype()) ? cast(dy[0], from) : Value()};
         },
+    .linear = Linear::kInAll,
     .scalar = "{0}",
     .fold = [](Numbers x) { return x[0]; },
 });
@@ -28,6 +29,7 @@ const RegisteredOp kStopGradient({
     .name = "stop_gradient",
     .operands = {"x"},
     .infer = infer_any,
+    .linear = Linear::kInAll,
     .scalar = "{0}",
     .fold = [](Numbers x) { return x[0]; },
 });

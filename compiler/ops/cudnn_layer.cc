@@ -78,10 +78,14 @@ Values refuse_second_gradient(const Node& /*node*/, const Values& /*gradients*/)
 }  // namespace
 
 const RegisteredOp kCudnnLayer({.name = "cudnn_layer",
+                                .kind = OpKind::kCommand,
+                                .is_internal = true,
                                 .infer = infer_layer,
                                 .gradient = layer_gradient});
 
 const RegisteredOp kCudnnLayerGradient({.name = "cudnn_layer_gradient",
+                                        .kind = OpKind::kCommand,
+                                        .is_internal = true,
                                         .infer = infer_gradient,
                                         .gradient = refuse_second_gradient});
 

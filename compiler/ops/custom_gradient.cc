@@ -64,16 +64,24 @@ Values copy_backward(const Node& node, const Values& dy) {
   return gradients;
 }
 
+// The other operands make only the gradient.
+AxisMap keep_first(const Node& node, size_t operand) {
+  return operand == 0 ? keep_axes_from(0, node.operand(0)) : AxisMap(node.operand(operand).rank());
+}
+
 Value argument(Value y, std::string role) {
   return create(kBackwardArgument, {y}, {{"role", std::move(role)}}).result();
 }
 
 }  // namespace
 
-const RegisteredOp kBackwardArgument({.name = "backward_argument", .infer = infer_argument});
+const RegisteredOp kBackwardArgument({.name = "backward_argument",
+                                      .infer = infer_argument,
+                                      .axes = keep_first});
 const RegisteredOp kCustomGradient({.name = "custom_gradient",
                                     .infer = infer_custom_gradient,
-                                    .gradient = copy_backward});
+                                    .gradient = copy_backward,
+                                    .axes = keep_first});
 
 Value custom_gradient(Value y, const Values& inputs, const Backward& backward) {
   if (!y.type().is_float()) throw Error("custom_gradient: needs floats, but got {}", describe(y));

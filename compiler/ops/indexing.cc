@@ -1,7 +1,9 @@
 // Ops that address one tensor by the integers in another.
+#include <algorithm>
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/ops.h"
+#include "compiler/ops/runs.h"
 
 namespace lmc {
 namespace {
@@ -29,6 +31,14 @@ Values gather_gradient(const Node& node, const Values& dy) {
   return {scatter_add(zeros(node.operand(0).type()), node.operand(1), dy[0]), Value()};
 }
 
+AxisMap gather_axes(const Node& node, size_t operand) {
+  const Value indices = node.operand(1);
+  if (operand == 1) return keep_axes_from(0, indices);
+  AxisMap map = keep_axes_from(indices.rank() - 1, node.operand(0));
+  map.front() = {AxisUse::Kind::kIndexed};
+  return map;
+}
+
 Types infer_pick(const Node& node) {
   require_indexing(node, 2);
   const Value x = node.operand(0);
@@ -51,6 +61,12 @@ Values pick_gradient(const Node& node, const Values& dy) {
   return {select(picked, along_rows(dy[0]), 0), Value()};
 }
 
+AxisMap pick_axes(const Node& node, size_t operand) {
+  AxisMap map = keep_axes_from(0, node.operand(operand));
+  if (operand == 0) map.back() = {AxisUse::Kind::kIndexed};
+  return map;
+}
+
 Types infer_scatter_add(const Node& node) {
   require_indexing(node, 3);
   const Value table = node.operand(0);
@@ -67,13 +83,48 @@ Values scatter_add_gradient(const Node& node, const Values& dy) {
   return {dy[0], Value(), gather(dy[0], node.operand(1))};
 }
 
+// Any update may land in any row.
+AxisMap scatter_add_axes(const Node& node, size_t operand) {
+  const int64_t ids = operand == 0 ? 1 : node.operand(1).rank();
+  AxisMap map = keep_axes_from(1 - ids, node.operand(operand));
+  std::fill_n(map.begin(), ids,
+              AxisUse{operand == 0 ? AxisUse::Kind::kIndexed : AxisUse::Kind::kReduced});
+  return map;
+}
+
 }  // namespace
 
-const RegisteredOp kGather({.name = "gather", .infer = infer_gather, .gradient = gather_gradient});
-const RegisteredOp kPick({.name = "pick", .infer = infer_pick, .gradient = pick_gradient});
-const RegisteredOp kScatterAdd({.name = "scatter_add",
-                                .infer = infer_scatter_add,
-                                .gradient = scatter_add_gradient});
+const RegisteredOp kGather({
+    .name = "gather",
+    .kind = OpKind::kLookup,
+    .infer = infer_gather,
+    .gradient = gather_gradient,
+    .axes = gather_axes,
+    .run_all = [](const Runs& runs) { return gather(runs.operands[0], runs.stacked(1)); },
+    .linear = Linear::kInAll,
+    .control = 1,
+});
+
+const RegisteredOp kPick({
+    .name = "pick",
+    .kind = OpKind::kLookup,
+    .infer = infer_pick,
+    .gradient = pick_gradient,
+    .axes = pick_axes,
+    .run_all = [](const Runs& runs) { return pick(runs.stacked(0), runs.stacked(1)); },
+    .linear = Linear::kInAll,
+    .control = 1,
+});
+
+const RegisteredOp kScatterAdd({
+    .name = "scatter_add",
+    .kind = OpKind::kCommand,
+    .infer = infer_scatter_add,
+    .gradient = scatter_add_gradient,
+    .axes = scatter_add_axes,
+    .linear = Linear::kInAll,
+    .control = 1,
+});
 
 Value gather(Value table, Value indices) { return create(kGather, {table, indices}).result(); }
 

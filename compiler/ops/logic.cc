@@ -105,6 +105,8 @@ const RegisteredOp kSelect({
           const Value condition = node.operand(0);
           return Values{Value(), select(condition, dy[0], 0), select(condition, 0, dy[0])};
         },
+    .linear = Linear::kInAll,
+    .control = 0,
     .scalar = "{0} ? {1} : {2}",
     .fold = [](Numbers x) { return x[0] != 0 ? x[1] : x[2]; },
     .onnx = "Where",

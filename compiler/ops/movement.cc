@@ -6,6 +6,7 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/ops.h"
+#include "compiler/ops/runs.h"
 
 namespace lmc {
 namespace {
@@ -46,6 +47,24 @@ Values reshape_gradient(const Node& node, const Values& dy) {
   return {reshape(dy[0], node.operand(0).shape())};
 }
 
+Dim elements_behind(const Shape& shape, int64_t axis) {
+  return Type{.shape = {shape.begin() + axis + 1, shape.end()}}.elements();
+}
+
+// An axis is kept if it stays whole, with as many elements behind it.
+AxisMap reshape_axes(const Node& node, size_t /*operand*/) {
+  const Shape& from = node.operand(0).shape();
+  const Shape& to = node.result().shape();
+  AxisMap map(from.size());
+  for (int64_t axis = 0; axis < std::ssize(from); ++axis) {
+    for (int64_t place = 0; place < std::ssize(to); ++place) {
+      if (to[place] == from[axis] && elements_behind(to, place) == elements_behind(from, axis))
+        map[axis] = AxisUse::kept(place);
+    }
+  }
+  return map;
+}
+
 Axes identity_permutation(int64_t rank) {
   Axes axes(rank);
   std::iota(axes.begin(), axes.end(), 0);
@@ -71,6 +90,30 @@ Values transpose_gradient(const Node& node, const Values& dy) {
   return {transpose(dy[0], inverse)};
 }
 
+AxisMap transpose_axes(const Node& node, size_t /*operand*/) {
+  const Axes& permutation = node.axes("permutation");
+  AxisMap map(permutation.size());
+  for (int64_t i = 0; i < std::ssize(permutation); ++i) map[permutation[i]] = AxisUse::kept(i);
+  return map;
+}
+
+Value transpose_all(const Runs& runs) {
+  Axes permutation = shifted(runs.node.axes("permutation"));
+  permutation.insert(permutation.begin(), 0);
+  return transpose(runs.stacked(0), permutation);
+}
+
+// For the ops that align trailing axes, and leave alone those whose extent stays.
+AxisMap keep_unchanged_axes(const Node& node, size_t operand) {
+  const Value x = node.operand(operand);
+  const int64_t added = node.result().rank() - x.rank();
+  AxisMap map = keep_axes_from(added, x);
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (x.shape()[axis] != node.result().shape()[added + axis]) map[axis] = {};
+  }
+  return map;
+}
+
 Types infer_broadcast(const Node& node) {
   const Type type = reshaped_type(node);
   const Value x = node.operand(0);
@@ -90,6 +133,14 @@ Values broadcast_gradient(const Node& node, const Values& dy) {
     if (axis < added || x.shape()[axis - added] != dy[0].shape()[axis]) repeated.push_back(axis);
   }
   return {reshape(sum(dy[0], repeated), x.shape())};
+}
+
+// The axes that it adds must go in behind the runs.
+Value broadcast_all(const Runs& runs) {
+  const Value x = runs.stacked(0);
+  Shape aligned = x.shape();
+  aligned.insert(aligned.begin() + 1, runs.shape().size() - aligned.size(), 1);
+  return broadcast(reshape(x, aligned), runs.shape());
 }
 
 Type with_extent(Type type, int64_t axis, const Dim& extent) {
@@ -123,6 +174,11 @@ Values slice_gradient(const Node& node, const Values& dy) {
   return {concat(parts, axis)};
 }
 
+Value slice_all(const Runs& runs) {
+  const int64_t axis = runs.node.integer("axis") + 1;
+  return slice(runs.stacked(0), axis, runs.node.dim("start"), runs.shape()[axis]);
+}
+
 Types infer_concat(const Node& node) {
   require_some_operands(node);
   const Value first = node.operand(0);
@@ -149,6 +205,12 @@ Values concat_gradient(const Node& node, const Values& dy) {
   return gradients;
 }
 
+Value concat_all(const Runs& runs) {
+  Values parts;
+  for (size_t i = 0; i < runs.operands.size(); ++i) parts.push_back(runs.stacked(i));
+  return concat(parts, runs.node.integer("axis") + 1);
+}
+
 Types infer_pad(const Node& node) {
   const Type type = reshaped_type(node);
   const auto grows = [](const Dim& from, const Dim& to) { return !is_known_negative(to - from); };
@@ -173,18 +235,65 @@ Value move_to_shape(const OpDef& op, Value x, Shape shape) {
 
 }  // namespace
 
-const RegisteredOp kReshape({.name = "reshape",
-                             .infer = infer_reshape,
-                             .gradient = reshape_gradient});
-const RegisteredOp kTranspose({.name = "transpose",
-                               .infer = infer_transpose,
-                               .gradient = transpose_gradient});
-const RegisteredOp kBroadcast({.name = "broadcast",
-                               .infer = infer_broadcast,
-                               .gradient = broadcast_gradient});
-const RegisteredOp kSlice({.name = "slice", .infer = infer_slice, .gradient = slice_gradient});
-const RegisteredOp kConcat({.name = "concat", .infer = infer_concat, .gradient = concat_gradient});
-const RegisteredOp kPad({.name = "pad", .infer = infer_pad, .gradient = pad_gradient});
+const RegisteredOp kReshape({
+    .name = "reshape",
+    .kind = OpKind::kView,
+    .infer = infer_reshape,
+    .gradient = reshape_gradient,
+    .axes = reshape_axes,
+    .run_all = [](const Runs& runs) { return reshape(runs.stacked(0), runs.shape()); },
+    .linear = Linear::kInAll,
+});
+
+const RegisteredOp kTranspose({
+    .name = "transpose",
+    .kind = OpKind::kView,
+    .infer = infer_transpose,
+    .gradient = transpose_gradient,
+    .axes = transpose_axes,
+    .run_all = transpose_all,
+    .linear = Linear::kInAll,
+});
+
+const RegisteredOp kBroadcast({
+    .name = "broadcast",
+    .kind = OpKind::kView,
+    .infer = infer_broadcast,
+    .gradient = broadcast_gradient,
+    .axes = keep_unchanged_axes,
+    .run_all = broadcast_all,
+    .linear = Linear::kInAll,
+});
+
+const RegisteredOp kSlice({
+    .name = "slice",
+    .kind = OpKind::kView,
+    .infer = infer_slice,
+    .gradient = slice_gradient,
+    .axes = keep_unchanged_axes,
+    .run_all = slice_all,
+    .linear = Linear::kInAll,
+});
+
+const RegisteredOp kConcat({
+    .name = "concat",
+    .kind = OpKind::kJoin,
+    .infer = infer_concat,
+    .gradient = concat_gradient,
+    .axes = keep_unchanged_axes,
+    .run_all = concat_all,
+    .linear = Linear::kInAll,
+});
+
+const RegisteredOp kPad({
+    .name = "pad",
+    .kind = OpKind::kJoin,
+    .infer = infer_pad,
+    .gradient = pad_gradient,
+    .axes = keep_unchanged_axes,
+    .run_all = [](const Runs& runs) { return pad(runs.stacked(0), runs.shape()); },
+    .linear = Linear::kInAll,
+});
 
 Value reshape(Value x, Shape shape) { return move_to_shape(kReshape, x, std::move(shape)); }
 

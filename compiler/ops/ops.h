@@ -139,10 +139,13 @@ Value sum(Value x);
 
 // Products and indexing. An index out of range is a fault at run time.
 
-extern const RegisteredOp kMatmul, kPartialProducts, kPartialSoftmax, kGather, kPick, kScatterAdd;
+extern const RegisteredOp kContract, kPartialProducts, kPartialSoftmax, kGather, kPick, kScatterAdd;
 
-/// [..., k] x [k, n] -> [..., n]. Operands of bf16 give f32.
+/// As NumPy's: [..., k] x [k, n] -> [..., n], or [..., m, k] x [..., k, n] -> [..., m, n] with the
+/// leading axes broadcast. Either may be a vector. Operands of 16 bits give f32.
 Value matmul(Value a, Value b);
+/// As NumPy's, such as einsum("bhk,hkn->bhn", {x, w}). Operands are contracted from left to right.
+Value einsum(std::string_view equation, const Values& operands);
 /// [m, k] x [k, n] -> [m, parts * n]: side by side, the products of each of `parts` equal runs of
 /// k. It is for the compiler's own use on a GPU, and has no gradient.
 Value partial_products(Value a, Value b, int64_t parts);

@@ -3,12 +3,17 @@
 #include <algorithm>
 #include <numeric>
 
+#include <limits>
+#include "compiler/ir/origin.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/ops.h"
+#include "compiler/ops/runs.h"
 
 namespace lmc {
 namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Types infer_reduction(const Node& node) {
   require_operands(node, 1);
@@ -46,6 +51,18 @@ Values extreme_gradient(const Node& node, const Values& dy) {
   return {select(attains, spread(node, dy[0] / ties), 0)};
 }
 
+AxisMap reduction_axes(const Node& node, size_t /*operand*/) {
+  AxisMap map = keep_axes_from(0, node.result());
+  for (const int64_t axis : node.axes("axes"))
+    map.insert(map.begin() + axis, {AxisUse::Kind::kReduced});
+  return map;
+}
+
+Value reduce_all(const Runs& runs) {
+  return create(runs.node.op(), {runs.stacked(0)}, {{"axes", shifted(runs.node.axes("axes"))}})
+      .result();
+}
+
 Value reduce(const OpDef& op, Value x, Axes axes, Reduced reduced) {
   if (axes.empty()) return x;
   for (int64_t& axis : axes) axis = resolve_axis(op, x, axis);
@@ -56,15 +73,36 @@ Value reduce(const OpDef& op, Value x, Axes axes, Reduced reduced) {
 
 }  // namespace
 
-const RegisteredOp kReduceSum({.name = "reduce_sum",
-                               .infer = infer_reduction,
-                               .gradient = sum_gradient});
-const RegisteredOp kReduceMax({.name = "reduce_max",
-                               .infer = infer_reduction,
-                               .gradient = extreme_gradient});
-const RegisteredOp kReduceMin({.name = "reduce_min",
-                               .infer = infer_reduction,
-                               .gradient = extreme_gradient});
+const RegisteredOp kReduceSum({
+    .name = "reduce_sum",
+    .kind = OpKind::kReduction,
+    .infer = infer_reduction,
+    .gradient = sum_gradient,
+    .axes = reduction_axes,
+    .run_all = reduce_all,
+    .linear = Linear::kInAll,
+    .reduction = {&kAdd, 0},
+});
+
+const RegisteredOp kReduceMax({
+    .name = "reduce_max",
+    .kind = OpKind::kReduction,
+    .infer = infer_reduction,
+    .gradient = extreme_gradient,
+    .axes = reduction_axes,
+    .run_all = reduce_all,
+    .reduction = {&kMaximum, -kInfinity},
+});
+
+const RegisteredOp kReduceMin({
+    .name = "reduce_min",
+    .kind = OpKind::kReduction,
+    .infer = infer_reduction,
+    .gradient = extreme_gradient,
+    .axes = reduction_axes,
+    .run_all = reduce_all,
+    .reduction = {&kMinimum, kInfinity},
+});
 
 Value sum(Value x, Axes axes, Reduced reduced) {
   return reduce(kReduceSum, x, std::move(axes), reduced);
@@ -79,6 +117,7 @@ Value min(Value x, Axes axes, Reduced reduced) {
 }
 
 Value mean(Value x, Axes axes, Reduced reduced) {
+  const Origin origin("mean");
   const Value total = sum(x, axes, reduced);
   Dim count = 1;
   for (const int64_t axis : axes) count = count * x.shape()[resolve_axis(kReduceSum, x, axis)];

@@ -62,7 +62,7 @@ Types infer_scan(const Node& node) {
 }  // namespace
 
 // Its gradient needs to know which values vary, so autodiff derives it.
-const RegisteredOp kScan({.name = "scan", .infer = infer_scan});
+const RegisteredOp kScan({.name = "scan", .kind = OpKind::kCommand, .infer = infer_scan});
 
 Scan Scan::create(Dim steps, bool reverse) {
   const InsertionPoint& point = InsertionPoint::current();

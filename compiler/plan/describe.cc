@@ -42,6 +42,11 @@ std::string details_of(const plan::CommandT& command, const plan::PlanT& plan) {
                 product->quantized ? " in int8" : "",
                 then ? ", then " + plan.kernels.at(then->kernel)->symbol : "");
   }
+  if (const plan::BatchedProductT* batch = command.action.AsBatchedProduct();
+      batch && batch->first) {
+    return strf("{} of {} x {} x {}", batch->count, batch->first->m, batch->first->k,
+                batch->first->n);
+  }
   if (const plan::CollectiveT* collective = command.action.AsCollective()) {
     int64_t bytes = 0;
     for (const auto& each : collective->transfers) {

@@ -104,7 +104,7 @@ class GraphArtist {
       id = drawing_.box(strf("{} @{}\n{}", node.op().name, node.text("global"), value.type()),
                         kPort);
     } else if (node.results().size() == 1) {
-      id = box(node.op().name, node.result(), node.is(kMatmul) ? kHeavy : "");
+      id = box(node.op_name(), node.result(), node.is(kContract) ? kHeavy : "");
     } else {
       id = drawing_.box(node.op().name);
     }

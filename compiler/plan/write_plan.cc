@@ -175,7 +175,8 @@ class PlanWriter {
       out.lane = command.lane;
       out.after.assign(command.after.begin(), command.after.end());
       if (const auto* product = std::get_if<Product>(&command.action)) {
-        out.action.Set(product_of(*product, command));
+        product->batch > 1 ? out.action.Set(batch_of(*product, command))
+                           : out.action.Set(product_of(*product, command));
       } else if (const auto* loop = std::get_if<Loop>(&command.action)) {
         out.action.Set(plan::LoopT());
         out.action.AsLoop()->count = loop->count;
@@ -200,6 +201,16 @@ class PlanWriter {
     launch.row_alignment = command.row_alignment;
     for (const Command& variant : command.variants) append(launch.variants) = launch_of(variant);
     return launch;
+  }
+
+  plan::BatchedProductT batch_of(const Product& product, const Command& command) {
+    plan::BatchedProductT out;
+    out.first = std::make_unique<plan::ProductT>(product_of(product, command));
+    out.count = product.batch;
+    out.a_stride = product.a.batch_stride;
+    out.b_stride = product.b.batch_stride;
+    out.c_stride = product.c.batch_stride;
+    return out;
   }
 
   plan::ProductT product_of(const Product& product, const Command& command) {

@@ -22,13 +22,14 @@ struct Option {
 class Proposals {
  public:
   Proposals(Scan scan, const CompileOptions& options) {
+    const ScanForm form(scan);
     for (const Strategy* strategy : all_strategies()) {
       const bool is_allowed =
           options.scan == ScanStrategy::kAuto || options.scan.name == strategy->name;
       if (!is_allowed || !strategy->propose) continue;
       try {
         std::vector<Option> own;
-        for (Candidate& each : strategy->propose(scan, options))
+        for (Candidate& each : strategy->propose(form, options))
           own.push_back({strategy, std::move(each)});
         estimates_.push_back(strf("{:.0f} us {}", own.front().microseconds(), strategy->manner));
         by_strategy_.push_back(std::move(own));

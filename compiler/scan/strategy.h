@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/analysis/scan_form.h"
 #include "compiler/kernel/fuse.h"
 #include "compiler/passes/pass.h"
 #include "support/error.h"
@@ -32,7 +33,7 @@ struct Strategy {
 
   /// At least one candidate, the best first; or it throws Unfit. It is asked again after padding,
   /// and the scan then has its earlier choice. Null if its passes replace the scans that it takes.
-  std::vector<Candidate> (*propose)(Scan scan, const CompileOptions& options) = nullptr;
+  std::vector<Candidate> (*propose)(const ScanForm& form, const CompileOptions& options) = nullptr;
 
   /// See LowerScan. Null for `stepwise`, whose loops are the work of fusion itself.
   Command (*lower)(Scan scan, const Storage& storage) = nullptr;

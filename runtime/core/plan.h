@@ -87,7 +87,13 @@ struct Matrix {
   int64_t columns;
   int64_t pitch;
   bool transposed;
+  int64_t batch_stride = 0;  ///< in elements
 };
+
+/// The elements from its first to its last.
+inline int64_t span_of(const Matrix& matrix) {
+  return (matrix.rows - 1) * matrix.pitch + matrix.columns;
+}
 
 struct Epilogue {
   Launch launch;
@@ -109,6 +115,7 @@ struct Product {
   /// b is the same in every run of its entry, until a parameter changes.
   bool b_is_constant;
   int64_t parts = 1;
+  int64_t batch = 1;
 
   int64_t segments() const { return epilogue ? epilogue->segments : 1; }
 };

@@ -274,6 +274,7 @@ class PlanReader : PartReader {
   decltype(Command::action) read_action(const fb::Command& command) {
     if (const auto* launch = command.action_as_Launch()) return read(*launch);
     if (const auto* product = command.action_as_Product()) return read(*product);
+    if (const auto* batch = command.action_as_BatchedProduct()) return read(*batch);
     if (const auto* loop = command.action_as_Loop()) return read(*loop);
     if (const auto* forward = command.action_as_CudnnForward()) return read(*forward);
     if (const auto* backward = command.action_as_CudnnBackward()) return read(*backward);
@@ -365,6 +366,25 @@ class PlanReader : PartReader {
     product.b_is_constant =
         weights_are_constant_ && b.view.loop_strides.empty() &&
         source_.buffers()->Get(source.b()->view()->buffer())->section() == fb::Section::Weights;
+    return product;
+  }
+
+  Product read(const fb::BatchedProduct& source) const {
+    const fb::Product& first = present(source.first(), "the first product of a batch");
+    Product product = read(first);
+    require(!product.epilogue && !product.is_quantized && product.parts == 1,
+            "a batch of products has an epilogue or parts, or is quantised");
+    product.batch = extent(source.count(), "the number of products");
+    const auto spread = [&](Matrix& matrix, const fb::Matrix* table, int64_t stride) {
+      require(stride >= 0, "the matrices of a batch lie {} apart", stride);
+      matrix.batch_stride = stride;
+      const int64_t count = add(multiply({product.batch - 1, stride}), span_of(matrix));
+      read(table->view(), count, size_of(matrix.dtype));
+    };
+    spread(product.a, first.a(), source.a_stride());
+    spread(product.b, first.b(), source.b_stride());
+    spread(product.c, first.c(), source.c_stride());
+    require(product.c.batch_stride >= span_of(product.c), "the results of a batch overlap");
     return product;
   }
 

@@ -132,15 +132,18 @@ class Redirector {
   void redirect(Product& product) {
     for (Matrix* matrix : {&product.a, &product.b, &product.c}) {
       if (place_of(matrix->view) == nullptr) continue;
-      redirect(*matrix, /*may_transpose=*/matrix != &product.c);
+      redirect(*matrix, product.batch, /*may_transpose=*/matrix != &product.c);
       // To choose an algorithm, a device would run them all on the caller's memory.
       product.algorithm = std::max(product.algorithm, 1U);
     }
   }
 
-  void redirect(Matrix& matrix, bool may_transpose) {
+  void redirect(Matrix& matrix, int64_t batch, bool may_transpose) {
     const std::vector<Walk> walks =
-        move(matrix.view, {{matrix.pitch, matrix.rows}, {1, matrix.columns}});
+        move(matrix.view,
+             {{matrix.pitch, matrix.rows}, {1, matrix.columns}, {matrix.batch_stride, batch}});
+    matrix.batch_stride = walks[2].distance;
+    if (matrix.batch_stride < 0) refused_.insert(place_of(matrix.view));
     const auto try_as_rows = [&](Walk rows, Walk columns) {
       const int64_t pitch = rows.count == 1 ? columns.count : rows.distance;
       if ((columns.count > 1 && columns.distance != 1) || pitch < columns.count ||

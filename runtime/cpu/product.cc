@@ -1,6 +1,7 @@
 #include "runtime/cpu/product.h"
 
 #include "runtime/core/dtype.h"
+#include "runtime/cpu/batched_product.h"
 #include "runtime/cpu/deep_product.h"
 #include "runtime/cpu/float_product.h"
 #include "runtime/cpu/int8_product.h"
@@ -10,6 +11,7 @@ namespace lmc::runtime {
 
 std::unique_ptr<CpuProduct> CpuProduct::make(const Product& product, const InstructionSet& set,
                                              ThreadPool& pool) {
+  if (product.batch > 1) return make_batched_product(product, set, pool);
   if (product.is_quantized) {
     if (set.int8 == nullptr) throw Error("{} has no int8 products", set.name);
     return make_int8_product(product, *set.int8, pool);

@@ -17,8 +17,9 @@ void Products::prepare(const Command& outermost) {
     const int64_t bytes = prepared.code->packed_b_bytes();
     const Matrix& b = product->b;
     if (product->b_is_constant && (product->is_quantized || product->m <= Tiles::kThinRows)) {
-      auto& copy = lasting_[{b.view.offset, b.pitch, b.transposed, product->k, product->n,
-                             product->segments(), product->is_quantized}];
+      auto& copy =
+          lasting_[{b.view.offset, b.pitch, b.transposed, product->k, product->n,
+                    product->segments(), product->is_quantized, product->batch, b.batch_stride}];
       if (!copy) copy = std::make_shared<LastingCopy>();
       copy->memory.reserve(bytes, "packed weights");
       prepared.lasting = &copy;

@@ -48,7 +48,8 @@ class Products {
   };
 
   /// All that the content of a copy depends on, so that entry points can share it.
-  using CopyKey = std::tuple<int64_t, int64_t, bool, int64_t, int64_t, int64_t, bool>;
+  using CopyKey =
+      std::tuple<int64_t, int64_t, bool, int64_t, int64_t, int64_t, bool, int64_t, int64_t>;
 
   const InstructionSet& set_;
   ThreadPool& pool_;

@@ -54,18 +54,22 @@ cudaDataType data_type(lmc_dtype dtype) {
 /// cuBLAS is column-major, so it sees each stored matrix as its transpose, and computes
 /// c' = b' a': its first operand is our b.
 ///
-/// The parts of a product are a batch, cut from the stored rows or columns.
-Owned<cublasLtMatrixLayout_t> layout_of(const Matrix& matrix, int64_t parts, bool cuts_rows) {
+/// The parts of a product are a batch too, cut from the stored rows or columns.
+Owned<cublasLtMatrixLayout_t> layout_of(const Product& product, const Matrix& matrix,
+                                        bool cuts_rows) {
+  const int64_t parts = product.parts;
   const int64_t rows = matrix.rows / (cuts_rows ? parts : 1);
   const int64_t columns = matrix.columns / (cuts_rows ? 1 : parts);
   auto layout = create(cublas().cublasLtMatrixLayoutCreate, cublas().cublasLtMatrixLayoutDestroy,
                        data_type(matrix.dtype), columns, rows, matrix.pitch);
-  if (parts == 1) return layout;
+  if (parts * product.batch == 1) return layout;
   const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
     cublas().cublasLtMatrixLayoutSetAttribute(layout.get(), attribute, &value, sizeof value);
   };
-  set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(parts));
-  set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, cuts_rows ? rows * matrix.pitch : columns);
+  set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(parts * product.batch));
+  set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, parts == 1  ? matrix.batch_stride
+                                                   : cuts_rows ? rows * matrix.pitch
+                                                               : columns);
   return layout;
 }
 
@@ -117,10 +121,10 @@ Owned<cublasLtMatmulPreference_t> preference_of(const Product& product) {
 using Form = std::vector<int64_t>;
 
 Form form_of(const Product& product) {
-  Form form{product.m, product.n, product.k, product.parts, product.algorithm};
+  Form form{product.m, product.n, product.k, product.parts, product.batch, product.algorithm};
   for (const Matrix* matrix : {&product.a, &product.b, &product.c}) {
-    form.insert(form.end(),
-                {matrix->dtype, matrix->pitch, matrix->transposed, alignment_of(matrix->view)});
+    form.insert(form.end(), {matrix->dtype, matrix->pitch, matrix->transposed, matrix->batch_stride,
+                             alignment_of(matrix->view)});
   }
   return form;
 }
@@ -131,9 +135,9 @@ class Matmul {
       : handle_(handle),
         product_(product),
         operation_(operation_of(product, precision)),
-        a_(layout_of(product.a, product.parts, product.a.transposed)),
-        b_(layout_of(product.b, product.parts, !product.b.transposed)),
-        c_(layout_of(product.c, product.parts, /*cuts_rows=*/false)) {
+        a_(layout_of(product, product.a, product.a.transposed)),
+        b_(layout_of(product, product.b, !product.b.transposed)),
+        c_(layout_of(product, product.c, /*cuts_rows=*/false)) {
     int found = 0;
     cublas().cublasLtMatmulAlgoGetHeuristic(handle, operation_.get(), b_.get(), a_.get(), c_.get(),
                                             c_.get(), preference_of(product).get(), kSuggestions,
@@ -159,7 +163,8 @@ class Matmul {
   size_t choose(const Site& site, const DeviceMemory& workspace) const {
     if (product_.algorithm > 0)
       return std::min<size_t>(product_.algorithm, suggestions_.size()) - 1;
-    if (product_.a.dtype == LMC_F64 || product_.m * product_.n * product_.k < kLeastRacedWork)
+    if (product_.a.dtype == LMC_F64 ||
+        product_.batch * product_.m * product_.n * product_.k < kLeastRacedWork)
       return 0;
     return race(product_, site, suggestions_.size(),
                 [&](size_t i) { enqueue(i, site, workspace); });

@@ -19,8 +19,8 @@ constexpr float kLeastGain = 1.03F;
 constexpr int kLaps = 3;
 constexpr int kCallsPerLap = 4;
 
-int64_t bytes_of(const Matrix& matrix) {
-  return ((matrix.rows - 1) * matrix.pitch + matrix.columns) * size_of(matrix.dtype);
+int64_t bytes_of(const Matrix& matrix, int64_t batch) {
+  return ((batch - 1) * matrix.batch_stride + span_of(matrix)) * size_of(matrix.dtype);
 }
 
 // As bf16 or as f32, these have either sign and magnitudes from 2^-7 to 2, so that sums round.
@@ -31,10 +31,10 @@ std::vector<uint16_t> make_pattern() {
   return halves;
 }
 
-void fill(const Matrix& matrix, const Site& site) {
+void fill(const Matrix& matrix, int64_t batch, const Site& site) {
   static const std::vector<uint16_t> pattern = make_pattern();
   const CUdeviceptr start = site.address(matrix.view);
-  const int64_t bytes = bytes_of(matrix);
+  const int64_t bytes = bytes_of(matrix, batch);
   int64_t filled = std::min(bytes, 4 * kPatternWords);
   driver().cuMemcpyHtoDAsync(start, pattern.data(), filled, site.stream);
   for (; filled < bytes; filled *= 2) {
@@ -43,11 +43,11 @@ void fill(const Matrix& matrix, const Site& site) {
   }
 }
 
-size_t hash_of(const Matrix& matrix, const Site& site) {
-  std::string bytes(std::min(kHashedAtOnce, bytes_of(matrix)), '\0');
+size_t hash_of(const Matrix& matrix, int64_t batch, const Site& site) {
+  std::string bytes(std::min(kHashedAtOnce, bytes_of(matrix, batch)), '\0');
   size_t hash = 0;
-  for (int64_t done = 0; done < bytes_of(matrix); done += std::ssize(bytes)) {
-    bytes.resize(std::min(std::ssize(bytes), bytes_of(matrix) - done));
+  for (int64_t done = 0; done < bytes_of(matrix, batch); done += std::ssize(bytes)) {
+    bytes.resize(std::min(std::ssize(bytes), bytes_of(matrix, batch) - done));
     driver().cuMemcpyDtoHAsync(bytes.data(), site.address(matrix.view) + done, bytes.size(),
                                site.stream);
     driver().cuStreamSynchronize(site.stream);
@@ -89,8 +89,8 @@ class Timer {
 
 size_t race(const Product& product, const Site& site, size_t count,
             const std::function<void(size_t)>& enqueue) {
-  fill(product.a, site);
-  fill(product.b, site);
+  fill(product.a, product.batch, site);
+  fill(product.b, product.batch, site);
   std::vector<Timer> timers;
   for (size_t i = 0; i < count; ++i) {
     enqueue(i);  // Loads its kernel, which a capture cannot.
@@ -105,7 +105,7 @@ size_t race(const Product& product, const Site& site, size_t count,
 
   const auto result_of = [&](size_t algorithm) {
     enqueue(algorithm);
-    return hash_of(product.c, site);
+    return hash_of(product.c, product.batch, site);
   };
   const size_t expected = result_of(0);
   for (const auto& [time, algorithm] : quicker) {

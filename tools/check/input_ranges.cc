@@ -26,7 +26,7 @@ Values feeders(Value value) {
     return {owner->operand(index)};
   }
   if (node->is(kScan)) return {node->body->yields[index]};
-  if (node->is(kGather) || node->is(kPick)) return {node->operand(0)};
+  if (node->op().kind == OpKind::kLookup) return {node->operand(0)};
   return node->operands;
 }
 
@@ -75,9 +75,10 @@ InputRange usual_range(const Type& type) {
 InputRanges infer_input_ranges(Function& function) {
   InputRanges ranges;
   walk(function.body, [&](const Node& node) {
-    if (node.is(kGather) || node.is(kScatterAdd) || node.is(kPick)) {
-      const Shape& table = node.operand(0).shape();
-      const int64_t ids = (node.is(kPick) ? table.back() : table.front()).extent();
+    if (has_axis(node, AxisUse::Kind::kIndexed)) {
+      const AxisMap table = axis_map(node, 0);
+      const auto axis = std::ranges::find(table, AxisUse::Kind::kIndexed, &AxisUse::kind);
+      const int64_t ids = node.operand(0).shape()[axis - table.begin()].extent();
       restrict(ranges, node.operand(1), 0, ids - 1);
     } else if (node.is(kEqual) || node.is(kLess) || node.is(kLessEqual)) {
       for (const size_t side : {0, 1}) {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "compiler/ir/op_def.h"
+#include "compiler/ops/contraction.h"
 #include "support/error.h"
 #include "tools/reference/operations.h"
 
@@ -109,7 +110,7 @@ double nanoseconds_for(const Region& region, const Bindings& dimensions) {
   double total = 0;
   for (const Node& node : region.nodes) {
     if (node.body) total += number(node.dim("steps")) * nanoseconds_for(*node.body, dimensions);
-    const double terms = node.op().name == "matmul" ? number(node.operand(1).shape()[0]) : 0;
+    const double terms = node.op().name == "contract" ? number(Contraction::of(node).depth()) : 0;
     for (Value result : node.results()) {
       total += number(result.type().elements()) * (kPerElement + kPerTerm * terms);
     }

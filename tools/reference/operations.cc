@@ -6,6 +6,7 @@
 
 #include "compiler/ir/op_def.h"
 #include "compiler/ops/array.h"
+#include "compiler/ops/contraction.h"
 #include "support/error.h"
 #include "tools/reference/philox.h"
 
@@ -239,6 +240,40 @@ Elements matmul(const Operation& op) {
   return y;
 }
 
+/// Of a tensor whose axes have the letters `own`, along each of `all`.
+Strides strides_along(const std::string& all, const std::string& own, const Extents& extents) {
+  const Strides dense = dense_strides(extents);
+  Strides strides(all.size());
+  for (size_t axis = 0; axis < own.size(); ++axis) strides[all.find(own[axis])] = dense[axis];
+  return strides;
+}
+
+Elements contract(const Operation& op) {
+  if (is_matmul(op.node)) return matmul(op);
+  const Contraction c = Contraction::of(op.node);
+  const Tensor& a = *op.operands[0];
+  const Tensor& b = *op.operands[1];
+  const auto offsets = [](const std::string& letters, const Extents& extents, const Factor& factor,
+                          const Tensor& x) {
+    const Strides strides = strides_along(letters + factor.letters, factor.letters, x.extents);
+    std::vector<int64_t> all;
+    for_each_offset(extents, strides, [&](int64_t, int64_t at) { all.push_back(at); });
+    return all;
+  };
+  Extents summed;
+  for (const char letter : c.summed()) summed.push_back(a.extents[c.a.letters.find(letter)]);
+  const auto a_terms = offsets(c.summed(), summed, c.a, a);
+  const auto b_terms = offsets(c.summed(), summed, c.b, b);
+  const auto a_starts = offsets(c.result, op.extents, c.a, a);
+  const auto b_starts = offsets(c.result, op.extents, c.b, b);
+  Elements y(count(op.extents));
+  for (size_t i = 0; i < y.size(); ++i) {
+    for (size_t k = 0; k < a_terms.size(); ++k)
+      y[i] += a.elements[a_starts[i] + a_terms[k]] * b.elements[b_starts[i] + b_terms[k]];
+  }
+  return y;
+}
+
 /// The second operand's elements, checked against the extent that they index.
 std::vector<int64_t> indices(const Operation& op, int64_t extent) {
   const Elements& elements = op.operands[1]->elements;
@@ -328,7 +363,7 @@ const std::map<std::string_view, Elements (*)(const Operation&)> kOperations = {
     {"reduce_sum", reduce_sum},
     {"reduce_max", reduce_max},
     {"reduce_min", reduce_min},
-    {"matmul", matmul},
+    {"contract", contract},
     {"gather", gather},
     {"pick", pick},
     {"scatter_add", scatter_add},

@@ -5,6 +5,7 @@
 #include "compiler/onnx/export/prepare.h"
 #include "compiler/onnx/gate_order.h"
 #include "compiler/ops/array.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/scan.h"
 #include "support/error.h"
@@ -43,10 +44,8 @@ std::string RegionWriter::write_plain(const Node& node) {
   if (node.is(kIota)) return write_iota(node);
   if (node.is(kLoad)) return write_parameter(node);
   if (node.op().is_elementwise()) return write_elementwise(node);
-  if (node.is(kReduceSum) || node.is(kReduceMax) || node.is(kReduceMin)) {
-    return write_reduction(node);
-  }
-  if (node.is(kGather) || node.is(kPick) || node.is(kScatterAdd)) return write_indexing(node);
+  if (node.op().kind == OpKind::kReduction) return write_reduction(node);
+  if (has_axis(node, AxisUse::Kind::kIndexed)) return write_indexing(node);
 
   Names operands;
   for (const Value operand : node.operands) operands.push_back(name(operand));
@@ -64,11 +63,12 @@ std::string RegionWriter::write_plain(const Node& node) {
     return graph_.add("Slice",
                       {operands[0], list({start}), list({start + type.shape[axis]}), list({axis})});
   }
-  if (!node.is(kMatmul)) throw unsupported(node);
+  if (!node.is(kContract)) throw unsupported(node);
   if (node.operand(0).dtype() != type.dtype) {
     for (std::string& operand : operands) operand = graph_.cast(operand, type.dtype);
   }
-  return graph_.add("MatMul", operands);
+  if (is_matmul(node)) return graph_.add("MatMul", operands);
+  return graph_.add("Einsum", operands, {{"equation", node.text("subscripts")}});
 }
 
 std::string RegionWriter::write_element(const Node& constant) {

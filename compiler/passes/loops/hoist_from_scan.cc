@@ -27,8 +27,7 @@ void hoist_invariants(Scan scan) {
 }
 
 bool is_worth_hoisting(const Node& node) {
-  return node.is(kMatmul) || node.is(kGather) || node.is(kReduceSum) || node.is(kReduceMax) ||
-         node.is(kReduceMin);
+  return has_axis(node, AxisUse::Kind::kReduced) || has_axis(node, AxisUse::Kind::kIndexed);
 }
 
 /// The nodes that can be computed for all steps before the loop starts, in order.

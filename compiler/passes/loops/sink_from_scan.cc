@@ -6,6 +6,7 @@
 #include "compiler/analysis/all_steps.h"
 #include "compiler/analysis/dataflow.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/pass.h"
 #include "compiler/passes/simplify/simplify.h"
@@ -41,8 +42,9 @@ class Accumulator {
     const Value final = scan_.final(index_);
     Value products;
     for (const Node* product : products_) {
-      const Value a = transpose(all_rows(product->operand(0).node()->operand(0)));
-      const Value term = matmul(a, all_rows(product->operand(1)));
+      const auto [a, b, result] = as_stored(*product);
+      const Factor all_a = a.stacked(collect(scan_, a.value));
+      const Value term = contract({all_a, b.stacked(collect(scan_, b.value)), result});
       products = products ? products + term : term;
     }
     // The old final value is redirected everywhere, so it joins the total only after that.
@@ -59,26 +61,34 @@ class Accumulator {
  private:
   bool is_used_once(Value value) const { return users_.at(value).size() == 1; }
 
-  static bool sums_over_rows(const Node& node) {
-    if (!node.is(kMatmul)) return false;
-    const Node* a = node.operand(0).made_by(kTranspose);
-    return a && a->axes("permutation") == Axes{1, 0};
+  /// With the left operand before its transpose, which need not be stored for each step.
+  static Contraction as_stored(const Node& node) {
+    Contraction c = Contraction::of(node);
+    if (const Node* turn = c.a.value.made_by(kTranspose); turn && c.a.value.rank() == 2) {
+      const Axes& order = turn->axes("permutation");
+      c.a = {turn->operand(0), {c.a.letters[order[0]], c.a.letters[order[1]]}};
+    }
+    return c;
+  }
+
+  /// As the gradient of a weight does. Any other would store more for each step than it saves.
+  static bool sums_outer_products(const Node& node) {
+    if (!node.is(kContract)) return false;
+    const Contraction c = as_stored(node);
+    const std::string summed = c.summed();
+    return !c.rows().empty() && !c.columns().empty() && c.a.letters.starts_with(summed) &&
+           c.b.letters.starts_with(summed);
   }
 
   void split(Value sum) {
     const bool is_private = sum.node() && scan_.body().defines(sum) && is_used_once(sum);
     if (is_private && sum.made_by(kAdd)) {
       for (Value term : sum.node()->operands) split(term);
-    } else if (is_private && sums_over_rows(*sum.node())) {
+    } else if (is_private && sums_outer_products(*sum.node())) {
       products_.push_back(sum.node());
     } else {
       others_.push_back(sum);
     }
-  }
-
-  /// [steps * rows, columns]
-  Value all_rows(Value matrix) const {
-    return reshape(collect(scan_, matrix), {scan_.steps() * matrix.shape()[0], matrix.shape()[1]});
   }
 
   Scan scan_;
@@ -118,7 +128,9 @@ bool sink_emitted_products(Scan scan) {
   const auto is_sunk = [&](Value value) { return sunk.contains(value); };
   const auto stacked = [&](Value x) { return is_sunk(x) ? sunk.at(x) : collect(scan, x); };
   for (const Node& node : scan.body().nodes) {
-    if (!node.is(kMatmul) && std::ranges::none_of(node.operands, is_sunk)) continue;
+    if (!(node.is(kContract) && has_axis(node, AxisUse::Kind::kReduced)) &&
+        std::ranges::none_of(node.operands, is_sunk))
+      continue;
     if (pinned.contains(node.result())) continue;
     const Value result = over_all_steps(scan, node, stacked);
     sunk[node.result()] = result.named(node.result().name());

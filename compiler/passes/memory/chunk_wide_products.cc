@@ -10,6 +10,7 @@
 #include "compiler/analysis/node_kinds.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/checks.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/pass.h"
 #include "compiler/passes/simplify/simplify.h"
@@ -44,7 +45,7 @@ class Rows {
   std::optional<RowUse> use_by(const Node& node) const {
     if (node.results().size() != 1) return std::nullopt;
     const Value result = node.result();
-    if (node.is(kMatmul)) return use_by_product(node);
+    if (is_matmul(node)) return use_by_product(node);
     if (Reducer::of(node)) return use_by_reduction(node);
     if (node.is(kPick) && has_rows(node.operand(0))) return RowUse{.by_row = node.operands};
     if (lmc::count(result) % count_ != 0) return std::nullopt;
@@ -203,7 +204,7 @@ class ChunkLoop {
   }
 
   static Value term_of(const Node& node, const Values& x) {
-    const Value term = node.is(kMatmul)           ? matmul(transpose(x[0]), x[1])
+    const Value term = is_matmul(node)            ? matmul(transpose(x[0]), x[1])
                        : node.result().rank() > 0 ? sum(x[0], {0})
                                                   : sum(x[0]);
     return term.named(node.result().name());
@@ -238,7 +239,7 @@ class ChunkLoop {
     if (node.is(kReshape)) return x[0];
     if (node.is(kIota)) return iota(type, 1);
     if (node.is(kBroadcast)) return broadcast(x.empty() ? repeated_part(node) : x[0], type.shape);
-    if (node.is(kMatmul)) return matmul(x[0], node.operand(1));
+    if (is_matmul(node)) return matmul(x[0], node.operand(1));
     if (node.is(kPick)) return reshape(pick(x[0], reshape(x[1], {height_})), type.shape);
     if (Reducer::of(node)) {
       return reshape(create(node.op(), x, {{"axes", Axes{1}}}).result(), type.shape);
@@ -280,7 +281,7 @@ void restore_order(Region& region) {
 
 /// The most rows that divide the product's and fit, or 0 if it needs no chunks.
 int64_t chunk_height(const Node& node, int64_t most_bytes) {
-  if (!node.is(kMatmul) || last_extent(node.result()) <= last_extent(node.operand(0))) return 0;
+  if (!is_matmul(node) || last_extent(node.result()) <= last_extent(node.operand(0))) return 0;
   const int64_t row_bytes = last_extent(node.result()) * byte_size(node.result().dtype());
   const Rows rows(node.result());
   int64_t height = std::max<int64_t>(most_bytes / row_bytes, 1);

@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/node_kinds.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/scan.h"
 #include "compiler/passes/pass.h"
@@ -23,7 +24,7 @@ Value weighted_sum(Value matrix, Value vector, int64_t axis, DType dtype) {
 }
 
 std::optional<Values> as_sum(Node& node, const Target& target) {
-  if (!node.is(kMatmul) || !is_opaque(node) || node.notes.is_quantized) return std::nullopt;
+  if (!is_matmul(node) || !is_opaque(node) || node.notes.is_quantized) return std::nullopt;
   const Node* scan = node.parent()->owner;
   if (scan && (has_own_kernel(*scan) || !target.is_cuda())) return std::nullopt;
   const Value a = node.operand(0);

@@ -4,6 +4,7 @@
 
 #include "compiler/analysis/dead_code.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/pass.h"
 
@@ -55,8 +56,9 @@ const RegisteredPass kPass({
 void narrow_products(Function& function) {
   Copies copies;
   walk(function.body, [&](Node& node) {
-    if (!node.is(kMatmul) || node.operand(0).dtype() != DType::kF32) return;
-    if (std::ranges::min(node.operand(1).type().extents()) < kLeastNarrowed) return;
+    if (!node.is(kContract) || node.operand(0).dtype() != DType::kF32) return;
+    const Contraction c = Contraction::of(node);
+    if (std::min(c.depth().extent(), c.b.elements(c.columns()).extent()) < kLeastNarrowed) return;
     for (Value& operand : node.operands) operand = copies.narrow(operand);
   });
   walk(function.body, [&](Node& node) {

@@ -7,6 +7,7 @@
 #include "compiler/analysis/node_kinds.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/collectives.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/scan.h"
 #include "compiler/passes/pass.h"
@@ -54,7 +55,7 @@ class Padder {
     leaving_.insert(body_.yields.begin(), body_.yields.end());
     walk(body_, [&](Node& node) {
       if (node.is(kAllReduce)) leaving_.insert(node.operands.begin(), node.operands.end());
-      if (node.is(kMatmul) && node.operand(0).dtype() == dtype_ && is_opaque(node))
+      if (is_matmul(node) && node.operand(0).dtype() == dtype_ && is_opaque(node))
         products.push_back(&node);
     });
     for (Node* product : products) pad_product(*product);

@@ -4,6 +4,7 @@
 
 #include "compiler/analysis/node_kinds.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/pass.h"
 #include "compiler/passes/precision/narrow_products.h"
@@ -33,7 +34,7 @@ const RegisteredPass kPass({
 void quantize_products(Module& module) {
   for (Function& function : module.functions) {
     walk(function.body, [&](Node& node) {
-      if (!node.is(kMatmul)) return;
+      if (!is_matmul(node)) return;
       const Value b = node.operand(1);
       const Extents sides = b.type().extents();
       if (b.dtype() == DType::kF32 && is_weight(b, module) &&

@@ -71,8 +71,8 @@ class RowChecker {
     if (node.is(kLoad) || node.is(kRandom) || counts_rows(node)) require_own_axis(result);
     if (node.is(kReshape) && has_rows(result)) return check_reshape(node);
     if (moves_rows(node)) reject(node, "it moves values from one row to another");
-    const bool is_sum = node.is(kReduceSum) || node.is(kMatmul) || node.is(kScatterAdd) ||
-                        node.is(kCudnnLayerGradient);
+    const bool is_sum = node.is(kCudnnLayerGradient) || (node.op().linear != Linear::kNowhere &&
+                                                         has_axis(node, AxisUse::Kind::kReduced));
     if (!is_sum && combines_rows(node, result)) reject(node, "it combines rows, and is no sum");
     std::optional<int64_t> run;
     for (Value operand : node.operands) {
@@ -88,17 +88,18 @@ class RowChecker {
   }
 
   static bool moves_rows(const Node& node) {
-    if (node.operands.empty()) return false;
-    const Value x = node.operand(0);
-    if (node.is(kSlice) || node.is(kConcat)) {
-      return is_batch_axis(x, node.integer("axis")) ||
-             is_batch_axis(node.result(), node.integer("axis"));
+    if (!node.op().axes || node.is(kReshape)) return false;
+    const std::optional<size_t> own = batch_axis(node.result().type());
+    for (size_t i = 0; i < node.operands.size(); ++i) {
+      const std::optional<size_t> axis = batch_axis(node.operand(i).type());
+      if (!axis) {
+        if (own && node.op().kind == OpKind::kJoin) return true;
+        continue;
+      }
+      const AxisUse::Kind use = axis_map(node, i)[*axis].kind;
+      if (use == AxisUse::Kind::kMoved || use == AxisUse::Kind::kIndexed) return true;
     }
-    if (node.is(kPad) && has_rows(node.result())) {
-      const size_t axis = *batch_axis(node.result().type());
-      return x.shape()[axis] != node.result().shape()[axis];
-    }
-    return (node.is(kGather) || node.is(kScatterAdd)) && is_batch_axis(x, 0);
+    return own && node.is(kSlice) && !has_rows(node.operand(0));
   }
 
   // [steps, batch] may become [steps * batch] and back, but not [batch, steps].
@@ -162,7 +163,7 @@ class MeetingFinder {
     if (!node.is(kScatterAdd) || !combines_rows(node, node.result())) return false;
     if (!is_zero(node.operand(0))) return true;
     const std::vector<Node*>& users = users_[node.result()];
-    const auto is_product = [](Value term) { return term.made_by(kMatmul) != nullptr; };
+    const auto is_product = [](Value term) { return term.made_by(kContract) != nullptr; };
     if (users.size() == 1 && users[0] && users[0]->is(kAdd) &&
         std::ranges::any_of(users[0]->operands, is_product)) {
       return false;
@@ -231,18 +232,23 @@ class MeetingFinder {
   /// Whether the ranks' results add up to the result for their operands added up.
   bool is_linear(const Node& node) const {
     const Values& x = node.operands;
-    const auto partials = std::ranges::count_if(x, [&](Value v) { return stays_partial(v); });
-    if (node.is(kScatterAdd)) {
-      return is_term(x[0]) && !stays_partial(x[1]) && (has_rows(x[2]) || is_term(x[2]));
+    const auto is_partial_term = [&](Value v) { return stays_partial(v); };
+    switch (node.op().linear) {
+      case Linear::kNowhere:
+        return false;
+      case Linear::kInEach:
+        return std::ranges::count_if(x, is_partial_term) <= 1;
+      case Linear::kInFirst:
+        return std::none_of(x.begin() + 1, x.end(), is_partial_term);
+      case Linear::kInAll:
+        break;
     }
-    if (node.is(kMultiply) || node.is(kMatmul)) return partials <= 1;
-    if (node.is(kDivide)) return !stays_partial(x[1]);
-    if (node.is(kSelect)) return !stays_partial(x[0]) && is_term(x[1]) && is_term(x[2]);
-    if (node.is(kAdd) || node.is(kSubtract) || node.is(kConcat)) {
-      return std::ranges::all_of(x, [&](Value term) { return is_term(term); });
+    for (size_t i = 0; i < x.size(); ++i) {
+      if (i == node.op().control ? stays_partial(x[i]) : !has_rows(x[i]) && !is_term(x[i]))
+        return false;
     }
-    return is_view(node) || node.is(kNegate) || node.is(kReduceSum) || node.is(kPad) ||
-           (node.is(kCast) && node.result().type().is_float());
+    // Rounding to whole numbers is not linear.
+    return !node.is(kCast) || node.result().type().is_float();
   }
 
   Region& body_;

@@ -4,6 +4,7 @@
 
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/collectives.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/pass.h"
 #include "compiler/passes/ranks/batch_rows.h"
@@ -21,7 +22,7 @@ Value with_padding(Value value) {
   }
   const int64_t own = value.type().bytes();
   const bool is_margin = whole.type().bytes() - own <= own / kElementsPerPadding;
-  return whole.made_by(kMatmul) && is_margin ? whole : value;
+  return matmul_of(whole) && is_margin ? whole : value;
 }
 
 void run(Module& module, const CompileOptions& options) {

@@ -5,7 +5,9 @@
 #include "compiler/analysis/all_steps.h"
 #include "compiler/analysis/constants.h"
 #include "compiler/analysis/dataflow.h"
+#include "compiler/analysis/node_kinds.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/pass.h"
 #include "compiler/passes/simplify/fold_movement.h"
@@ -24,9 +26,9 @@ std::optional<double> evaluate(const Node& node) {
     numbers.push_back(*number);
   }
   if (node.op().fold) return node.op().fold(numbers);
-  for (const OpDef* op : {&kReshape, &kTranspose, &kBroadcast, &kSlice, &kReduceMax, &kReduceMin}) {
-    if (node.is(*op)) return numbers[0];
-  }
+  if (is_view(node)) return numbers[0];
+  if (const auto reducer = Reducer::of(node); reducer && !node.is(kReduceSum))
+    return node.operand(0).type().elements() == 0 ? reducer->identity : numbers[0];
   if (node.is(kPad) && numbers[0] == 0) return 0;
   if (node.is(kReduceSum)) {
     Dim count = 1;
@@ -89,7 +91,7 @@ bool fold_transposed_products(Region& body) {
   const Users users = find_users(body);
   return rewrite(body, [&](Node& node) -> std::optional<Values> {
     if (!node.is(kTranspose) || node.axes("permutation") != Axes{1, 0}) return std::nullopt;
-    const Node* product = node.operand(0).made_by(kMatmul);
+    const Node* product = matmul_of(node.operand(0));
     if (!product || product->parent() != node.parent()) return std::nullopt;
     const Node* a = product->operand(0).made_by(kTranspose);
     if (!a || a->axes("permutation") != Axes{1, 0}) return std::nullopt;

@@ -8,6 +8,7 @@
 #include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/dead_code.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/pass.h"
 #include "compiler/scan/persistent/tiling.h"
@@ -40,7 +41,7 @@ class Stack {
       followers_.push_back(node);
       const bool keeps_steps_apart =
           is_column_slice(*node) ||
-          (node->is(kMatmul) && node->result().rank() > 1 && !fed_.contains(node->operand(1)));
+          (is_matmul(*node) && node->result().rank() > 1 && !fed_.contains(node->operand(1)));
       if (keeps_steps_apart && stepwise_.contains(node->operand(0)))
         stepwise_.insert(node->result());
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "compiler/ir/origin.h"
 #include "compiler/ops/ops.h"
 
 namespace lmc {
@@ -97,8 +98,8 @@ class RecurrenceBuilder : ElementBuilder {
       return element(scan_.node().operand(value.index()), now(at));
     }
     if (!node) return find_part(carries_[value], value, at);
-    if (node->is(kMatmul) || Reducer::of(*node)) return exchanged(*node, at);
-    if (is_opaque(*node)) throw Unfit("its body holds {}", *node);
+    if (node->is(kContract) || Reducer::of(*node)) return exchanged(*node, at);
+    if (is_opaque(*node)) throw Unfit("its body holds {}", as_written(*node));
     return std::nullopt;
   }
 
@@ -145,12 +146,15 @@ class RecurrenceBuilder : ElementBuilder {
   Recurrence::Exchange exchange_for(const Node& node) {
     const Value operand = node.operand(0);
     Recurrence::Exchange exchange{.dtype = operand.dtype(), .level = 1};
-    if (operand.rank() != 2 || !operand.type().is_float()) {
-      throw Unfit("{} does not work on a [batch, units] matrix of floats", node);
+    if (operand.rank() != 2) {
+      throw Unfit("{} works on {}, not on [batch, units]", as_written(node), operand.shape());
     }
-    if (node.is(kMatmul)) {
+    if (!operand.type().is_float()) {
+      throw Unfit("{} reduces integers, and this kernel only floats", as_written(node));
+    }
+    if (node.is(kContract)) {
       if (scan_.body().defines(node.operand(1))) {
-        throw Unfit("the weights of {} change from step to step", node);
+        throw Unfit("the weights of {} change from step to step", as_written(node));
       }
       const View weights = view_of(node.operand(1));
       exchange.weights = {graph_.input(weights.base, weights.dtype), weights.offset,
@@ -158,7 +162,7 @@ class RecurrenceBuilder : ElementBuilder {
     } else if (node.axes("axes") == Axes{1} && operand.dtype() != DType::kBF16) {
       exchange.reducer = Reducer::of(node);
     } else {
-      throw Unfit("{} is not an f32 or f64 reduction of each row", node);
+      throw Unfit("{} is not an f32 or f64 reduction of each row", as_written(node));
     }
     for (Segment segment : segments_of(operand)) {
       const ScalarId scalar = element(operand, own_element(operand, segment));
@@ -181,14 +185,14 @@ class RecurrenceBuilder : ElementBuilder {
     for (const Part& part : parts) {
       if (own_element(value, part.segment) == at) return part.scalar;
     }
-    throw Unfit("it moves elements of {} between rows or units", value);
+    throw Unfit("it moves elements of {} between rows or units", as_written(value));
   }
 
   std::vector<Segment> segments_of(Value value) const {
     if (value.rank() > 2 || (value.rank() > 0 && value.shape()[0] != result_.rows) ||
         value.type().elements() == 0) {
-      throw Unfit("{} is {}, not [batch, units] with a batch of {}", value, value.type(),
-                  result_.rows);
+      throw Unfit("{} is {}, not [batch, units] with a batch of {}", as_written(value),
+                  value.type(), result_.rows);
     }
     return value.rank() == 2 ? segments_.of(value) : std::vector<Segment>{{0, 1}};
   }

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "compiler/analysis/dataflow.h"
+#include "compiler/ir/origin.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/scan/persistent/emit_persistent.h"
 #include "compiler/scan/persistent/form_wavefronts.h"
@@ -20,9 +22,8 @@ double side_work_microseconds(const Node& scan, const CompileOptions& options) {
   for (const Node& node : scan.parent()->nodes) {
     if (std::ranges::any_of(inputs(node), [&](Value x) { return after.contains(x); })) {
       after.insert(node.results().begin(), node.results().end());
-    } else if (node.is(kMatmul) && !before.contains(node.result())) {
-      multiplies += static_cast<double>(
-          (node.result().type().elements() * node.operand(1).shape()[0]).extent());
+    } else if (node.is(kContract) && !before.contains(node.result())) {
+      multiplies += static_cast<double>(Contraction::of(node).multiplies().extent());
     }
   }
   return options.target.costs.multiplying(multiplies, options.precision);
@@ -43,15 +44,52 @@ std::vector<cuda::Tiling> ranked_tilings(const Recurrence& sketch, const Compile
   return tilings;
 }
 
-std::vector<Candidate> propose(Scan scan, const CompileOptions& options) {
+void require_whole_rows(const ScanForm::Mixing& mixing) {
+  const Node& node = *mixing.node;
+  const Value x = node.operand(0);
+  if (node.is(kContract)) {
+    if (!is_matmul(node)) {
+      throw Unfit("{} is a batch of {} matmuls, and this kernel takes only single ones",
+                  as_written(node), x.shape()[0]);
+    }
+    if (!mixing.weights)
+      throw Unfit("both operands of {} change from step to step", as_written(node));
+    if (mixing.weights != node.operand(1))
+      throw Unfit("{} has its weights on the left of the state", as_written(node));
+  }
+  const Dim results = node.result().type().elements();
+  if (x.rank() > 2 && !node.is(kContract) && axis_map(node, 0).front().to && results != 0) {
+    throw Unfit("{} reduces over {} elements in each of {} groups, and this kernel only over a row",
+                as_written(node), x.type().elements().extent() / results.extent(),
+                results.extent() / x.shape()[0].extent());
+  }
+}
+
+/// Where the form shows why there is no sketch, it names the op that is the cause.
+Recurrence sketch_of(const ScanForm& form) {
+  if (!form.commands.empty()) throw Unfit("its body holds {}", as_written(*form.commands.front()));
+  try {
+    return Recurrence::sketch(form.scan);
+  } catch (const Unfit&) {
+    std::ranges::for_each(form.mixings, require_whole_rows);
+    for (const std::vector<const Node*>& axes : form.meetings) {
+      if (axes.size() == 2 && axes.front())
+        throw Unfit("{} mixes the rows of the batch", as_written(*axes.front()));
+    }
+    throw;
+  }
+}
+
+std::vector<Candidate> propose(const ScanForm& form, const CompileOptions& options) {
   if (!options.target.is_cuda()) throw Unfit("the target is not a GPU");
+  const Scan scan = form.scan;
   const std::optional<ScanChoice>& earlier = scan.node().notes.choice;
   const bool is_span = earlier && earlier->half;
   const std::string remark =
       is_span ? strf("; a wavefront in spans of {} steps", scan.steps()) : "";
   std::vector<Candidate> candidates;
   for (const cuda::Tiling& tiling :
-       ranked_tilings(Recurrence::sketch(scan), is_span ? on_half_the_gpu(options) : options)) {
+       ranked_tilings(sketch_of(form), is_span ? on_half_the_gpu(options) : options)) {
     candidates.push_back({tiling.microseconds, to_string(tiling) + remark, tiling.numbers()});
   }
   return candidates;

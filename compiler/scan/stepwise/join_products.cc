@@ -7,6 +7,7 @@
 #include "compiler/analysis/node_kinds.h"
 #include "compiler/analysis/weights.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/scan.h"
 #include "compiler/passes/pass.h"
@@ -54,7 +55,7 @@ class Joiner {
   }
 
   bool is_weight_product(Value value) const {
-    const Node* node = value.made_by(kMatmul);
+    const Node* node = matmul_of(value);
     return node && users_.at(value).size() == 1 && node->operand(1).dtype() == DType::kBF16 &&
            fixed_.contains(node->operand(1)) && !scan_.body().defines(node->operand(1));
   }
@@ -73,7 +74,7 @@ class Joiner {
 
   Node* product_added_to(Value term) const {
     for (Node& node : scan_.body().nodes) {
-      if (node.is(kMatmul) && is_weight_product(node.result()) &&
+      if (is_matmul(node) && is_weight_product(node.result()) &&
           total_of(node.result()) == total_of(term))
         return &node;
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/kernel/epilogue.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/pass.h"
 #include "compiler/scan/stepwise/emit_resident_loop.h"
@@ -63,20 +64,16 @@ const RegisteredPass kPass({
 
 }  // namespace
 
-bool may_become_resident(Scan scan, const Target& target) {
-  if (!target.has_warpgroup_products() || scan.node().parent()->owner || scan.carry_count() == 0)
+bool may_become_resident(const ScanForm& form, const Target& target) {
+  if (!target.has_warpgroup_products() || form.scan.node().parent()->owner ||
+      form.scan.carry_count() == 0 || form.mixings.size() != 1 || !form.commands.empty())
     return false;
-  const Node* matmul = nullptr;
-  for (const Node& node : scan.body().nodes) {
-    if (!is_opaque(node) && !Reducer::of(node)) continue;
-    if (matmul || !node.is(kMatmul)) return false;
-    matmul = &node;
-  }
-  if (!matmul || matmul->operand(1).dtype() != DType::kBF16 ||
-      !matmul->operand(1).made_by(kTranspose))
+  const auto [matmul, weights] = form.mixings.front();
+  if (!is_matmul(*matmul) || weights != matmul->operand(1) || weights.dtype() != DType::kBF16 ||
+      !weights.made_by(kTranspose))
     return false;
   const Extents result = matmul->result().type().extents();
-  const int64_t width = matmul->operand(1).shape()[0].extent();
+  const int64_t width = weights.shape()[0].extent();
   return result.size() == 2 && result[0] >= kLeastRows && width > 0 && result[1] % width == 0 &&
          cuda::has_room({result[0], width, result[1] / width, width}, target);
 }

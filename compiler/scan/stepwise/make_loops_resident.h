@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/analysis/scan_form.h"
 #include "compiler/kernel/program.h"
 #include "compiler/target/target.h"
 
@@ -18,6 +19,6 @@ namespace lmc {
 void make_loops_resident(Program& program, const CompileOptions& options);
 
 /// Whether a scan has the shapes for that, as far as they show before padding and fusion.
-bool may_become_resident(Scan scan, const Target& target);
+bool may_become_resident(const ScanForm& form, const Target& target);
 
 }  // namespace lmc

@@ -6,6 +6,7 @@
 #include "compiler/analysis/dead_code.h"
 #include "compiler/analysis/node_kinds.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/scan.h"
 #include "compiler/passes/pass.h"
@@ -90,7 +91,7 @@ void split_products(Function& function, const CompileOptions& options) {
   for (Scan scan : scans_inside_out(function.body)) {
     if (has_own_kernel(scan.node())) continue;
     for (Node& node : scan.body().nodes) {
-      const int64_t parts = node.is(kMatmul) ? count_parts(node, options) : 1;
+      const int64_t parts = is_matmul(node) ? count_parts(node, options) : 1;
       if (parts > 1) split(scan, node, parts);
     }
   }

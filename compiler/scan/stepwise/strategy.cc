@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "compiler/analysis/node_kinds.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/scan/stepwise/make_loops_resident.h"
 
@@ -18,15 +18,15 @@ struct Work {
   int matmuls = 0;
   double microseconds = 0;  ///< besides launches
 
-  Work(Scan scan, const CompileOptions& options) {
+  Work(const ScanForm& form, const CompileOptions& options) {
     const Costs& costs = options.target.costs;
-    for (const Node& node : scan.body().nodes) {
-      if (Reducer::of(node)) ++kernels;
-      if (!node.is(kMatmul)) continue;
+    const Scan scan = form.scan;
+    for (const ScanForm::Mixing& mixing : form.mixings) {
       ++kernels;
+      if (!mixing.node->is(kContract)) continue;
       ++matmuls;
-      const Type& weights = node.operand(1).type();
-      const double multiplies = count(node.result().type().elements()) * count(weights.shape[0]);
+      const Type& weights = mixing.node->operand(1).type();
+      const double multiplies = count(Contraction::of(*mixing.node).multiplies());
       microseconds += std::max(costs.moving(count(weights.bytes())),
                                costs.multiplying(multiplies, options.precision));
     }
@@ -37,15 +37,16 @@ struct Work {
   }
 };
 
-std::vector<Candidate> propose(Scan scan, const CompileOptions& options) {
+std::vector<Candidate> propose(const ScanForm& form, const CompileOptions& options) {
   if (!options.target.is_cuda()) return {{}};  // It has no rival there.
   const Costs& costs = options.target.costs;
-  const Work work(scan, options);
-  const bool is_resident = may_become_resident(scan, options.target);
+  const Work work(form, options);
+  const bool is_resident = may_become_resident(form, options.target);
   const double launches = is_resident ? costs.resident_step
                                       : std::max(work.kernels, 1) * costs.kernel_launch +
                                             work.matmuls * costs.matmul_launch;
-  return {{costs.microseconds(Delay::kStart) + count(scan.steps()) * (launches + work.microseconds),
+  return {{costs.microseconds(Delay::kStart) +
+               count(form.scan.steps()) * (launches + work.microseconds),
            is_resident ? "its weights fit in a cluster, so its steps may be one kernel" : ""}};
 }
 

@@ -179,8 +179,8 @@ TEST_P(EachCell, LeavesOnlyRecurrentWorkInItsLoops) {
     if (!loop.body) continue;
     products.push_back(0);
     for (const Node& node : loop.body->nodes) {
-      products.back() += node.is(kMatmul);
-      if (node.is(kMatmul)) {
+      products.back() += node.is(kContract);
+      if (node.is(kContract)) {
         EXPECT_FALSE(loop.body->defines(node.operand(1))) << "the weights are not fixed";
       } else if (node.is(kReduceSum)) {
         EXPECT_EQ(node.axes("axes"), Axes{1}) << "a sum over the batch";

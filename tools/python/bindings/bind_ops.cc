@@ -174,6 +174,7 @@ void bind_reductions(nb::module_& module) {
   for (const auto& [name, reduce] : reductions) {
     const auto function = [reduce = reduce](const PyValue& x, std::optional<Axes> axes,
                                             bool keep_axes) {
+      const Origin origin = at_callers_line();
       if (!axes) {
         axes.emplace(x.get().rank());
         std::iota(axes->begin(), axes->end(), 0);
@@ -186,6 +187,13 @@ void bind_reductions(nb::module_& module) {
   module.def("cumsum", crossing(cumsum), "x"_a, "axis"_a, nb::kw_only(), "reverse"_a = false);
 }
 
+PyValue einsum_of(const std::string& equation, const nb::args& operands) {
+  PyValues values;
+  if (!nb::try_cast(operands, values)) throw nb::type_error("einsum takes an equation and Values");
+  const Origin origin = at_callers_line();
+  return outward(einsum(equation, inward<Values>(values)));
+}
+
 void bind_layers(nb::module_& module) {
   module
       .def("linear", crossing([](Value x, Value weight, std::optional<Value> bias) {
@@ -193,6 +201,9 @@ void bind_layers(nb::module_& module) {
            }),
            "x"_a, "weight"_a, "bias"_a = nb::none(),
            "[..., inputs] and a weight [outputs, inputs] -> [..., outputs].")
+      .def("matmul", crossing(lmc::matmul), "a"_a, "b"_a, "As NumPy's, and the same as a @ b.")
+      .def("einsum", einsum_of, nb::sig("def einsum(equation: str, *operands: Value) -> Value"),
+           "As NumPy's, such as einsum('bhk,hkn->bhn', x, w).")
       .def("embedding", crossing(embedding), "ids"_a, "table"_a)
       .def("dropout", crossing(dropout), "entry"_a, "x"_a, "rate"_a)
       .def("locked_dropout", crossing(locked_dropout), "entry"_a, "x"_a, "rate"_a,

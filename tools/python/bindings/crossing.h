@@ -9,6 +9,7 @@
 
 #include "compiler/builder/builder.h"
 #include "tools/python/bindings/bindings.h"
+#include "tools/python/bindings/caller.h"
 #include "tools/python/bindings/recording.h"
 
 namespace lmc::python {
@@ -117,6 +118,7 @@ struct Crossing<std::optional<T>> {
 template <class Result, class... Parameters>
 auto crossing(Result (*function)(Parameters...)) {
   return [function](const Outer<Parameters>&... arguments) {
+    const Origin origin = at_callers_line();
     if constexpr (std::is_void_v<Result>) {
       function(inward<Parameters>(arguments)...);
     } else {

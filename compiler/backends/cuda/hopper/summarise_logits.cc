@@ -5,6 +5,7 @@
 #include "compiler/analysis/dead_code.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/checks.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/pass.h"
 #include "support/arithmetic.h"
@@ -80,7 +81,7 @@ class Summariser {
       y = part->operand(0);
       if (users_.at(y).size() != 1) return std::nullopt;
     }
-    const Node* product = y.made_by(kMatmul);
+    const Node* product = matmul_of(y);
     const Node* turned = product ? product->operand(1).made_by(kTranspose) : nullptr;
     if (!turned || turned->axes("permutation") != Axes{1, 0}) return std::nullopt;
     const int64_t terms = product->notes.terms.value_or(turned->result().shape()[0].extent());

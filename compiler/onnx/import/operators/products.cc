@@ -1,40 +1,43 @@
 // Matrix products.
 #include <algorithm>
 
+#include <map>
 #include "compiler/onnx/import/operators/operators.h"
 #include "compiler/ops/checks.h"
+#include "compiler/ops/einsum.h"
 #include "compiler/ops/ops.h"
 
 namespace lmc::onnx {
 namespace {
 
-Value with_axis(Value x, int64_t from_end) {
-  Shape shape = x.shape();
-  shape.insert(shape.end() - from_end, 1);
-  return reshape(x, shape);
+/// Axes with one letter are equal, unless one stretches.
+void unify_letters(const Operation& op, const Equation& equation) {
+  std::map<char, Dim> extents;
+  for (const auto& [x, letters] : equation.operands) {
+    for (size_t axis = 0; axis < letters.size(); ++axis) {
+      const Dim& own = x.shape()[axis];
+      if (own != 1) op.unify(extents.try_emplace(letters[axis], own).first->second, own);
+    }
+  }
 }
 
-Value without_axis(Value x, int64_t from_end) {
-  Shape shape = x.shape();
-  shape.erase(shape.end() - from_end - 1);
-  return reshape(x, shape);
-}
-
-/// NumPy's `matmul`. The IR's takes one matrix of floats on the right. Any other product is a sum
-/// of products, which fusion makes one kernel.
 Value multiply(const Operation& op, Value a, Value b) {
   if (a.rank() == 0 || b.rank() == 0) {
     throw Error("cannot multiply {} by {}", describe(a), describe(b));
   }
-  if (b.rank() == 1) return without_axis(multiply(op, a, with_axis(b, 0)), 0);
-  const Dim depth = b.shape()[b.rank() - 2];
+  const Dim depth = b.shape()[std::max<int64_t>(b.rank() - 2, 0)];
   op.unify(a.shape().back(), depth);
   if (a.shape().back() != depth) throw Error("cannot multiply {} by {}", describe(a), describe(b));
-  if (b.rank() == 2 && b.type().is_float()) return cast(matmul(a, b), a.dtype());
-  if (a.rank() == 1) return without_axis(multiply(op, with_axis(a, 1), b), 1);
-  const Values factors{with_axis(a, 0), with_axis(b, 2)};
-  op.align(factors);
-  return sum(factors[0] * factors[1], {-2});
+  if (a.rank() > 2 && b.rank() > 2) unify_letters(op, {"...ik,...kj", {a, b}});
+  return cast(matmul(a, b), a.dtype());
+}
+
+Tensors einstein_sum(Operation& op) {
+  const std::string equation = op.text("equation").value_or("");
+  Values operands;
+  while (op.has_input(operands.size())) operands.push_back(op.value(operands.size()));
+  unify_letters(op, {equation, operands});
+  return {cast(einsum(equation, operands), op.value(0).dtype())};
 }
 
 Tensors gemm(Operation& op) {
@@ -58,7 +61,8 @@ Tensors gemm(Operation& op) {
 Operators product_operators() {
   return {
       {"MatMul", 2, [](Operation& op) { return Tensors{multiply(op, op.value(0), op.value(1))}; }},
-      {"Gemm", 3, gemm}};
+      {"Gemm", 3, gemm},
+      {"Einsum", kAnyNumber, einstein_sum}};
 }
 
 }  // namespace lmc::onnx

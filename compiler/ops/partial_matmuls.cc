@@ -1,3 +1,4 @@
+// Parts of a matmul, which passes make for a GPU.
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/ops.h"
@@ -6,22 +7,8 @@
 namespace lmc {
 namespace {
 
-Types infer_matmul(const Node& node) {
-  require_operands(node, 2);
-  const Value a = node.operand(0);
-  const Value b = node.operand(1);
-  require_same_dtype(node, a, b);
-  require_float(node, a);
-  if (a.rank() == 0 || b.rank() != 2 || a.shape().back() != b.shape()[0]) {
-    reject(node, "cannot multiply {} by {}: the shapes must be [...,k] and [k,n]", describe(a),
-           describe(b));
-  }
-  const DType dtype = a.dtype() == DType::kBF16 ? DType::kF32 : a.dtype();
-  return {{dtype, joined(without_last(a.shape()), {b.shape()[1]})}};
-}
-
 Types infer_partial_products(const Node& node) {
-  Type type = infer_matmul(node).front();
+  Type type = kContract.infer(node).front();
   const int64_t parts = node.integer("parts");
   const Dim& depth = node.operand(1).shape()[0];
   if (type.rank() != 2 || parts < 1 || !depth.is_static() || depth.extent() < parts ||
@@ -50,29 +37,21 @@ Types infer_partial_softmax(const Node& node) {
   return {{DType::kF32, joined(without_last(x.shape()), {2 * parts})}};
 }
 
-Value as_matrix(Value x) {
-  const Dim rows = Type{x.dtype(), without_last(x.shape())}.elements();
-  return reshape(x, {rows, x.shape().back()});
-}
-
-// da = dy b', db = a' dy. The casts do something only for bf16, whose product is f32.
-Values matmul_gradient(const Node& node, const Values& result_gradients) {
-  const Value a = node.operand(0);
-  const Value b = node.operand(1);
-  const Value dy = cast(result_gradients[0], a.dtype());
-  const Value da = matmul(dy, transpose(b));
-  const Value a_transposed = transpose(as_matrix(a));
-  const Value db = matmul(a_transposed, as_matrix(dy));
-  return {cast(da, a.dtype()), cast(db, b.dtype())};
-}
-
 }  // namespace
 
-const RegisteredOp kMatmul({.name = "matmul", .infer = infer_matmul, .gradient = matmul_gradient});
-const RegisteredOp kPartialProducts({.name = "partial_products", .infer = infer_partial_products});
-const RegisteredOp kPartialSoftmax({.name = "partial_softmax", .infer = infer_partial_softmax});
+const RegisteredOp kPartialProducts({
+    .name = "partial_products",
+    .kind = OpKind::kContraction,
+    .is_internal = true,
+    .infer = infer_partial_products,
+});
 
-Value matmul(Value a, Value b) { return create(kMatmul, {a, b}).result(); }
+const RegisteredOp kPartialSoftmax({
+    .name = "partial_softmax",
+    .kind = OpKind::kCommand,
+    .is_internal = true,
+    .infer = infer_partial_softmax,
+});
 
 Value partial_products(Value a, Value b, int64_t parts) {
   return create(kPartialProducts, {a, b}, {{"parts", parts}}).result();

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "compiler/ir/module.h"
+
+namespace lmc {
+
+/// Leaves only the contractions that libraries run: `matmul`, and [batch, m, k] x [batch, k, n].
+///
+///   contract x, w "bhk,hkn->bhn"   becomes   transpose(contract(transpose(x), w) "hbk,hkn->hbn")
+///
+/// The transposes are views, which a library reads through its strides. Axes that cannot be merged
+/// where they lie are copied.
+///
+/// Where either side is a vector, nothing is summed or the matrices are tiny, no element is used
+/// often enough to repay a library. That becomes a sum, which fuses with its neighbours.
+void lower_contractions(Function& function);
+
+}  // namespace lmc
