@@ -79,11 +79,11 @@ Factor prepared(Factor x, const std::map<char, Dim>& extents, std::string_view e
   return x;
 }
 
-Value evaluate(Equation equation) {
-  std::vector<Factor>& operands = equation.operands;
+Value evaluate(Subscripts subscripts) {
+  std::vector<Factor>& operands = subscripts.operands;
   const std::map<char, Dim> extents = extents_of(operands);
   const auto letters_besides = [&](const Factor& own) {
-    std::string letters = equation.result;
+    std::string letters = subscripts.result;
     for (const Factor& other : operands) letters += &other == &own ? "" : other.letters;
     return letters;
   };
@@ -104,7 +104,7 @@ Value evaluate(Equation equation) {
     // What came of 16-bit operands is f32.
     b = {contract({a, {cast(b.value, a.value.dtype()), b.letters}, kept}), kept};
   }
-  return operands.front().as(equation.result);
+  return operands.front().as(subscripts.result);
 }
 
 /// Its errors start with `context`.
@@ -116,7 +116,7 @@ Value evaluate(std::string_view equation, const Values& operands, std::string_vi
       throw Error("the element types of {} and {} differ; cast one", describe(operands[0]),
                   describe(x));
     }
-    return evaluate(Equation(equation, operands));
+    return evaluate(Subscripts(equation, operands));
   } catch (const Error& error) {
     throw Error("{}: {}", context, error.what());
   }
@@ -124,7 +124,7 @@ Value evaluate(std::string_view equation, const Values& operands, std::string_vi
 
 }  // namespace
 
-Equation::Equation(std::string_view text, const Values& values) {
+Subscripts::Subscripts(std::string_view text, const Values& values) {
   std::string left(text);
   std::erase(left, ' ');
   const size_t arrow = left.find("->");

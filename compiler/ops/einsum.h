@@ -9,12 +9,12 @@
 namespace lmc {
 
 /// What `einsum` reads from an equation. The axes under "..." have digits, counted from the last.
-struct Equation {
+struct Subscripts {
   std::vector<Factor> operands;
   std::string result;
 
   /// Throws Error if it does not fit the operands' ranks.
-  Equation(std::string_view text, const Values& values);
+  Subscripts(std::string_view text, const Values& values);
 };
 
 }  // namespace lmc

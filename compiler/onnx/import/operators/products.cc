@@ -11,9 +11,9 @@ namespace lmc::onnx {
 namespace {
 
 /// Axes with one letter are equal, unless one stretches.
-void unify_letters(const Operation& op, const Equation& equation) {
+void unify_letters(const Operation& op, const Subscripts& subscripts) {
   std::map<char, Dim> extents;
-  for (const auto& [x, letters] : equation.operands) {
+  for (const auto& [x, letters] : subscripts.operands) {
     for (size_t axis = 0; axis < letters.size(); ++axis) {
       const Dim& own = x.shape()[axis];
       if (own != 1) op.unify(extents.try_emplace(letters[axis], own).first->second, own);
