@@ -32,6 +32,13 @@ class EdgesTest(OnnxCase):
         path = self.save(model(nodes, {"x": [8]}, " ".join(functions) + " And Or Xor Not"))
         self.assert_round_trip(path, {"x": np.float32([-2.5, -1.25, -0.5, 0, 0.5, 1.5, 2.75, 1e6])})
 
+    def test_batched_products_also_after_export(self):
+        nodes = [node("MatMul", "a b", "product"), node("MatMul", "a v", "read")]
+        nodes += [node("Einsum", "a a", "scores", equation="...ik,...jk->...ji")]
+        inputs = {"a": floats(2, 3, 9, 8), "b": floats(3, 8, 10), "v": floats(8)}
+        shapes = {"a": ["rows", 3, 9, 8], "b": [3, 8, 10], "v": [8]}
+        self.assert_round_trip(self.save(model(nodes, shapes, "product read scores")), inputs)
+
     def test_running_sums_and_arrays_also_after_export(self):
         nodes = [node("Constant", "", "c", value=numpy_helper.from_array(floats(3, 4)))]
         nodes += [node("Mul", "x c", "terms")]

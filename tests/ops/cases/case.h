@@ -62,6 +62,7 @@ Group elementwise_cases();
 Group movement_cases();
 Group reduction_cases();
 Group product_cases();
+Group contraction_cases();
 Group indexing_cases();
 Group state_cases();
 Group scan_cases();
@@ -70,7 +71,8 @@ Group composite_cases();
 
 inline std::vector<Group> all_groups() {
   return {elementwise_cases(), movement_cases(), reduction_cases(), product_cases(),
-          indexing_cases(),    state_cases(),    scan_cases(),      recurrent_cases(), composite_cases()};
+          contraction_cases(), indexing_cases(), state_cases(),     scan_cases(),
+          recurrent_cases(),   composite_cases()};
 }
 
 /// A case as entry points of a module.
