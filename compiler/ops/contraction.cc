@@ -106,6 +106,8 @@ AxisMap contraction_axes(const Node& node, size_t operand) {
 // The runs are more rows of the operand that varies, or a batch axis if both do.
 Value contract_all(const Runs& runs) {
   Contraction c = Contraction::of(runs.node);
+  c.a.value = runs.operands[0];
+  c.b.value = runs.operands[1];
   if (runs.varies(1)) c.b = c.b.stacked(runs.stacked(1));
   if (runs.varies(0) || !runs.varies(1)) c.a = c.a.stacked(runs.stacked(0));
   c.result.insert(0, 1, kRunsLetter);

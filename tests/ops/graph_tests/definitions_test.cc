@@ -67,7 +67,7 @@ class Experiment {
   NamedElements data_;
 };
 
-Value apply(const Node& node, const Values& operands) {
+Value repeat(const Node& node, const Values& operands) {
   return create(node.op(), operands, node.attributes, node.result().type()).result();
 }
 
@@ -85,10 +85,10 @@ TEST(AxisMap, AKeptAxisKeepsItsIndicesApart) {
         Experiment experiment;
         Values operands;
         for (const Value x : node.operands) operands.push_back(experiment.input(x.type()));
-        const Value before = apply(node, operands);
+        const Value before = repeat(node, operands);
         const Value is_first = iota({DType::kI32, operands[i].shape()}, axis) == 0;
         operands[i] = select(is_first, experiment.input(operands[i].type()), operands[i]);
-        const Value after = apply(node, operands);
+        const Value after = repeat(node, operands);
         EXPECT_EQ(
             experiment.largest_difference(slice(before, to, 1, rest), slice(after, to, 1, rest)), 0)
             << to_string(node) << ", axis " << axis << " of operand " << i;
@@ -117,7 +117,7 @@ TEST(Runs, AllAtOnceAreEachAlone) {
         second.push_back(varies ? experiment.input(first[i].type()) : first[i]);
         both.push_back(varies ? stack(first[i], second[i]) : first[i]);
       }
-      const Value expected = stack(apply(node, first), apply(node, second));
+      const Value expected = stack(repeat(node, first), repeat(node, second));
       const Value actual = run_all({node, 2, both});
       ASSERT_EQ(actual.type(), expected.type()) << to_string(node);
       EXPECT_LT(experiment.largest_difference(actual, expected), 1e-12) << to_string(node);
