@@ -1,5 +1,4 @@
-add_subdirectory(common)
-add_subdirectory(reference)
-add_subdirectory(check)
-add_subdirectory(lmc)
-add_subdirectory(lmrun)
+# From the bottom up.
+foreach(part reference common compiling training check command_line lmc lmrun)
+  add_subdirectory(${part})
+endforeach()

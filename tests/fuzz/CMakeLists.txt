@@ -1,9 +1,7 @@
-# Some readers are lmrun's own, so its objects join the archive.
-add_library(lmc_readers STATIC readers.cc seeds.cc
-            "$<FILTER:$<TARGET_OBJECTS:lmrun>,EXCLUDE,(main.cc.o|[gp]ch)$>")
+add_library(lmc_readers STATIC readers.cc seeds.cc)
 target_compile_options(lmc_readers PRIVATE -O0)
 target_compile_definitions(lmc_readers PRIVATE LMC_TESTS="${PROJECT_SOURCE_DIR}/tests")
-target_link_libraries(lmc_readers PUBLIC lmc_tools lmc_models lmc_onnx lmc_reference)
+target_link_libraries(lmc_readers PUBLIC lmc_training lmc_onnx)
 
 lmc_add_test(readers_test FOLDERS tests LIBRARIES lmc_readers lmc_compiler)
 

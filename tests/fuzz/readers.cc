@@ -24,11 +24,11 @@
 #include "support/bytes.h"
 #include "support/error.h"
 #include "tests/fuzz/seeds.h"
-#include "tools/lmrun/line_chart.h"
-#include "tools/lmrun/resume.h"
-#include "tools/lmrun/schedule.h"
-#include "tools/lmrun/tasks/labelled_texts.h"
-#include "tools/lmrun/tasks/table.h"
+#include "tools/training/checkpoints/resume.h"
+#include "tools/training/tables/labelled_texts.h"
+#include "tools/training/tables/table.h"
+#include "tools/training/trainer/line_chart.h"
+#include "tools/training/trainer/schedule.h"
 
 namespace lmc::fuzz {
 namespace {

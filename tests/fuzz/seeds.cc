@@ -11,7 +11,7 @@
 #include "schema/plan_generated.h"
 #include "support/error.h"
 #include "support/files.h"
-#include "tools/lmrun/checkpoint.h"
+#include "tools/training/checkpoints/checkpoint.h"
 
 namespace lmc::fuzz {
 namespace {

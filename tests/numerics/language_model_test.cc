@@ -11,7 +11,7 @@
 #include "tests/numerics/comparison.h"
 #include "tests/numerics/exercise.h"
 #include "tools/check/compiled_module.h"
-#include "tools/common/compile_model.h"
+#include "tools/compiling/plan/compile_model.h"
 
 namespace lmc::testing {
 namespace {

@@ -6,7 +6,7 @@
 #include "support/format.h"
 #include "tests/harness/back_end.h"
 #include "tests/numerics/comparison.h"
-#include "tools/common/compile_model.h"
+#include "tools/compiling/plan/compile_model.h"
 
 namespace lmc::testing {
 namespace {

@@ -10,7 +10,7 @@
 #include "tests/harness/back_end.h"
 #include "tests/numerics/comparison.h"
 #include "tools/check/compiled_module.h"
-#include "tools/common/compile_model.h"
+#include "tools/compiling/plan/compile_model.h"
 
 namespace lmc::testing {
 namespace {

@@ -1,6 +1,6 @@
-find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
 lmc_sources(sources .)
-add_library(lmc_tools STATIC ${sources})
-target_compile_definitions(lmc_tools PRIVATE LMC_VERSION="${PROJECT_VERSION}")
-target_link_libraries(lmc_tools PUBLIC lmc_compiler lmc_reference lmc_runtime lmc_text CLI11::CLI11)
+add_library(lmc_common STATIC ${sources})
+target_link_libraries(lmc_common PUBLIC lmc_compiler lmc_runtime
+                      PRIVATE nlohmann_json::nlohmann_json)

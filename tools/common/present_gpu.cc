@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "support/format.h"
+#include "tools/command_line/run_tool.h"
 #include "tools/common/handles.h"
-#include "tools/common/run_tool.h"
 
 namespace lmc {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/common/compile_flags.h"
+#include "tools/command_line/compile_options.h"
 
 namespace lmc {
 

@@ -2,13 +2,13 @@
 
 #include "compiler/formats/model_file.h"
 #include "support/files.h"
-#include "tools/common/compile_model.h"
-#include "tools/common/run_tool.h"
-#include "tools/common/unused_options.h"
-#include "tools/common/value_dimensions.h"
+#include "tools/command_line/run_tool.h"
+#include "tools/compiling/model/unused_options.h"
+#include "tools/compiling/model/value_dimensions.h"
+#include "tools/compiling/plan/compile_model.h"
+#include "tools/compiling/plan/inference.h"
+#include "tools/compiling/plan/tune.h"
 #include "tools/lmc/commands.h"
-#include "tools/lmc/inference.h"
-#include "tools/lmc/tune.h"
 
 namespace lmc {
 namespace {

@@ -8,8 +8,8 @@
 #include "compiler/scan/strategy.h"
 #include "schema/envelope.h"
 #include "support/files.h"
-#include "tools/common/compile_model.h"
-#include "tools/common/run_tool.h"
+#include "tools/command_line/run_tool.h"
+#include "tools/compiling/plan/compile_model.h"
 #include "tools/lmc/commands.h"
 
 namespace lmc {

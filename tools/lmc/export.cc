@@ -7,9 +7,9 @@
 #include "runtime/core/dtype.h"
 #include "runtime/core/safetensors.h"
 #include "support/files.h"
-#include "tools/common/compile_model.h"
-#include "tools/common/run_tool.h"
-#include "tools/common/value_dimensions.h"
+#include "tools/command_line/run_tool.h"
+#include "tools/compiling/model/value_dimensions.h"
+#include "tools/compiling/plan/compile_model.h"
 #include "tools/lmc/commands.h"
 
 namespace lmc {

@@ -9,11 +9,11 @@
 #include "models/own_graph.h"
 #include "runtime/core/safetensors.h"
 #include "support/files.h"
-#include "tools/common/folder_lock.h"
-#include "tools/common/imported_model.h"
-#include "tools/common/model.h"
-#include "tools/common/run_tool.h"
-#include "tools/common/value_dimensions.h"
+#include "tools/command_line/run_tool.h"
+#include "tools/compiling/model/folder_lock.h"
+#include "tools/compiling/model/imported_model.h"
+#include "tools/compiling/model/model.h"
+#include "tools/compiling/model/value_dimensions.h"
 #include "tools/lmc/commands.h"
 
 namespace lmc {

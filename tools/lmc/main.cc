@@ -4,7 +4,7 @@
 #include "compiler/driver/pipeline.h"
 #include "compiler/passes/pass.h"
 #include "models/stock.h"
-#include "tools/common/run_tool.h"
+#include "tools/command_line/run_tool.h"
 #include "tools/lmc/commands.h"
 
 namespace lmc {

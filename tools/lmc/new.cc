@@ -1,7 +1,7 @@
 #include "compiler/formats/model_file.h"
 #include "models/stock.h"
 #include "support/files.h"
-#include "tools/common/run_tool.h"
+#include "tools/command_line/run_tool.h"
 #include "tools/lmc/commands.h"
 
 namespace lmc {

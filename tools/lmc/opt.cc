@@ -4,9 +4,9 @@
 #include "compiler/formats/model_file.h"
 #include "compiler/formats/text.h"
 #include "compiler/kernel/print_program.h"
-#include "tools/common/imported_model.h"
-#include "tools/common/run_tool.h"
-#include "tools/common/unused_options.h"
+#include "tools/command_line/run_tool.h"
+#include "tools/compiling/model/imported_model.h"
+#include "tools/compiling/model/unused_options.h"
 #include "tools/lmc/commands.h"
 
 namespace lmc {

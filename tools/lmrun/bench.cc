@@ -6,14 +6,14 @@
 #include <random>
 
 #include "runtime/text/text_file.h"
-#include "tools/common/run_tool.h"
-#include "tools/common/shape_inputs.h"
-#include "tools/common/unused_options.h"
-#include "tools/lmrun/commands.h"
-#include "tools/lmrun/input_file.h"
-#include "tools/lmrun/scorer.h"
-#include "tools/lmrun/session.h"
-#include "tools/lmrun/stopwatch.h"
+#include "tools/command_line/run_tool.h"
+#include "tools/common/stopwatch.h"
+#include "tools/compiling/model/unused_options.h"
+#include "tools/compiling/plan/shape_inputs.h"
+#include "tools/training/decoding/scorer.h"
+#include "tools/training/session/flags.h"
+#include "tools/training/session/input_file.h"
+#include "tools/training/session/session.h"
 
 namespace lmc {
 namespace {

@@ -6,11 +6,11 @@
 
 #include "runtime/core/dtype.h"
 #include "support/files.h"
-#include "tools/common/run_tool.h"
-#include "tools/common/unused_options.h"
-#include "tools/lmrun/commands.h"
-#include "tools/lmrun/input_file.h"
-#include "tools/lmrun/padding.h"
+#include "tools/command_line/run_tool.h"
+#include "tools/compiling/model/unused_options.h"
+#include "tools/training/session/flags.h"
+#include "tools/training/session/input_file.h"
+#include "tools/training/session/padding.h"
 
 namespace lmc {
 namespace {

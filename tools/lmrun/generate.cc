@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "runtime/text/text_file.h"
-#include "tools/common/run_tool.h"
-#include "tools/common/unused_options.h"
-#include "tools/lmrun/beam_search.h"
-#include "tools/lmrun/commands.h"
-#include "tools/lmrun/session.h"
-#include "tools/lmrun/unknown_tokens.h"
+#include "tools/command_line/run_tool.h"
+#include "tools/compiling/model/unused_options.h"
+#include "tools/training/decoding/beam_search.h"
+#include "tools/training/session/flags.h"
+#include "tools/training/session/session.h"
+#include "tools/training/text/unknown_tokens.h"
 
 namespace lmc {
 namespace {

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "tools/common/run_tool.h"
-#include "tools/lmrun/commands.h"
-#include "tools/lmrun/ranks/launch.h"
+#include "tools/command_line/run_tool.h"
+#include "tools/training/session/flags.h"
+#include "tools/training/session/launch.h"
 
 namespace lmc {
 namespace {

@@ -11,12 +11,12 @@
 
 #include "runtime/text/text_file.h"
 #include "runtime/text/text_reader.h"
-#include "tools/common/run_tool.h"
-#include "tools/lmrun/commands.h"
-#include "tools/lmrun/ranks/launch.h"
-#include "tools/lmrun/scorer.h"
-#include "tools/lmrun/text_source.h"
-#include "tools/lmrun/unknown_tokens.h"
+#include "tools/command_line/run_tool.h"
+#include "tools/training/decoding/scorer.h"
+#include "tools/training/session/flags.h"
+#include "tools/training/session/launch.h"
+#include "tools/training/text/text_source.h"
+#include "tools/training/text/unknown_tokens.h"
 
 namespace lmc {
 namespace {

@@ -8,7 +8,7 @@
 #include "support/error.h"
 #include "tests/fuzz/readers.h"
 #include "tests/fuzz/seeds.h"
-#include "tools/lmrun/line_chart.h"
+#include "tools/training/trainer/line_chart.h"
 
 namespace lmc::fuzz {
 namespace {

@@ -2,9 +2,9 @@
 #include <utility>
 
 #include "runtime/cpu/host.h"
+#include "tools/command_line/run_tool.h"
 #include "tools/common/handles.h"
 #include "tools/common/present_gpu.h"
-#include "tools/common/run_tool.h"
 #include "tools/lmc/commands.h"
 #include "tools/lmc/doctor/installation.h"
 #include "tools/lmc/doctor/trials.h"

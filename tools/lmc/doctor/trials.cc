@@ -8,9 +8,9 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "tools/check/deviation.h"
-#include "tools/common/compile_model.h"
-#include "tools/common/shape_inputs.h"
-#include "tools/common/unused_options.h"
+#include "tools/compiling/model/unused_options.h"
+#include "tools/compiling/plan/compile_model.h"
+#include "tools/compiling/plan/shape_inputs.h"
 #include "tools/reference/interpreter.h"
 #include "tools/reference/samples.h"
 

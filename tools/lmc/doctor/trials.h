@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "tools/common/compile_flags.h"
+#include "tools/command_line/compile_options.h"
 #include "tools/lmc/doctor/diagnosis.h"
 
 namespace lmc {

@@ -1,0 +1,206 @@
+#include <algorithm>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "compiler/formats/text.h"
+#include "compiler/scan/strategy.h"
+#include "models/own_graph.h"
+#include "models/stock.h"
+#include "support/files.h"
+#include "tools/command_line/run_tool.h"
+#include "tools/compiling/model/data_texts.h"
+#include "tools/compiling/model/unused_options.h"
+#include "tools/compiling/model/validation.h"
+#include "tools/compiling/plan/compile_model.h"
+#include "tools/training/checkpoints/resume.h"
+#include "tools/training/session/flags.h"
+#include "tools/training/session/launch.h"
+#include "tools/training/trainer/progress.h"
+#include "tools/training/trainer/run_report.h"
+#include "tools/training/trainer/trainer.h"
+
+namespace lmc {
+namespace {
+
+Module trainable_graph(Module graph, const models::Settings& settings) {
+  const bool has_validation = std::ranges::count(graph.functions, "validate", &Function::name) > 0;
+  const bool has_task = graph.properties.contains("task");
+  graph = models::make_trainable(std::move(graph), settings);
+  if (has_validation || has_task) return graph;
+  remove_dropout_from_validation(graph);
+  if (!draws_random_numbers(graph.function("validate"))) return graph;
+  throw Error(
+      "the loss draws random numbers for something other than dropout, so lmrun cannot tell how to "
+      "validate it\n"
+      "  to fix: add an entry point 'validate' that gives the 'loss' on held-out data");
+}
+
+/// Applies --set, and gives a user's own graph what it lacks. A plan gets its module beside it.
+void prepare_model(Model& model, const models::Settings& settings) {
+  for (const char* key : {"init", "scaled_init"}) {
+    if (!model.has_weights() || !settings.contains(key)) continue;
+    throw Error("{} has no effect: the run starts from the model's weights", key);
+  }
+  if (model.plan) {
+    if (!settings.empty()) {
+      throw Error("--set cannot change the plan {}: give the model file or folder", model.path);
+    }
+    model.module = model_of_plan(*model.plan, model.path.string());
+  } else if (!is_stock_model(*model.module)) {
+    model.module = trainable_graph(*std::move(model.module), settings);
+  } else if (!settings.empty()) {
+    model.module = change_stock_model(*model.module, settings);
+  }
+}
+
+/// With nothing left to a default or to the working folder, which may differ when the run resumes.
+TrainFlags flags_to_keep(TrainFlags flags, const lmc_plan& plan) {
+  for (std::string* path : {&flags.data, &flags.train, &flags.valid, &flags.test}) {
+    if (!path->empty() && *path != "-") *path = std::filesystem::absolute(*path).lexically_normal();
+  }
+  if (flags.target.empty()) flags.target = lmc_plan_device(&plan);
+  flags.precision = parse_precision(lmc_plan_precision(&plan));
+  if (const char* scan = lmc_plan_property(&plan, kScanProperty)) {
+    flags.scan = parse_scan_strategy(scan);
+  }
+  return flags;
+}
+
+/// How one set of weights does on held-out data.
+struct Outcome {
+  Figures valid;
+  Figures test;
+
+  std::string text() const { return strf("valid {}, test {}", to_text(valid), to_text(test)); }
+  void add_to(JsonObject& result, const std::string& prefix) const {
+    add_figures(result, prefix + "valid_", valid);
+    add_figures(result, prefix + "test_", test);
+  }
+};
+
+/// That of the weights that the folder means, unless they are the last ones.
+std::optional<Outcome> test_best(const Trainer& trainer, Session& session, Task& task,
+                                 const RunFolder& folder) {
+  const std::filesystem::path weights = folder.path() / kBestFile;
+  if (trainer.ends_on_best() || !of_first_rank(exists(weights))) return std::nullopt;
+  const std::string content =
+      world().broadcast(world().is_first() ? read_file(weights) : "", "the test");
+  check(
+      lmc_load_weights_memory(session.instance(), content.data(), content.size(), weights.c_str()));
+  return Outcome{task.measure(session, Split::kValid), task.measure(session, Split::kTest)};
+}
+
+void test_and_report(const Trainer& trainer, Session& session, Task& task, const RunFolder& folder,
+                     const Stopwatch& clock, bool json) {
+  const Outcome last{trainer.last_epoch().valid, task.measure(session, Split::kTest)};
+  const std::optional<Outcome> best = test_best(trainer, session, task, folder);
+  const EpochRecord* best_epoch = folder.has_later_best() ? nullptr : trainer.best_epoch();
+  task.judge(best.value_or(last).valid, best.value_or(last).test);
+  const int64_t steps = trainer.state().step;
+  const double speed = trainer.state().total_effort().items_per_second();
+  if (!json) {
+    print_result(best.value_or(last).text());
+    if (best) {
+      print_result(strf("those are the best weights{}; the last, in {}, have {}",
+                        best_epoch ? strf(", from epoch {}", best_epoch->epoch) : "", kWeightsFile,
+                        last.text()));
+    }
+    return print_result(strf("{} steps in {} at {:.0f} {}/s; the model is in {}", steps,
+                             clock_time(clock.seconds()), speed, task.items(), folder.path()));
+  }
+  JsonObject result;
+  best.value_or(last).add_to(result.add("steps", steps), "");
+  if (best) {
+    if (best_epoch) result.add("best_epoch", best_epoch->epoch);
+    best->add_to(result, "best_");
+    last.add_to(result, "last_");
+  }
+  result.add(strf("{}_per_second", task.items()), speed).add("seconds", clock.seconds());
+  session.describe(result);
+  print_result(to_string(result.add("ranks", world().self().ranks)));
+}
+
+/// The session compares the rest: the model, its weights and the device.
+void require_same_on_all_ranks(const RunSetup& setup, const TrainFlags& flags) {
+  for (const DataSource& source : setup.data) {
+    world().require_same(std::to_string(source.checksum), "data");
+  }
+  world().require_same(join(shares_of(flags), ","), "--split");
+  const auto require_same = [](std::optional<int64_t> value, std::string_view option) {
+    world().require_same(value ? std::to_string(*value) : "", option);
+  };
+  require_same(flags.seed, "--seed");
+  require_same(flags.epochs, "--epochs");
+  require_same(flags.max_steps, "--max-steps");
+  require_same(flags.checkpoint_every, "--checkpoint-every");
+}
+
+/// `checkpoint` is null for a new run.
+void run(Model model, const TrainFlags& flags, RunFolder& folder,
+         std::unique_ptr<const Checkpoint> checkpoint) {
+  Schedule schedule(model, flags.epochs);
+  const std::unique_ptr<Task> task = open_task(model, flags);
+  keep_tokenization(*model.module, flags);
+  RunSetup setup{.model = print(*model.module),
+                 .vocabulary = model.vocabulary ? model.vocabulary->to_text() : "",
+                 .data = {task->source(Split::kTrain), task->source(Split::kValid),
+                          task->source(Split::kTest)}};
+  if (checkpoint) require_same_data(checkpoint->setup().data, setup.data, folder.path());
+  require_same_on_all_ranks(setup, flags);
+
+  const Entries entries = training_entries(model, task->entries());
+  Session session(std::move(model), flags, entries, flags.seed);
+  setup.flags = flags_to_keep(flags, session.plan());
+  print_note("training on " + task->describe_data());
+  RunState state;
+  if (checkpoint) {
+    checkpoint->restore(session);
+    state = checkpoint->state();
+    checkpoint.reset();
+    const bool is_at_limit = flags.max_steps && state.step >= *flags.max_steps;
+    print_note(strf("resuming after step {}{}", state.step,
+                    is_at_limit ? ", which is the limit: give a larger --max-steps to go on" : ""));
+  }
+
+  const Stopwatch clock;
+  Trainer trainer(session, *task, folder, std::move(setup), std::move(schedule), std::move(state));
+  trainer.run();
+  test_and_report(trainer, session, *task, folder, clock, flags.json);
+}
+
+void start(const TrainFlags& flags) {
+  if (flags.model.empty()) throw UsageError("MODEL is required, unless there is --resume FOLDER");
+  if (!flags.out) throw UsageError("--out is required, unless there is --resume FOLDER");
+  refuse_unused_splits(flags);
+  RunFolder folder(*flags.out, flags.overwrite);
+  Model model = Model::open(flags);
+  prepare_model(model, models::parse_settings(flags.settings));
+  run(std::move(model), flags, folder, nullptr);
+}
+
+void resume(const std::filesystem::path& path, const TrainFlags& given) {
+  const std::filesystem::path file = find_checkpoint(path);
+  RunFolder folder(path, /*may_have_files=*/true);
+  folder.resume();
+  auto checkpoint = std::make_unique<const Checkpoint>(file);
+  const TrainFlags flags = flags_to_resume(checkpoint->setup().flags, given);
+  Model model = model_to_resume(checkpoint->setup(), flags, file);
+  run(std::move(model), flags, folder, std::move(checkpoint));
+}
+
+}  // namespace
+
+void train(const TrainFlags& flags) {
+  world().require_same(flags.resume.value_or(""), "--resume");
+  world().require_same(flags.out.value_or(""), "--out");
+  if (flags.resume) {
+    resume(*flags.resume, flags);
+  } else {
+    start(flags);
+  }
+}
+
+}  // namespace lmc
