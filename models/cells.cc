@@ -58,8 +58,8 @@ Value peephole_lstm(const Layer& layer) {
 
 // PyTorch's nn.LSTM with proj_size.
 Value projected_lstm(const Layer& layer) {
-  const Recipe& recipe = layer.recipe;
-  const Dim width = recipe.projection > 0 ? recipe.projection : (layer.units + 1) / 2;
+  const int64_t chosen = layer.settings.projection;
+  const Dim width = chosen > 0 ? chosen : (layer.units + 1) / 2;
   const Layer::Gates gates = layer.gates(4, width);
   const Value projection = layer.parameter("weight_hr", {width, layer.hidden()});
   return layer.run({layer.state("h", width), layer.state("c")}, [&](Value h, Value c, Value x) {
@@ -71,7 +71,7 @@ Value projected_lstm(const Layer& layer) {
 // In training a unit sometimes keeps its old state; otherwise it takes the expected value.
 Value zoneout_lstm(const Layer& layer) {
   const Layer::Gates gates = layer.gates(4);
-  const double rate = layer.recipe.zoneout;
+  const double rate = layer.settings.zoneout;
   const auto zoneout = [&](Value old, Value next) {
     if (!layer.is_training) return rate * old + (1 - rate) * next;
     return select(layer.entry.random_mask(old.shape(), rate), old, next);

@@ -8,6 +8,7 @@
 #include "compiler/builder/layers.h"
 #include "compiler/builder/ragged.h"
 #include "compiler/builder/sampling.h"
+#include "models/network.h"
 #include "models/training.h"
 
 namespace lmc::models {
@@ -30,9 +31,14 @@ struct Network {
       const std::optional<double> rate = index == 0 ? recipe.input_dropout : recipe.layer_dropout;
       if (is_training) x = sequence_dropout(entry, recipe, x, rate);
       x = bidirectional([&](bool reverse) {
-            const ScanOptions options{.reverse = reverse, .lengths = lengths};
-            return Step{.emits = {cell.record(
-                            {entry, recipe, /*state_prefix=*/"", is_training, index, x, options})}};
+            const Layer layer{.entry = entry,
+                              .input = x,
+                              .units = recipe.hidden,
+                              .index = index,
+                              .is_training = is_training,
+                              .settings = cell_settings(recipe),
+                              .options = {.reverse = reverse, .lengths = lengths}};
+            return Step{.emits = {cell.record(layer)}};
           }).emits[0];
     }
     x = max(mask_padding(x, lengths, -std::numeric_limits<double>::infinity()), {0});

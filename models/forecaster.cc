@@ -4,6 +4,7 @@
 #include <string>
 
 #include "compiler/builder/layers.h"
+#include "models/network.h"
 #include "models/training.h"
 #include "support/format.h"
 
@@ -19,7 +20,12 @@ Value forecast(EntryPoint& entry, const Recipe& recipe, const Cell& cell, const 
   Value x = entry.input("series", {DType::kF32, series});
   for (int64_t index = 0; index < recipe.layers; ++index) {
     if (is_training && index > 0) x = sequence_dropout(entry, recipe, x, recipe.layer_dropout);
-    x = cell.record({entry, recipe, /*state_prefix=*/"", is_training, index, x});
+    x = cell.record({.entry = entry,
+                     .input = x,
+                     .units = recipe.hidden,
+                     .index = index,
+                     .is_training = is_training,
+                     .settings = cell_settings(recipe)});
   }
   Value last = slice(x, 0, series[0] - 1, 1);
   if (is_training) last = dropout(entry, last, recipe.dropout);

@@ -8,6 +8,7 @@
 #include "compiler/builder/layers.h"
 #include "compiler/builder/ragged.h"
 #include "models/decoding.h"
+#include "models/network.h"
 #include "models/training.h"
 #include "support/error.h"
 
@@ -29,8 +30,15 @@ struct Network {
     Value x = embedding_with_dropout(entry, ids, table(), row_rate).named("embedded");
     for (int64_t index = 0; index < recipe.layers; ++index) {
       x = drop(x, index == 0 ? recipe.input_dropout : recipe.layer_dropout);
-      x = cell.record(
-          {entry, recipe, prefix, is_training, index, x, options, units_of(index), resume});
+      x = cell.record({.entry = entry,
+                       .input = x,
+                       .units = units_of(index),
+                       .index = index,
+                       .is_training = is_training,
+                       .settings = cell_settings(recipe),
+                       .state_prefix = prefix,
+                       .options = options,
+                       .resume = resume});
     }
     return x;
   }
@@ -151,7 +159,7 @@ void record_scoring(const Network& network, const Dim& steps, const Dim& batch) 
   const Value length = entry.input(network.prefix + ".length", {DType::kI32});
   const Value is_counted = iota({DType::kI32, {steps, batch}}, 0) < length;
   const Value losses = network.losses(network.encode(inputs_of(tokens)), targets_of(tokens));
-  add_to_loss_sum(entry, network.prefix, sum(select(is_counted, losses, 0)));
+  add_to_loss_sum(entry, network.prefix + ".loss_sum", sum(select(is_counted, losses, 0)));
 }
 
 void record_prediction(const Network& network) {

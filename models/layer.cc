@@ -14,7 +14,7 @@ std::string suffix(const Layer& layer) {
 }
 
 bool drops_weights(const Layer& layer) {
-  return layer.is_training && layer.recipe.weight_dropout > 0;
+  return layer.is_training && layer.settings.weight_dropout > 0;
 }
 
 }  // namespace
@@ -30,11 +30,11 @@ StockCell Layer::Gates::as(StockCell::Kind kind) const {
 }
 
 Value Layer::parameter(std::string_view name, Shape shape, std::optional<Fill> fill) const {
-  const double bound = recipe.scaled_init ? 1 / std::sqrt(static_cast<double>(units)) : recipe.init;
+  const double bound = settings.init.value_or(1 / std::sqrt(static_cast<double>(units)));
   const Value value = entry.parameter(strf("rnn.{}_{}", name, suffix(*this)), std::move(shape),
                                       fill.value_or(uniform(-bound, bound)));
   if (name != "weight_hh" || !drops_weights(*this)) return value;
-  return dropout(entry, value, recipe.weight_dropout).named(value.name() + ".dropped");
+  return dropout(entry, value, settings.weight_dropout).named(value.name() + ".dropped");
 }
 
 Layer::Gates Layer::gates(int64_t count, std::optional<Dim> h_width) const {
@@ -69,12 +69,6 @@ Value Layer::run_on_lists(const Values& states, const std::function<Values(const
     for (size_t i = 0; i < states.size(); ++i) entry.update(states[i], last[i]);
   }
   return outputs[0].named(strf("rnn.output_{}", suffix(*this)));
-}
-
-Value sequence_dropout(EntryPoint& entry, const Recipe& recipe, Value x,
-                       std::optional<double> rate) {
-  const auto drop = recipe.locked_dropout ? locked_dropout : dropout;
-  return drop(entry, x, rate.value_or(recipe.dropout));
 }
 
 }  // namespace lmc::models

@@ -6,7 +6,7 @@
 
 #include "compiler/builder/builder.h"
 #include "compiler/builder/scan.h"
-#include "models/recipe.h"
+#include "models/cell_settings.h"
 
 namespace lmc::models {
 
@@ -29,8 +29,8 @@ struct Layer {
   Dim hidden() const { return units; }
   Dim input_width() const { return input.shape()[2]; }
 
-  /// "weight_ih" is `rnn.weight_ih_l0`. Without a fill, it is drawn as the recipe says. In
-  /// training, "weight_hh" comes with the recipe's weight dropout.
+  /// "weight_ih" is `rnn.weight_ih_l0`. Without a fill, it is drawn as the settings say. In
+  /// training, "weight_hh" comes with their weight dropout.
   Value parameter(std::string_view name, Shape shape, std::optional<Fill> fill = {}) const;
   /// Widths that are left out are `hidden`.
   Gates gates(int64_t count, std::optional<Dim> h_width = {}) const;
@@ -47,21 +47,17 @@ struct Layer {
                      std::optional<StockCell> stock) const;
 
   EntryPoint& entry;
-  const Recipe& recipe;
-  std::string state_prefix;  ///< empty if every call starts from zeros
-  bool is_training;
-  int64_t index;
   Value input;  ///< [steps, batch, width]
+  int64_t units;
+  int64_t index = 0;
+  bool is_training = false;
+  CellSettings settings;
+  std::string state_prefix;  ///< empty if every call starts from zeros
   /// The direction, lengths and resets. A reset clears the states. A reversed layer's parameters
   /// and states end in `_reverse`, as in PyTorch.
   ScanOptions options;
-  int64_t units = recipe.hidden;
   /// What each state starts a call as, if not as the last call left it.
   std::function<Value(Value state)> resume;
 };
-
-/// The recipe's kind of dropout on x [steps, batch, width], at its usual rate unless one is given.
-Value sequence_dropout(EntryPoint& entry, const Recipe& recipe, Value x,
-                       std::optional<double> rate = {});
 
 }  // namespace lmc::models

@@ -94,13 +94,15 @@ void require_word_on_buffers(const Module& graph) {
       names->second);
 }
 
-Module with_new_step(Module graph, const Settings& settings) {
+Module with_new_step(Module graph, const Settings& settings, const Roles& roles) {
   std::erase_if(graph.functions, [](const Function& function) {
     return function.name == "train_step" || function.name == "apply_gradients" ||
            function.name == "swap_averages";
   });
-  std::erase_if(graph.globals,
-                [](const Global& global) { return global.name.starts_with("optimizer."); });
+  // The state of the earlier step's optimizer. What the user declared is the graph's own.
+  std::erase_if(graph.globals, [&roles](const Global& global) {
+    return belongs_to_optimizer(roles.of(global.name)) && !roles.is_declared(global.name);
+  });
   const Recipe recipe = with_settings(with_settings({}, noted_settings(graph)), settings);
   require_effect(recipe, settings);
   note_settings(graph, settings);
@@ -110,10 +112,11 @@ Module with_new_step(Module graph, const Settings& settings) {
   const Function& source = find_source(graph);
   const bool has_validation = find_entry(graph, "validate") != nullptr;
   Builder model(std::move(graph));
-  record_training(model, recipe, [&](EntryPoint& entry) {
+  const auto objective = [&source](EntryPoint& entry) {
     const Value loss = repeat(entry, source, /*with_stores=*/true);
     return Objective{.minimized = loss, .loss = loss};
-  });
+  };
+  record_training(model, recipe, objective, roles);
   if (!has_validation) add_validation(model, source);
   model.property(kSourceProperty, source.name);
   for (const auto& [key, value] : own_properties) {
@@ -122,14 +125,15 @@ Module with_new_step(Module graph, const Settings& settings) {
   return model.finish();
 }
 
-bool takes_learning_rate(const Module& graph) {
-  return std::ranges::any_of(graph.functions, [](const Function& function) {
-    return std::ranges::count(function.body.arguments(), "learning_rate", &Value::name) > 0;
+bool takes_input(const Module& graph, const std::string& name) {
+  return std::ranges::any_of(graph.functions, [&name](const Function& function) {
+    return std::ranges::count(function.body.arguments(), name, &Value::name) > 0;
   });
 }
 
 /// These keys are properties, which lmrun reads as it goes.
-void change_schedule(Module& graph, const Settings& settings) {
+void change_schedule(Module& graph, const Settings& settings, const Roles& roles) {
+  const bool takes_rate = takes_input(graph, roles.name_of(Role::kLearningRate));
   Recipe recipe;
   if (graph.properties.contains("schedule")) recipe.schedule = graph.properties.at("schedule");
   recipe = with_settings(recipe, settings);
@@ -137,7 +141,7 @@ void change_schedule(Module& graph, const Settings& settings) {
     if (!is_schedule_key(key)) {
       throw Error("{} cannot change a graph's own train_step: only the schedule's keys can", key);
     }
-    if (key != "epochs" && key != "early_stop" && !takes_learning_rate(graph)) {
+    if (key != "epochs" && key != "early_stop" && !takes_rate) {
       throw Error("{} has no effect: the graph's own train_step has no input 'learning_rate'", key);
     }
     graph.properties[key] = value;
@@ -145,9 +149,10 @@ void change_schedule(Module& graph, const Settings& settings) {
   require_effect(recipe, settings);
 }
 
-Module with_own_step(Module graph, const Settings& settings) {
-  change_schedule(graph, settings);
-  const bool is_watched = std::ranges::count(graph.globals, "train.loss_sum", &Global::name) > 0;
+Module with_own_step(Module graph, const Settings& settings, const Roles& roles) {
+  change_schedule(graph, settings, roles);
+  const bool is_watched =
+      std::ranges::count(graph.globals, roles.name_of(Role::kLossSum), &Global::name) > 0;
   const bool has_validation =
       find_entry(graph, "validate") != nullptr || graph.properties.contains("task");
   const auto step = std::ranges::find(graph.functions, "train_step", &Function::name);
@@ -157,7 +162,7 @@ Module with_own_step(Module graph, const Settings& settings) {
   Builder model(std::move(graph));
   if (!is_watched) {
     model.entry_point("train_step", [&](EntryPoint& entry) {
-      report_training_loss(entry, repeat(entry, *step, /*with_stores=*/true));
+      report_training_loss(entry, repeat(entry, *step, /*with_stores=*/true), roles);
     });
   }
   if (!has_validation) add_validation(model, *step);
@@ -190,11 +195,13 @@ void note_possible_buffers(Module& graph, const std::vector<std::string>& names)
 }
 
 Module make_trainable(Module graph, const Settings& settings) {
+  const Roles roles(graph.properties);
+  roles.check(graph);
   const bool was_made_here = graph.properties.contains(kSourceProperty);
   if (find_entry(graph, "train_step") == nullptr || (was_made_here && !settings.empty())) {
-    return with_new_step(std::move(graph), settings);
+    return with_new_step(std::move(graph), settings, roles);
   }
-  return with_own_step(std::move(graph), settings);
+  return with_own_step(std::move(graph), settings, roles);
 }
 
 }  // namespace lmc::models

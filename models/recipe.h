@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "models/cell_settings.h"
+
 namespace lmc::models {
 
 /// What a recipe records. `kOwnGraph` is the training alone, for a graph that the user recorded.
@@ -26,7 +28,7 @@ struct Recipe {
   double init = 0.1;
   bool scaled_init = false;
   int64_t projection = 0;  ///< 0 for half of the layer's width
-  double zoneout = 0.1;
+  double zoneout = CellSettings().zoneout;
 
   // Against overfitting.
   double dropout = 0;

@@ -23,12 +23,11 @@ bool covers(const std::string& pattern, const std::string& name) {
          fnmatch((pattern + ".*").c_str(), name.c_str(), 0) == 0;
 }
 
-Names unfrozen_names(const Values& parameters, const std::string& freeze) {
+Names unfrozen_names(const Values& parameters, const std::string& freeze, const Roles& roles) {
   Names all;
   for (Value parameter : parameters) {
     const std::string& name = parameter.made_by(kLoad)->text("global");
-    // An imported model keeps its long constants among the weights, and no decay may shrink them.
-    if (parameter.type().is_float() && !name.starts_with("constant.")) all.push_back(name);
+    if (parameter.type().is_float() && roles.of(name) != Role::kConstant) all.push_back(name);
   }
   if (all.empty()) throw Error("the loss has no parameter to train");
   Names trained = all;
@@ -57,9 +56,16 @@ Values clip(const Recipe& recipe, const Values& gradients) {
   return gradients;
 }
 
-Values optimize(EntryPoint& entry, const Recipe& recipe, const Values& parameters,
-                const Values& gradients) {
-  const Value rate = entry.input("learning_rate", {DType::kF32});
+/// The name under which to record the one tensor in that role.
+std::string name_for(Role role, const Roles& roles) {
+  if (std::string name = roles.name_of(role); !name.empty()) return name;
+  throw Error("training needs the name '{}', which the model gives another role",
+              Roles().name_of(role));
+}
+
+Values optimize(EntryPoint& entry, const Recipe& recipe, const Roles& roles,
+                const Values& parameters, const Values& gradients) {
+  const Value rate = entry.input(name_for(Role::kLearningRate, roles), {DType::kF32});
   const std::string& name = recipe.optimizer;
   if (name == "adam" || name == "adamw") {
     return adam(entry, parameters, gradients, rate,
@@ -85,9 +91,9 @@ Values optimize(EntryPoint& entry, const Recipe& recipe, const Values& parameter
 
 bool averages(const Recipe& recipe) { return recipe.optimizer == "asgd"; }
 
-void update(EntryPoint& entry, const Recipe& recipe, const Values& parameters,
+void update(EntryPoint& entry, const Recipe& recipe, const Roles& roles, const Values& parameters,
             const Values& gradients) {
-  const Values updated = optimize(entry, recipe, parameters, clip(recipe, gradients));
+  const Values updated = optimize(entry, recipe, roles, parameters, clip(recipe, gradients));
   if (averages(recipe)) track_averages(entry, parameters, updated);
 }
 
@@ -116,25 +122,25 @@ void note_schedule(Builder& model, const Recipe& recipe) {
 }  // namespace
 
 void record_training(Builder& model, const Recipe& recipe,
-                     const std::function<Objective(EntryPoint&)>& objective) {
+                     const std::function<Objective(EntryPoint&)>& objective, const Roles& roles) {
   note_schedule(model, recipe);
   Names trained;
   model.entry_point("train_step", [&](EntryPoint& entry) {
     const auto [minimized, loss] = objective(entry);
-    trained = unfrozen_names(entry.parameters(), recipe.freeze);
+    trained = unfrozen_names(entry.parameters(), recipe.freeze, roles);
     const Values parameters = load_all(entry, trained);
     const Values gradients = gradient(minimized, parameters);
     if (recipe.accumulate > 1) {
       accumulate_gradients(entry, parameters, gradients);
     } else {
-      update(entry, recipe, parameters, gradients);
+      update(entry, recipe, roles, parameters, gradients);
     }
-    report_training_loss(entry, loss);
+    report_training_loss(entry, loss, roles);
   });
   if (recipe.accumulate > 1) {
     model.entry_point("apply_gradients", [&](EntryPoint& entry) {
       const Values parameters = load_all(entry, trained);
-      update(entry, recipe, parameters, take_accumulated_gradients(entry, parameters));
+      update(entry, recipe, roles, parameters, take_accumulated_gradients(entry, parameters));
     });
   }
   if (averages(recipe)) {
@@ -143,19 +149,19 @@ void record_training(Builder& model, const Recipe& recipe,
   }
 }
 
-Value add_to_loss_sum(EntryPoint& entry, const std::string& prefix, Value loss) {
-  const Value earlier = entry.state(prefix + ".loss_sum", {DType::kF64});
+Value add_to_loss_sum(EntryPoint& entry, const std::string& name, Value loss) {
+  const Value earlier = entry.state(name, {DType::kF64});
   const Value total = earlier + cast(loss, DType::kF64);
   entry.update(earlier, total);
   return total;
 }
 
-void report_training_loss(EntryPoint& entry, Value loss) {
+void report_training_loss(EntryPoint& entry, Value loss, const Roles& roles) {
   entry.output("loss", loss);
   // With this count the host can look only now and then, and still name the step that diverged.
-  const Value total = add_to_loss_sum(entry, "train", loss);
+  const Value total = add_to_loss_sum(entry, name_for(Role::kLossSum, roles), loss);
   const Value is_finite = abs(total) < std::numeric_limits<double>::infinity();
-  const Value finite_steps = entry.state("train.finite_steps", {DType::kI64});
+  const Value finite_steps = entry.state(name_for(Role::kFiniteSteps, roles), {DType::kI64});
   entry.update(finite_steps, finite_steps + cast(is_finite, DType::kI64));
 }
 

@@ -208,12 +208,17 @@ const char* lmc_plan_vocabulary(const lmc_plan* plan, size_t* size) {
   return part(plan, &lmc_plan::vocabulary, size);
 }
 
+lmc_instance* lmc::runtime::new_instance(const lmc_plan& plan, const lmc_options* options,
+                                         World* ranks) {
+  return in_context([&] { return new lmc_instance(plan, checked(options), ranks); },
+                    "cannot run {}", plan.name);
+}
+
 lmc_status* lmc_instance_create(const lmc_plan* plan, const lmc_options* options,
                                 lmc_instance** instance) {
   return guarded([&] {
     lmc_instance*& result = cleared(instance, "instance");
-    in_context([&] { result = new lmc_instance(*plan, checked(options)); }, "cannot run {}",
-               given(plan, "plan")->name);
+    result = new_instance(*given(plan, "plan"), options, /*ranks=*/nullptr);
   });
 }
 

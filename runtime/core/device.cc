@@ -20,17 +20,17 @@ namespace {
       "             or compile the model with `--target cpu`");
 }
 
-std::unique_ptr<Device> make_cuda_device(const Plan&, int) { refuse_cuda(); }
+std::unique_ptr<Device> make_cuda_device(const Plan&, int, World&) { refuse_cuda(); }
 lmc_gpu_info query_cuda_gpu(int) { refuse_cuda(); }
 int largest_cuda_cluster(int) { refuse_cuda(); }
 
 }  // namespace
 #endif
 
-std::unique_ptr<Device> make_device(const Plan& plan, const lmc_options& options) {
-  check_rank(plan);
-  return plan.device == DeviceKind::kCpu ? make_cpu_device(plan, options.threads)
-                                         : make_cuda_device(plan, options.gpu);
+std::unique_ptr<Device> make_device(const Plan& plan, const lmc_options& options, World& world) {
+  check_rank(plan, world);
+  return plan.device == DeviceKind::kCpu ? make_cpu_device(plan, options.threads, world)
+                                         : make_cuda_device(plan, options.gpu, world);
 }
 
 lmc_gpu_info query_gpu(int ordinal) { return query_cuda_gpu(ordinal); }

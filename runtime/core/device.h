@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/core/plan.h"
+#include "runtime/ranks/world.h"
 
 namespace lmc::runtime {
 
@@ -50,8 +51,9 @@ class Device {
   virtual void wait() = 0;
 };
 
-/// The device that the plan was compiled for, and never another. It borrows the plan.
-std::unique_ptr<Device> make_device(const Plan& plan, const lmc_options& options);
+/// The device that the plan was compiled for, and never another. It borrows the plan,
+/// and the ranks that its collectives reach.
+std::unique_ptr<Device> make_device(const Plan& plan, const lmc_options& options, World& world);
 
 /// Throws Error with the reason if that GPU cannot be used.
 lmc_gpu_info query_gpu(int ordinal);

@@ -52,11 +52,11 @@ std::string fault_message(const Plan& plan, Fault fault) {
 
 }  // namespace
 
-Instance::Instance(const Plan& plan, const lmc_options& options)
+Instance::Instance(const Plan& plan, const lmc_options& options, World* ranks)
     : plan_(plan),
       gpu_(options.gpu),
       weights_users_(std::make_shared<std::monostate>()),
-      device_(make_device(plan, options)),
+      device_(make_device(plan, options, ranks != nullptr ? *ranks : alone_)),
       views_(plan, *device_),
       shape_checks_(plan, *device_),
       poisons_scratch_(poison_requested()) {
@@ -68,7 +68,7 @@ Instance::Instance(Instance& source, const lmc_options& options)
     : plan_(source.plan_),
       gpu_(source.gpu_),
       weights_users_(source.weights_users_),
-      device_(make_device(plan_, {.threads = options.threads, .gpu = gpu_})),
+      device_(make_device(plan_, {.threads = options.threads, .gpu = gpu_}, alone_)),
       views_(plan_, *device_),
       shape_checks_(plan_, *device_),
       poisons_scratch_(source.poisons_scratch_),

@@ -18,7 +18,8 @@ namespace lmc::runtime {
 /// What lmc_instance means, whatever the device. lmc/runtime.h documents the calls.
 class Instance {
  public:
-  Instance(const Plan& plan, const lmc_options& options);
+  /// Borrows the ranks that its collectives reach. Without any, it is alone.
+  Instance(const Plan& plan, const lmc_options& options, World* ranks = nullptr);
   /// Shares the weights of `source`.
   Instance(Instance& source, const lmc_options& options);
 
@@ -31,6 +32,7 @@ class Instance {
   /// Throws Error unless some state tensor's name starts so.
   void require_state(std::string_view prefix) const;
   void reset_state(std::string_view prefix);
+  void reset(const Tensor& state) { fill_later(state); }
   void load_weights(std::string_view safetensors, std::string_view origin);
   std::string save_weights();
 
@@ -60,6 +62,7 @@ class Instance {
   const int gpu_;
   /// One for all instances that use the same weights, which its count tells.
   const std::shared_ptr<const std::monostate> weights_users_;
+  World alone_;
   const std::unique_ptr<Device> device_;
   BoundViews views_;
   ShapeChecks shape_checks_;

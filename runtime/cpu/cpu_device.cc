@@ -40,8 +40,9 @@ double normal(uint64_t key, uint64_t counter) {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(const Plan& plan, const InstructionSet& set, int threads)
+  CpuDevice(const Plan& plan, const InstructionSet& set, int threads, World& world)
       : plan_(plan),
+        world_(world),
         name_(strf("{}, {} thread{}", processor_name(), threads, threads == 1 ? "" : "s")),
         arena_(std::make_shared<Pages>(plan.arena_bytes, "its arena")),
         weights_(arena_),
@@ -155,16 +156,16 @@ class CpuDevice final : public Device {
   void start(const Collective& collective) {
     for (const auto& [source, target, dtype, count] : collective.transfers) {
       if (collective.exchange == Exchange::kSum) {
-        world().start_sum(address(target), count, dtype);
+        world_.start_sum(address(target), count, dtype);
       } else {
-        world().start_gather(address(source), count * size_of(dtype), address(target));
+        world_.start_gather(address(source), count * size_of(dtype), address(target));
       }
     }
     has_collectives_running_ = true;
   }
 
   void await_collectives() {
-    if (std::exchange(has_collectives_running_, false)) world().finish("a step");
+    if (std::exchange(has_collectives_running_, false)) world_.finish("a step");
   }
 
   void run(const Command& outermost) {
@@ -172,7 +173,7 @@ class CpuDevice final : public Device {
       return start(*collective);
     }
     unroll(outermost, iterations_, [&](const Command& command) {
-      if (has_collectives_running_) world().advance();
+      if (has_collectives_running_) world_.advance();
       if (const auto* launch = std::get_if<Launch>(&command.action)) return run(*launch);
       run(std::get<Product>(command.action));
     });
@@ -202,6 +203,7 @@ class CpuDevice final : public Device {
   }
 
   const Plan& plan_;
+  World& world_;
   const std::string name_;
   const std::shared_ptr<Pages> arena_;
   /// The arena whose weights are used. Those in any other are never touched, and take no memory.
@@ -217,10 +219,10 @@ class CpuDevice final : public Device {
 
 }  // namespace
 
-std::unique_ptr<Device> make_cpu_device(const Plan& plan, int threads) {
+std::unique_ptr<Device> make_cpu_device(const Plan& plan, int threads, World& world) {
   const InstructionSet& set = instruction_set(plan.architecture);
   if (threads > kMaxThreads) throw Error("{} threads are more than {}", threads, kMaxThreads);
-  return std::make_unique<CpuDevice>(plan, set, threads > 0 ? threads : available_threads());
+  return std::make_unique<CpuDevice>(plan, set, threads > 0 ? threads : available_threads(), world);
 }
 
 }  // namespace lmc::runtime

@@ -21,11 +21,12 @@ using cuda::driver;
 /// joins.
 class Scope {
  public:
-  explicit Scope(const cuda::PrimaryContext& context) : current_(context) {}
+  Scope(const cuda::PrimaryContext& context, World& world)
+      : current_(context), wait_(world.watch("work on the GPU")) {}
 
  private:
   cuda::PrimaryContext::Scope current_;
-  Watchdog::Wait wait_ = world().watch("work on the GPU");
+  Watchdog::Wait wait_;
 };
 
 /// Up to this size, the driver takes its own copy of pageable memory and waits for nothing.
@@ -39,15 +40,15 @@ void check_architecture(const Plan& plan, const lmc_gpu_info& gpu) {
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(const Plan& plan, const cuda::Gpu& gpu, int ordinal)
-      : name_(gpu.info.name), ordinal_(ordinal), context_(gpu.device) {
-    const Scope scope(context_);
-    executor_.emplace(plan, gpu.info);
+  CudaDevice(const Plan& plan, const cuda::Gpu& gpu, int ordinal, World& world)
+      : name_(gpu.info.name), ordinal_(ordinal), world_(world), context_(gpu.device) {
+    const Scope scope(context_, world_);
+    executor_.emplace(plan, gpu.info, world);
   }
 
   ~CudaDevice() override {
     try {
-      const Scope scope(context_);
+      const Scope scope(context_, world_);
       executor_.reset();
     } catch (const Error&) {
       // The driver has shut down, as it does when the process exits, and has freed everything.
@@ -57,18 +58,18 @@ class CudaDevice final : public Device {
   const std::string& name() const override { return name_; }
 
   void share_weights(Device& source) override {
-    const Scope scope(context_);
+    const Scope scope(context_, world_);
     executor_->share_weights(*dynamic_cast<CudaDevice&>(source).executor_);
   }
 
   void set_stream(void* stream) override {
-    const Scope scope(context_);
+    const Scope scope(context_, world_);
     executor_->set_stream(stream == LMC_OWN_STREAM ? executor_->own_stream()
                                                    : static_cast<CUstream>(stream));
   }
 
   void write(Range target, const void* source) override {
-    const Scope scope(context_);
+    const Scope scope(context_, world_);
     // The caller's memory may be page-locked, and the driver would then read it only later.
     const bool is_small = target.bytes <= kSmallWriteBytes;
     if (is_small) source = std::memcpy(pageable_.data(), source, target.bytes);
@@ -81,12 +82,12 @@ class CudaDevice final : public Device {
   }
 
   void set_bytes(Range target, uint8_t value) override {
-    const Scope scope(context_);
+    const Scope scope(context_, world_);
     if (target.bytes > 0) driver().cuMemsetD8Async(address(target), value, target.bytes, stream());
   }
 
   void fetch(const void* source, int64_t bytes, void* target) override {
-    const Scope scope(context_);
+    const Scope scope(context_, world_);
     // Waiting first tells a failure of earlier work from one of this copy.
     synchronize();
     driver().cuMemcpyDtoHAsync(target, reinterpret_cast<CUdeviceptr>(source), bytes, stream());
@@ -94,12 +95,12 @@ class CudaDevice final : public Device {
   }
 
   void draw(Fill distribution, uint64_t key, std::span<double> numbers) override {
-    const Scope scope(context_);
+    const Scope scope(context_, world_);
     cuda::draw_with_curand(distribution, key, numbers, stream());
   }
 
   std::optional<int64_t> locate(const lmc_view& view) override {
-    const Scope scope(context_);
+    const Scope scope(context_, world_);
     const std::optional<CUdeviceptr> start = cuda::address_on_gpu(view, ordinal_);
     if (!start) return std::nullopt;
     return static_cast<int64_t>(*start - executor_->arena());
@@ -108,22 +109,22 @@ class CudaDevice final : public Device {
   void adopt(const Entry&) override {}
 
   void forget(const Entry& entry) override {
-    const Scope scope(context_);
+    const Scope scope(context_, world_);
     executor_->forget(entry);
   }
 
   void run(const Entry& entry) override {
-    const Scope scope(context_);
+    const Scope scope(context_, world_);
     executor_->run(entry);
   }
 
   std::vector<double> time_commands(const Entry& entry) override {
-    const Scope scope(context_);
+    const Scope scope(context_, world_);
     return executor_->time_commands(entry);
   }
 
   void wait() override {
-    const Scope scope(context_);
+    const Scope scope(context_, world_);
     synchronize();
   }
 
@@ -138,6 +139,7 @@ class CudaDevice final : public Device {
 
   const std::string name_;
   const int ordinal_;
+  World& world_;
   const cuda::PrimaryContext context_;
   std::optional<cuda::Executor> executor_;
   std::array<std::byte, kSmallWriteBytes> pageable_;
@@ -145,10 +147,10 @@ class CudaDevice final : public Device {
 
 }  // namespace
 
-std::unique_ptr<Device> make_cuda_device(const Plan& plan, int ordinal) {
+std::unique_ptr<Device> make_cuda_device(const Plan& plan, int ordinal, World& world) {
   const cuda::Gpu gpu = cuda::find_gpu(ordinal, strf("a plan for cuda:{}", plan.architecture));
   check_architecture(plan, gpu.info);
-  return std::make_unique<CudaDevice>(plan, gpu, ordinal);
+  return std::make_unique<CudaDevice>(plan, gpu, ordinal, world);
 }
 
 lmc_gpu_info query_cuda_gpu(int ordinal) { return cuda::find_gpu(ordinal, "finding a GPU").info; }

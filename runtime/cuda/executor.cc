@@ -10,8 +10,9 @@
 
 namespace lmc::runtime::cuda {
 
-Executor::Executor(const Plan& plan, const lmc_gpu_info& gpu)
+Executor::Executor(const Plan& plan, const lmc_gpu_info& gpu, World& world)
     : plan_(plan),
+      world_(world),
       weights_(
           std::make_shared<DeviceMemory>(std::max<int64_t>(plan.weights_bytes, 1), "its weights")),
       rest_(std::max<int64_t>(plan.arena_bytes - plan.weights_bytes, 1), "its arena"),
@@ -70,7 +71,7 @@ void Executor::warm_up(const Command& command, const Entry& entry, uint32_t lane
   if (std::holds_alternative<Product>(command.action)) {
     if (!products_) products_ = load_cublas(plan_.precision, user);
   } else if (std::holds_alternative<Collective>(command.action)) {
-    if (!collectives_) collectives_ = load_nccl(user);
+    if (!collectives_) collectives_ = load_nccl(world_, user);
   } else if (!layers_) {
     layers_ = load_cudnn(plan_, user);
   }

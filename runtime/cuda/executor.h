@@ -18,7 +18,7 @@ namespace lmc::runtime::cuda {
 /// and replays it. The GPU's context must be current for every call, the destructor too.
 class Executor {
  public:
-  Executor(const Plan& plan, const lmc_gpu_info& gpu);
+  Executor(const Plan& plan, const lmc_gpu_info& gpu, World& world);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
   ~Executor();
@@ -57,6 +57,7 @@ class Executor {
   TimedGraph capture_timed(const Entry& entry);
 
   const Plan& plan_;
+  World& world_;
   std::shared_ptr<DeviceMemory> weights_;
   DeviceMemory rest_;  ///< of the arena
   std::map<uint32_t, Owned<CUstream>> streams_;

@@ -57,12 +57,12 @@ ncclDataType_t summed_type(lmc_dtype dtype) {
 
 class NcclCollectives final : public Collectives {
  public:
-  NcclCollectives() {
+  explicit NcclCollectives(World& world) {
     ncclUniqueId id{};
-    if (world().is_first()) nccl().ncclGetUniqueId(&id);
-    const std::string shared = world().broadcast(std::string(bytes_of(id.internal)), "the start");
+    if (world.is_first()) nccl().ncclGetUniqueId(&id);
+    const std::string shared = world.broadcast(std::string(bytes_of(id.internal)), "the start");
     std::memcpy(id.internal, shared.data(), sizeof id.internal);
-    const Shard& self = world().self();
+    const Shard& self = world.self();
     nccl().ncclCommInitRank(&communicator_, static_cast<int>(self.ranks), id,
                             static_cast<int>(self.rank));
   }
@@ -118,9 +118,9 @@ std::string explain(ncclResult_t status) {
               detail);
 }
 
-std::unique_ptr<Collectives> load_nccl(std::string_view needed_by) {
+std::unique_ptr<Collectives> load_nccl(World& world, std::string_view needed_by) {
   nccl(needed_by);
-  return std::make_unique<NcclCollectives>();
+  return std::make_unique<NcclCollectives>(world);
 }
 
 }  // namespace lmc::runtime::cuda
@@ -129,7 +129,7 @@ std::unique_ptr<Collectives> load_nccl(std::string_view needed_by) {
 
 namespace lmc::runtime::cuda {
 
-std::unique_ptr<Collectives> load_nccl(std::string_view needed_by) {
+std::unique_ptr<Collectives> load_nccl(World& /*world*/, std::string_view needed_by) {
   throw Error(
       "this build of lmc has no NCCL support\n"
       "  needed by: {}\n"

@@ -5,6 +5,7 @@
 
 #include "runtime/core/plan.h"
 #include "runtime/cuda/driver.h"
+#include "runtime/ranks/world.h"
 
 namespace lmc::runtime::cuda {
 
@@ -21,6 +22,6 @@ class Collectives {
 };
 
 /// Joins the GPU whose context is current to those of the other ranks, which must call this too.
-std::unique_ptr<Collectives> load_nccl(std::string_view needed_by);
+std::unique_ptr<Collectives> load_nccl(World& world, std::string_view needed_by);
 
 }  // namespace lmc::runtime::cuda

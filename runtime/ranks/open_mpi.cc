@@ -16,6 +16,7 @@ SharedLibrary::Request OpenMpi::request() {
 }
 
 OpenMpi::OpenMpi() : library(request()) {
+  library.bind(initialized, "MPI_Initialized");
   library.bind(init_thread, "MPI_Init_thread");
   library.bind(finalize, "MPI_Finalize");
   library.bind(comm_rank, "MPI_Comm_rank");

@@ -26,6 +26,7 @@ struct OpenMpi {
   Handle byte = library.symbol("ompi_mpi_byte");
   Handle sum = library.symbol("ompi_mpi_op_sum");
 
+  int (*initialized)(int* has_started);
   int (*init_thread)(int* argc, char*** argv, int required, int* provided);
   int (*finalize)();
   int (*comm_rank)(Handle comm, int* rank);

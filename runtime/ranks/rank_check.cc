@@ -1,14 +1,13 @@
 #include "runtime/ranks/rank_check.h"
 
 #include "runtime/core/dtype.h"
-#include "runtime/ranks/world.h"
 #include "support/error.h"
 
 namespace lmc::runtime {
 
-void check_rank(const Plan& plan) {
+void check_rank(const Plan& plan, World& world) {
   if (!plan.shard) return;
-  if (const Shard& self = world().self(); *plan.shard != self) {
+  if (const Shard& self = world.self(); *plan.shard != self) {
     throw Error("it was compiled for rank {} of {}, and this process is rank {} of {}",
                 plan.shard->rank, plan.shard->ranks, self.rank, self.ranks);
   }
@@ -23,7 +22,7 @@ void check_rank(const Plan& plan) {
       }
     }
   }
-  world().require_same(all, "plan's collectives");
+  world.require_same(all, "plan's collectives");
 }
 
 }  // namespace lmc::runtime

@@ -47,7 +47,16 @@ World::World() = default;
 World::~World() = default;
 
 void World::join(int64_t seconds, Watchdog::Alarm alarm) {
-  mpi_ = std::make_unique<OpenMpi>();
+  auto mpi = std::make_unique<OpenMpi>();
+  int has_started = 0;
+  mpi->initialized(&has_started);
+  if (has_started != 0) {
+    throw Error(
+        "this process has started MPI before, so it cannot join the ranks of another run\n"
+        "  to fix: start a process for each run, or give --alone to processes that are not one "
+        "run");
+  }
+  mpi_ = std::move(mpi);
   watchdog_ = std::make_unique<Watchdog>(seconds, std::move(alarm));
   const Watchdog::Wait wait = watch("the start");
   int provided = 0;
@@ -175,6 +184,10 @@ bool World::any(bool holds, std::string_view what) {
   return count > 0;
 }
 
+int64_t World::least(int64_t own, std::string_view what) {
+  return std::ranges::min(gather_values(*this, own, what));
+}
+
 std::vector<std::string> World::gather(std::string_view part, std::string_view what) {
   std::string all(part.size() * self_.ranks, '\0');
   start_gather(part.data(), std::ssize(part), all.data());
@@ -186,13 +199,18 @@ std::vector<std::string> World::gather(std::string_view part, std::string_view w
 
 std::string World::broadcast(std::string content, std::string_view what) {
   if (is_alone()) return content;
-  int64_t bytes = std::ssize(content);
-  start_broadcast(&bytes, sizeof bytes);
-  finish(what);
+  const int64_t bytes = of_first_rank(std::ssize(content), what);
   content.resize(bytes);
   start_broadcast(content.data(), bytes);
   finish(what);
   return content;
+}
+
+int64_t World::of_first_rank(int64_t own, std::string_view what) {
+  if (is_alone()) return own;
+  start_broadcast(&own, sizeof own);
+  finish(what);
+  return own;
 }
 
 void World::require_same(std::string_view content, std::string_view what) {
@@ -205,11 +223,6 @@ void World::require_same(std::string_view content, std::string_view what) {
       "rank {} differs from rank 0 in its {}\n"
       "  to fix: give every rank the same lmc, files and options, on the same kind of device",
       other - all.begin(), what);
-}
-
-World& world() {
-  static World instance;
-  return instance;
 }
 
 }  // namespace lmc::runtime

@@ -19,13 +19,14 @@ struct OpenMpi;
 
 /// The processes of one run, and collectives on their host memory. Until `join`, this process is
 /// the only one, and MPI is not loaded. All ranks must make the same calls in the same order, each
-/// on its main thread.
+/// on the thread that joined.
 class World {
  public:
   World();
   ~World();
 
   /// `alarm` is called if this rank ever waits `seconds` for the others. It must end the process.
+  /// Throws Error if the process has started MPI before, which it can do only once.
   void join(int64_t seconds, Watchdog::Alarm alarm);
   /// Once all ranks have come here. The launcher takes any other exit for a failure of the run.
   void leave();
@@ -59,10 +60,16 @@ class World {
   void meet(std::string_view what) { any(false, what); }
   void sum(std::span<double> numbers, std::string_view what);
   bool any(bool holds, std::string_view what);
+  int64_t least(int64_t own, std::string_view what);
   /// Each rank's part. They must be of one size.
   std::vector<std::string> gather(std::string_view part, std::string_view what);
   /// What the first rank gives.
   std::string broadcast(std::string content, std::string_view what);
+  /// The same for a decision that all ranks must share, and that rests on a clock or a file.
+  int64_t of_first_rank(int64_t own, std::string_view what);
+  bool holds_on_first_rank(bool holds, std::string_view what) {
+    return of_first_rank(holds ? 1 : 0, what) != 0;
+  }
   /// Throws Error on every rank unless all give the same. `what` completes "differs in its".
   void require_same(std::string_view content, std::string_view what);
 
@@ -83,8 +90,5 @@ class World {
   std::deque<std::function<void(Request*)>> waiting_;
   Request running_ = nullptr;
 };
-
-/// This process's.
-World& world();
 
 }  // namespace lmc::runtime

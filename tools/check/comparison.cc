@@ -5,13 +5,13 @@
 #include <set>
 
 #include "compiler/ops/ops.h"
+#include "models/roles.h"
 #include "support/error.h"
 #include "tools/reference/samples.h"
 
 namespace lmc {
 namespace {
 
-constexpr const char* kRateInput = "learning_rate";
 constexpr double kTrainingRate = 0x1p-3;
 constexpr double kRevealingRate = 0x1p16;
 /// A change this much smaller than the call's largest is a zero, but for the rounding of f64.
@@ -82,7 +82,11 @@ Reader reader_of(Executor& executor) {
 class Comparer {
  public:
   Comparer(Module& module, Executor& subject, Executor& reference, const ComparisonOptions& options)
-      : module_(module), subject_(subject), reference_(reference), options_(options) {}
+      : module_(module),
+        subject_(subject),
+        reference_(reference),
+        options_(options),
+        rate_input_(models::Roles(module.properties).name_of(models::Role::kLearningRate)) {}
 
   std::vector<Finding> run() {
     std::vector<Function*> order;
@@ -96,8 +100,8 @@ class Comparer {
 
  private:
   bool has_free_rate(const Function& function) const {
-    const auto is_rate = [](Value x) { return x.name() == kRateInput && x.type().is_float(); };
-    return !options_.ranges.contains(kRateInput) &&
+    const auto is_rate = [this](Value x) { return x.name() == rate_input_ && x.type().is_float(); };
+    return !options_.ranges.contains(rate_input_) &&
            std::ranges::any_of(function.body.arguments(), is_rate);
   }
 
@@ -134,7 +138,7 @@ class Comparer {
   NamedElements draw_inputs(Function& function, int number) const {
     InputRanges ranges = infer_input_ranges(function);
     const double rate = number == 1 ? kTrainingRate : kRevealingRate;
-    if (has_free_rate(function)) ranges[kRateInput] = {rate, rate};
+    if (has_free_rate(function)) ranges[rate_input_] = {rate, rate};
     for (const auto& [name, range] : options_.ranges) ranges[name] = range;
     NamedElements inputs;
     for (Value input : function.body.arguments()) {
@@ -188,8 +192,8 @@ class Comparer {
   }
 
   /// An optimizer that divides one state by another makes a whole step of the rounding error in a
-  /// gradient that should be zero. So once the states have agreed, this nudges the reference's start
-  /// until it ends in the subject's states, and judges the changes from there.
+  /// gradient that should be zero. So once the states have agreed, this nudges the reference's
+  /// start until it ends in the subject's states, and judges the changes from there.
   void follow_states(const Function& function, int number, const NamedElements& inputs,
                      std::vector<Finding>& findings) {
     NamedElements nudged;
@@ -246,6 +250,7 @@ class Comparer {
   Executor& subject_;
   Executor& reference_;
   const ComparisonOptions& options_;
+  const std::string rate_input_;
   NamedElements globals_;              // as the next call must find them
   std::set<std::string> shared_;       // of those, the ones that the reference has
   std::vector<std::string> overshot_;  // and the ones that the subject has lost to a huge step

@@ -7,6 +7,7 @@
 #include "compiler/scan/strategy.h"
 #include "support/parse_bytes.h"
 #include "tools/command_line/run_tool.h"
+#include "tools/common/failures.h"
 
 namespace lmc {
 namespace {
@@ -161,6 +162,34 @@ void add_compile_flags(CLI::App& command, CompileFlags& flags) {
   input("--weights", flags.weights, "FILE", "Safetensors that supply or replace the weights");
   input("--vocab", flags.vocab, "FILE",
         "Tokens, one a line, that supply or replace the vocabulary");
+}
+
+void add_plan_options(CLI::App& command, PlanRequest& request) {
+  command
+      .add_option("-o,--output", request.output, "The plan to write (default: beside the model)")
+      ->type_name("FILE");
+  command.add_option("--entry", request.entries, "Compile only this entry point; may be repeated")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  command.add_flag("--inference", request.is_for_inference,
+                   "Make one file to deploy: weights and vocabulary, and nothing that trains");
+  command.add_flag("--explain", request.explain,
+                   "Show each scan's strategy and why, what fused, and the memory needed");
+  command.add_flag("--tune", request.tunes,
+                   "Time the candidates on this GPU, and keep the quickest");
+  command
+      .add_option("--save-source", request.source_folder, "Also write the generated source here")
+      ->type_name("DIR");
+  add_compile_flags(command, request.flags);
+}
+
+PlanRequest parse_plan_request(const std::vector<std::string>& words) {
+  PlanRequest request;
+  CLI::App command;
+  add_plan_options(command, request);
+  parse_words(command, "lmc compile", words);
+  request.flags.given = given_options(command);
+  return request;
 }
 
 void add_settings_flag(CLI::App& command, std::vector<std::string>& pairs) {

@@ -1,11 +1,11 @@
 #include "tools/command_line/run_tool.h"
 
 #include <CLI/CLI.hpp>
-#include <cerrno>
 #include <csignal>
-#include <cstring>
 #include <iostream>
-#include <new>
+
+#include "tools/common/console.h"
+#include "tools/common/failures.h"
 
 namespace lmc {
 namespace {
@@ -13,10 +13,6 @@ namespace {
 constexpr int kFailure = 1;
 constexpr int kMisuse = 2;
 constexpr int kInconclusive = 3;
-
-void flush_results() {
-  if (!std::cout.flush()) throw Error("cannot write the results: {}", std::strerror(errno));
-}
 
 void parse_and_run(CLI::App& app, int argc, char** argv) {
   try {
@@ -57,21 +53,18 @@ int run_tool(const std::string& name, const std::string& description, AddCommand
   } catch (const Inconclusive& doubt) {
     std::cerr << name << ": inconclusive: " << doubt.what() << '\n';
     return kInconclusive;
-  } catch (const std::bad_alloc&) {
-    return fail(
-        "out of memory\n  to fix: raise the limit on memory, or make the model or the batch "
-        "smaller",
-        kFailure);
   } catch (const std::exception& error) {
-    return fail(error.what(), kFailure);
+    return fail(message_of(error), kFailure);
   }
 }
 
-void print_result(std::string_view text) {
-  std::cout << text << (text.ends_with('\n') ? "" : "\n");
-  flush_results();
+void parse_words(CLI::App& command, std::string_view name, const std::vector<std::string>& words) {
+  command.set_help_flag();  // removes it
+  try {
+    command.parse(std::vector(words.rbegin(), words.rend()));
+  } catch (const CLI::ParseError& error) {
+    throw UsageError("{}\n  see `{} --help`", error.what(), name);
+  }
 }
-
-void print_note(std::string_view line) { std::cerr << strf("{}\n", line); }
 
 }  // namespace lmc

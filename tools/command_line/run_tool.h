@@ -2,26 +2,13 @@
 
 #include <string>
 #include <string_view>
-
-#include "support/error.h"
+#include <vector>
 
 namespace CLI {
 class App;
 }  // namespace CLI
 
 namespace lmc {
-
-/// A command line that cannot be right, whatever its files hold.
-class UsageError : public Error {
- public:
-  using Error::Error;
-};
-
-/// A check that can neither pass nor fail.
-class Inconclusive : public Error {
- public:
-  using Error::Error;
-};
 
 /// Adds subcommands, each with a callback that does its work.
 using AddCommands = void (*)(CLI::App& app);
@@ -31,9 +18,8 @@ using AddCommands = void (*)(CLI::App& app);
 int run_tool(const std::string& name, const std::string& description, AddCommands add_commands,
              int argc, char** argv);
 
-/// Results, on standard output. Adds a line end unless there is one.
-void print_result(std::string_view text);
-/// A line of progress or advice, on standard error.
-void print_note(std::string_view line);
+/// For a caller in this process: fills the options of `command` from the words that would follow
+/// `name`, such as "lmc compile". Throws UsageError.
+void parse_words(CLI::App& command, std::string_view name, const std::vector<std::string>& words);
 
 }  // namespace lmc

@@ -23,13 +23,13 @@ int64_t host_memory() {
 
 }  // namespace
 
-std::optional<int64_t> usual_memory_budget(const Target& target) {
+std::optional<int64_t> usual_memory_budget(const Target& target, int gpu) {
   // The rest is for the driver, the libraries and the program itself.
   const auto most_of = [](int64_t bytes) { return bytes - bytes / 10; };
   if (!target.is_cuda()) return most_of(host_memory());
-  lmc_gpu_info gpu{};
-  const std::unique_ptr<lmc_status, DestroyHandle> absent(lmc_gpu_query(0, &gpu));
-  return absent ? std::nullopt : std::optional(most_of(gpu.memory_bytes));
+  lmc_gpu_info info{};
+  const std::unique_ptr<lmc_status, DestroyHandle> absent(lmc_gpu_query(gpu, &info));
+  return absent ? std::nullopt : std::optional(most_of(info.memory_bytes));
 }
 
 }  // namespace lmc

@@ -1,5 +1,6 @@
 #include "tools/common/handles.h"
 
+#include "runtime/core/c_api.h"
 #include "support/error.h"
 
 namespace lmc {
@@ -15,11 +16,9 @@ PlanHandle load_plan(std::string_view bytes, const std::string& name) {
   return PlanHandle(plan);
 }
 
-InstanceHandle create_instance(const lmc_plan& plan, int threads, int gpu) {
+InstanceHandle create_instance(const lmc_plan& plan, int threads, int gpu, runtime::World* ranks) {
   const lmc_options options{.size = sizeof(lmc_options), .threads = threads, .gpu = gpu};
-  lmc_instance* instance = nullptr;
-  check(lmc_instance_create(&plan, &options, &instance));
-  return InstanceHandle(instance);
+  return InstanceHandle(runtime::new_instance(plan, &options, ranks));
 }
 
 }  // namespace lmc

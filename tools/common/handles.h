@@ -8,6 +8,9 @@
 #include "lmc/runtime.h"
 
 namespace lmc {
+namespace runtime {
+class World;
+}  // namespace runtime
 
 /// Destroys the status and throws its message, unless it is null.
 void check(lmc_status* status);
@@ -21,6 +24,8 @@ using PlanHandle = std::unique_ptr<lmc_plan, DestroyHandle>;
 using InstanceHandle = std::unique_ptr<lmc_instance, DestroyHandle>;
 
 PlanHandle load_plan(std::string_view bytes, const std::string& name);
-InstanceHandle create_instance(const lmc_plan& plan, int threads, int gpu = 0);
+/// As one of those ranks, if any are given. They must outlive it.
+InstanceHandle create_instance(const lmc_plan& plan, int threads, int gpu = 0,
+                               runtime::World* ranks = nullptr);
 
 }  // namespace lmc

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "support/format.h"
-#include "tools/command_line/run_tool.h"
+#include "tools/common/console.h"
 #include "tools/common/handles.h"
 
 namespace lmc {

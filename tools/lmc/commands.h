@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/command_line/compile_options.h"
+#include "tools/compiling/plan/make_plan.h"
 
 namespace lmc {
 
@@ -15,14 +15,7 @@ struct NewCommand {
   void run() const;
 };
 
-struct CompileCommand {
-  CompileFlags flags;
-  std::string output;
-  std::vector<std::string> entries;  ///< none for all
-  bool is_for_inference = false;
-  bool explain = false;
-  bool tunes = false;
-  std::string source_folder;
+struct CompileCommand : PlanRequest {
   void run() const;
 };
 

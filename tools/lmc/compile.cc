@@ -1,94 +1,20 @@
-#include <algorithm>
+#include <filesystem>
+#include <utility>
 
-#include "compiler/formats/model_file.h"
-#include "support/files.h"
-#include "tools/command_line/run_tool.h"
-#include "tools/compiling/model/unused_options.h"
-#include "tools/compiling/model/value_dimensions.h"
-#include "tools/compiling/plan/compile_model.h"
-#include "tools/compiling/plan/inference.h"
-#include "tools/compiling/plan/tune.h"
+#include "support/format.h"
+#include "tools/common/console.h"
 #include "tools/lmc/commands.h"
 
 namespace lmc {
-namespace {
-
-namespace fs = std::filesystem;
-
-void save_sources(const fs::path& folder, const std::vector<GeneratedSource>& sources) {
-  create_folder(folder);
-  for (const GeneratedSource& source : sources) {
-    write_file(folder / source.name, source.text);
-    if (!source.log.empty()) write_file(folder / (source.name + ".log"), source.log);
-  }
-}
-
-/// A plan's shapes are fixed, so the user must choose those that an input's values decide.
-void require_chosen_shapes(const Module& module, const std::string& entry, const Bindings& chosen) {
-  const auto sizes =
-      std::ranges::find(module.functions, dimension_function_of(entry), &Function::name);
-  if (sizes == module.functions.end() || sizes->body.arguments().empty()) return;
-  std::vector<std::string> inputs;
-  for (const Value input : sizes->body.arguments()) inputs.push_back(strf("'{}'", input.name()));
-  std::vector<std::string> open = sizes->output_names;
-  std::erase_if(open, [&](const std::string& name) {
-    return !module.dimensions.contains(name) || chosen.contains(name);
-  });
-  if (!open.empty()) {
-    throw Error(
-        "a plan has fixed shapes, but in @{} the values of {} decide {}\n"
-        "  to fix: make those values constants of the model, or give the model to `lmrun call`,\n"
-        "          or give each of those dimensions with --dim, for a plan that suits those alone",
-        entry, join(inputs, ", "), join(open, ", "));
-  }
-  print_note(strf("@{} takes only values of {} that give these shapes, and each call checks them",
-                  entry, join(inputs, ", ")));
-}
-
-}  // namespace
 
 void CompileCommand::run() const {
   Model model = Model::open(flags);
-  if (model.plan) throw Error("{} is already a plan: give the model it came from", model.path);
-  // Without weights, a vocabulary that comes from --data only sets a size, and the plan can train
-  // on any text that has it.
-  const bool carries_vocabulary = model.vocabulary || model.has_weights();
-  refuse_unused_data(model, flags);
-  model.learn_vocabulary(flags);
-  const fs::path plan =
-      output.empty() ? fs::path(model.path).replace_extension(".plan") : fs::path(output);
-  model.require_spared(plan, "the plan");
-
-  const std::string weights = model.weights.empty() ? "" : read_file(model.weights);
-  bind_dimensions(model, flags, weights);
-  model.check_vocabulary_size();
-  const std::string vocabulary =
-      carries_vocabulary && model.vocabulary ? model.vocabulary->to_text() : "";
-
-  keep_tokenization(*model.module, flags);
-  for (const std::string& name : entries) model.module->function(name);  // refuses an unknown one
-  std::vector<std::string> kept = is_for_inference ? inference_entries(model, entries) : entries;
-  for (const std::string& name : entries) kept.push_back(dimension_function_of(name));
-  if (!kept.empty()) keep_entry_points(*model.module, kept);
-  for (const Function& function : model.module->functions) {
-    require_chosen_shapes(*model.module, function.name, flags.dimensions);
-  }
-
-  CompileOptions options = choose_options(flags, *model.module);
-  options.takes_strided_views = true;
-  if (tunes) {
-    const std::string recorded = write_model(*model.module);
-    options = tune(options, [&](const CompileOptions& trial) {
-      return compile(read_model(recorded, model.path.string()), trial);
-    });
-  }
-  const Compilation compilation =
-      compile_model(*std::move(model.module), options, {weights, vocabulary});
-  if (!source_folder.empty()) save_sources(source_folder, compilation.sources);
-  write_file(plan, compilation.plan);
-  if (explain) print_result(compilation.explanation);
-  print_note(strf("wrote {} ({}) for {} in {}", plan, byte_count(std::ssize(compilation.plan)),
-                  options.target, options.precision));
+  PlanRequest request = *this;
+  if (output.empty()) request.output = std::filesystem::path(model.path).replace_extension(".plan");
+  const auto [compilation, options] = make_plan(std::move(model), request);
+  deliver(compilation, request);
+  print_note(strf("wrote {} ({}) for {} in {}", request.output,
+                  byte_count(std::ssize(compilation.plan)), options.target, options.precision));
 }
 
 }  // namespace lmc

@@ -8,7 +8,7 @@
 #include "compiler/scan/strategy.h"
 #include "schema/envelope.h"
 #include "support/files.h"
-#include "tools/command_line/run_tool.h"
+#include "tools/common/console.h"
 #include "tools/compiling/plan/compile_model.h"
 #include "tools/lmc/commands.h"
 

@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "compiler/analysis/verify.h"
-#include "models/language_forward.h"
 #include "runtime/core/dtype.h"
 #include "runtime/core/safetensors.h"
+#include "support/error.h"
 #include "support/files.h"
-#include "tools/command_line/run_tool.h"
+#include "tools/common/console.h"
+#include "tools/compiling/model/model_kind.h"
 #include "tools/compiling/model/value_dimensions.h"
 #include "tools/compiling/plan/compile_model.h"
 #include "tools/lmc/commands.h"
@@ -63,9 +64,9 @@ void ExportCommand::run() const {
   for (const auto& [name, extent] : flags.dimensions) options.fixed.insert(name);
   const onnx::Weights weights = read_weights(model, stored);
   verify_model(module);
-  if (options.entry == "forward" && model.property("task") == "language-model" &&
+  if (options.entry == "forward" &&
       std::ranges::count(module.functions, "forward", &Function::name) == 0) {
-    module = models::to_language_forward(std::move(module));
+    ModelKind::of(model).supply_forward(module);
   }
 
   const onnx::Exported exported = onnx::export_model(std::move(module), weights, options);

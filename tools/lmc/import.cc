@@ -7,9 +7,11 @@
 #include "compiler/formats/model_file.h"
 #include "compiler/ir/names.h"
 #include "models/own_graph.h"
+#include "models/roles.h"
 #include "runtime/core/safetensors.h"
+#include "support/error.h"
 #include "support/files.h"
-#include "tools/command_line/run_tool.h"
+#include "tools/common/console.h"
 #include "tools/compiling/model/folder_lock.h"
 #include "tools/compiling/model/imported_model.h"
 #include "tools/compiling/model/model.h"
@@ -49,9 +51,10 @@ std::string describe(const Function& function) {
 }
 
 void list_trained(const Module& module) {
+  const models::Roles roles(module.properties);
   std::string text;
   for (const Global& global : module.globals) {
-    if (global.name.starts_with("constant.")) continue;
+    if (roles.of(global.name) == models::Role::kConstant) continue;
     text += strf("trains {}: {}\n", global.name, global.type);
   }
   print_result(text);

@@ -4,8 +4,10 @@
 #include "compiler/driver/pipeline.h"
 #include "compiler/passes/pass.h"
 #include "models/stock.h"
+#include "tools/command_line/compile_options.h"
 #include "tools/command_line/run_tool.h"
 #include "tools/lmc/commands.h"
+#include "support/format.h"
 
 namespace lmc {
 namespace {
@@ -41,20 +43,7 @@ void add_new(CLI::App& app) {
 
 void add_compile(CLI::App& app) {
   auto [parser, command] = add_command<CompileCommand>(app, "compile", "Make a plan of a model");
-  parser.add_option("-o,--output", command.output, "The plan to write (default: beside the model)")
-      ->type_name("FILE");
-  parser.add_option("--entry", command.entries, "Compile only this entry point; may be repeated")
-      ->type_name("NAME")
-      ->allow_extra_args(false);
-  parser.add_flag("--inference", command.is_for_inference,
-                  "Make one file to deploy: weights and vocabulary, and nothing that trains");
-  parser.add_flag("--explain", command.explain,
-                  "Show each scan's strategy and why, what fused, and the memory needed");
-  parser.add_flag("--tune", command.tunes,
-                  "Time the candidates on this GPU, and keep the quickest");
-  parser.add_option("--save-source", command.source_folder, "Also write the generated source here")
-      ->type_name("DIR");
-  add_compile_flags(parser, command.flags);
+  add_plan_options(parser, command);
 }
 
 void add_check(CLI::App& app) {

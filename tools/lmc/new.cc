@@ -1,7 +1,8 @@
 #include "compiler/formats/model_file.h"
 #include "models/stock.h"
 #include "support/files.h"
-#include "tools/command_line/run_tool.h"
+#include "tools/common/console.h"
+#include "tools/common/failures.h"
 #include "tools/lmc/commands.h"
 
 namespace lmc {

@@ -5,10 +5,11 @@
 #include <functional>
 
 #include "runtime/core/dtype.h"
+#include "support/error.h"
 #include "support/files.h"
-#include "tools/command_line/run_tool.h"
+#include "tools/common/console.h"
 #include "tools/compiling/model/unused_options.h"
-#include "tools/training/session/flags.h"
+#include "tools/lmrun/commands.h"
 #include "tools/training/session/input_file.h"
 #include "tools/training/session/padding.h"
 
@@ -55,13 +56,13 @@ void report(const Session& session, const std::string& entry,
   }
   if (!flags.json) return;
   JsonObject result;
-  session.describe(result.add("entry", entry).add("outputs", listed));
+  session.placement().add_to(result.add("entry", entry).add("outputs", listed));
   print(to_string(result));
 }
 
 }  // namespace
 
-void call(const CallFlags& flags) {
+void call(const CallFlags& flags, Caller& caller) {
   Model model = Model::open(flags);
   refuse_unused_data(model, flags, {"--lowercase", "--blank-lines"});
   model.learn_vocabulary(flags);
@@ -73,7 +74,7 @@ void call(const CallFlags& flags) {
     print_note(strf("{} has no weights, so its parameters have their initial values", flags.model));
   }
 
-  Session session(std::move(model), flags, {signature.entry});
+  Session session(std::move(model), flags, {signature.entry}, caller);
   inputs.write_to(session);
   session.run(signature.entry.c_str());
   check(lmc_wait(session.instance()));

@@ -1,62 +1,33 @@
 #include <CLI/CLI.hpp>
-#include <algorithm>
-#include <array>
 #include <charconv>
-#include <limits>
 #include <memory>
-#include <optional>
 #include <string>
-#include <vector>
 
+#include "tools/command_line/run_options.h"
 #include "tools/command_line/run_tool.h"
-#include "tools/training/session/flags.h"
+#include "tools/common/failures.h"
+#include "tools/lmrun/commands.h"
+#include "tools/lmrun/signals.h"
 #include "tools/training/session/launch.h"
+#include "tools/training/tasks/task_kinds.h"
 
 namespace lmc {
 namespace {
 
-/// An option whose value is a decimal number from `least` to `most`.
-template <class Value>
-void add_number(CLI::App& command, const std::string& name, Value& value, const std::string& help,
-                int64_t least, int64_t most = std::numeric_limits<int64_t>::max()) {
-  command.add_option(name, help)->type_name("N")->each([=, &value](const std::string& text) {
-    int64_t number = 0;
-    const char* end = text.data() + text.size();
-    const auto parsed = std::from_chars(text.data(), end, number);
-    if (parsed.ec != std::errc() || parsed.ptr != end || number < least) {
-      throw UsageError("{}: expected a whole number of at least {}, not '{}'", name, least, text);
-    }
-    if (number > most) throw UsageError("{}: {} is more than the limit of {}", name, number, most);
-    value = number;
-  });
-}
-
-/// An option whose value may be empty.
-CLI::Option* add_text(CLI::App& command, const std::string& name, std::optional<std::string>& value,
-                      const std::string& help, const char* kind) {
-  return command.add_option(name, help)->type_name(kind)->each([&value](const std::string& text) {
-    value = text;
-  });
-}
-
-CLI::App& add_command(CLI::App& app, const char* name, const char* description, RunFlags& flags) {
-  CLI::App& command = *app.add_subcommand(name, description);
-  command.add_flag("--json", flags.json, "Print the result as one line of JSON");
-  add_number(command, "--threads", flags.threads, "Threads of a plan for the CPU (default: all)", 1,
-             kMostThreads);
-  add_compile_flags(command, flags);
-  return command;
-}
+template <class Flags>
+using Command = void (*)(const Flags&, Caller&);
 
 template <class Flags>
 std::pair<CLI::App&, Flags&> add_command(CLI::App& app, const char* name, const char* description,
-                                         void (*run)(const Flags&)) {
+                                         Command<Flags> run) {
   const auto flags = std::make_shared<Flags>();
-  CLI::App& command = add_command(app, name, description, *flags);
+  CLI::App& command = *app.add_subcommand(name, description);
+  add_run_options(command, *flags);
   command.callback([&command, flags, name, run] {
     flags->given = given_options(command);
     note_separate_copies(name);
-    run(*flags);
+    Caller alone;
+    run(*flags, alone);
   });
   return {command, *flags};
 }
@@ -64,53 +35,23 @@ std::pair<CLI::App&, Flags&> add_command(CLI::App& app, const char* name, const 
 /// The same for a command whose work the processes of mpirun or srun divide.
 template <class Flags>
 std::pair<CLI::App&, Flags&> add_divided_command(CLI::App& app, const char* name,
-                                                 const char* description,
-                                                 void (*run)(const Flags&)) {
+                                                 const char* description, Command<Flags> run) {
   const auto flags = std::make_shared<Flags>();
-  CLI::App& command = add_command(app, name, description, *flags);
+  CLI::App& command = *app.add_subcommand(name, description);
+  add_run_options(command, *flags);
+  add_rank_options(command, *flags);
   command.callback([&command, flags, name, run] {
     flags->given = given_options(command);
-    run_as_rank(name, *flags, [&] { run(*flags); });
+    StopOnSignal caller;
+    run_as_rank(name, *flags, caller.world(), [&] { run(*flags, caller); });
   });
-  command.add_flag("--alone", flags->is_alone, "Under mpirun or srun, do not join the others");
-  add_number(command, "--rank-timeout", flags->rank_timeout,
-             "Seconds to wait for the other ranks (default: 300)", 1);
-  command.get_option("--alone")->excludes("--rank-timeout");
   return {command, *flags};
-}
-
-// All else that decides a run is in its checkpoint.
-void add_resume(CLI::App& command, TrainFlags& flags) {
-  constexpr std::array kMayChange{"MODEL",          "--help",
-                                  "--json",         "--threads",
-                                  "--target",       "--precision",
-                                  "--scan",         "--data",
-                                  "--train",        "--valid",
-                                  "--test",         "--epochs",
-                                  "--max-steps",    "--checkpoint-every",
-                                  "--rank",         "--alone",
-                                  "--rank-timeout", "--memory-budget"};
-  const std::vector<CLI::Option*> others = command.get_options();
-  CLI::Option* resume =
-      add_text(command, "--resume", flags.resume, "Go on with the run in this folder", "DIR");
-  for (CLI::Option* option : others) {
-    if (std::ranges::count(kMayChange, option->get_name()) == 0) resume->excludes(option);
-  }
-  command.get_option("MODEL")->required(false);
 }
 
 void add_train(CLI::App& app) {
   auto [command, flags] =
-      add_divided_command(app, "train", "Train a model, or resume a run", train);
-  add_text(command, "--out", flags.out, "The model folder to write", "DIR");
-  command.add_flag("--overwrite", flags.overwrite, "Replace an earlier run in that folder");
-  add_settings_flag(command, flags.settings);
-  add_number(command, "--epochs", flags.epochs, "Passes over the data (default: the recipe's)", 1);
-  add_number(command, "--max-steps", flags.max_steps, "Stop after this many updates in all", 1);
-  add_number(command, "--seed", flags.seed, "Decides all that is random (default: 1)", 0);
-  add_number(command, "--checkpoint-every", flags.checkpoint_every,
-             "Seconds between checkpoints (default: 60)", 0);
-  add_resume(command, flags);
+      add_divided_command(app, "train", "Train a model, or resume a run", train_and_report);
+  add_train_options(command, flags);
 }
 
 void add_eval(CLI::App& app) {

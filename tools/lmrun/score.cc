@@ -11,11 +11,12 @@
 
 #include "runtime/text/text_file.h"
 #include "runtime/text/text_reader.h"
-#include "tools/command_line/run_tool.h"
+#include "support/error.h"
+#include "tools/common/console.h"
+#include "tools/lmrun/commands.h"
 #include "tools/training/decoding/scorer.h"
-#include "tools/training/session/flags.h"
-#include "tools/training/session/launch.h"
 #include "tools/training/text/text_source.h"
+#include "tools/training/text/trained_model.h"
 #include "tools/training/text/unknown_tokens.h"
 
 namespace lmc {
@@ -126,7 +127,7 @@ class TextScorer {
 
 }  // namespace
 
-void score(const ScoreFlags& flags) {
+void score(const ScoreFlags& flags, Caller& caller) {
   Model model = Model::open(flags);
   const std::string path = file_of_lines(model, flags, flags.text);
   require_trained_language_model(model, flags);
@@ -134,15 +135,16 @@ void score(const ScoreFlags& flags) {
   const Tokenizer tokenizer = model.tokenizer(flags);
   const Vocabulary vocabulary = *model.vocabulary;
   // A launcher gives standard input to the first rank alone.
+  World& world = caller.world();
   std::optional<TextReader> reader;
-  if (world().is_first()) reader.emplace(path.empty() ? "-" : path, tokenizer);
+  if (world.is_first()) reader.emplace(path.empty() ? "-" : path, tokenizer);
   const auto next_lines = [&] {
     std::string lines = reader ? reader->next_lines() : "";
     // The input may take any time to come, so only its reader knows that a rank is late.
-    world().meet(reader ? "sharing the text" : "");
-    return world().broadcast(std::move(lines), "sharing the text");
+    world.meet(reader ? "sharing the text" : "");
+    return world.broadcast(std::move(lines), "sharing the text");
   };
-  Session session(std::move(model), flags, {"score"});
+  Session session(std::move(model), flags, {"score"}, caller);
   TextScorer scorer(session, tokenizer, vocabulary, flags);
   for (std::string block; !(block = next_lines()).empty();) scorer.print_scores(block);
   if (reader) scorer.warn(reader->origin());

@@ -11,5 +11,6 @@
 #include "compiler/formats/model_file.h"
 #include "compiler/formats/text.h"
 #include "models/cells.h"
+#include "models/roles.h"
 #include "models/stock.h"
 #include "support/files.h"

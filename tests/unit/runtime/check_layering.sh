@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Checks that the compiler and the runtime meet only in schema/ and support/, and that a folder of
-# the compiler includes only those below it.
+# the compiler or of the tools includes only those below it.
 # Usage: check_layering.sh SOURCE_FOLDER RUNTIME_LIBRARY COMPILER_OBJECT...
 set -euo pipefail
 export LC_ALL=C
@@ -49,6 +49,21 @@ for folder in compiler/*/; do
   report "$folder includes a folder that is not below it" \
     "$(includes compiler/ "$folder" | grep -vE "\"compiler/(${allowed// /|})/" || true)"
 done
+
+# The same for the libraries in tools/. The programs and the Python package stand on all of them.
+libraries=(reference common compiling/{model,plan} check
+  training/{tables,session,text,decoding,timing,tasks,checkpoints,trainer} command_line)
+below=
+for floor in "${libraries[@]}" lmc lmrun python; do
+  report "tools/$floor includes a folder that is not below it" \
+    "$(includes tools/ "tools/$floor" | grep -vE "\"tools/($floor$below)/" || true)"
+  [[ " ${libraries[*]} " != *" $floor "* ]] || below+="|$floor"
+done
+for folder in tools/{compiling,training}/*/; do
+  floor=${folder#tools/}
+  [[ " ${libraries[*]} " == *" ${floor%/} "* ]] || report "a folder has no floor" "$folder"
+done
+report "the models include the runtime or the tools" "$(includes 'runtime/|tools/' models)"
 
 report "the runtime holds or needs symbols of the compiler" \
   "$(shared_symbols "$(defined "$@")" "$(mentioned "$runtime")")"

@@ -5,7 +5,8 @@
 #include <utility>
 
 #include "support/cache_folder.h"
-#include "tools/command_line/run_tool.h"
+#include "tools/common/console.h"
+#include "tools/common/failures.h"
 
 namespace lmc {
 namespace {

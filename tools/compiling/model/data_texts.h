@@ -6,7 +6,7 @@
 
 #include "runtime/text/data_folder.h"
 #include "runtime/text/passage.h"
-#include "tools/command_line/compile_options.h"
+#include "tools/compiling/model/flags.h"
 
 namespace lmc {
 

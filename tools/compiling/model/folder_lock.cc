@@ -9,7 +9,7 @@
 #include <cstring>
 
 #include "support/error.h"
-#include "tools/command_line/run_tool.h"
+#include "tools/common/console.h"
 
 namespace lmc {
 namespace {

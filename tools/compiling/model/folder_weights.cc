@@ -4,7 +4,8 @@
 #include <unistd.h>
 
 #include "runtime/text/mapped_file.h"
-#include "tools/command_line/run_tool.h"
+#include "support/error.h"
+#include "tools/common/console.h"
 #include "tools/compiling/model/model.h"
 
 namespace lmc {

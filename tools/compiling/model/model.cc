@@ -7,8 +7,9 @@
 #include "runtime/core/stored_parameters.h"
 #include "runtime/text/text_file.h"
 #include "schema/envelope.h"
+#include "support/error.h"
 #include "support/files.h"
-#include "tools/command_line/run_tool.h"
+#include "tools/common/console.h"
 #include "tools/compiling/model/folder_weights.h"
 #include "tools/compiling/model/imported_model.h"
 #include "tools/compiling/model/unused_options.h"
@@ -50,7 +51,8 @@ PlanHandle open_plan(const fs::path& path) {
 
 Model Model::open(const CompileFlags& flags) {
   std::error_code absent;
-  const fs::path folder = fs::is_directory(flags.model, absent) ? flags.model : "";
+  const bool is_folder = !flags.model_content && fs::is_directory(flags.model, absent);
+  const fs::path folder = is_folder ? flags.model : "";
   Model model{.path = folder.empty() ? fs::path(flags.model) : folder / kModelFile,
               .weights = flags.weights.empty() && !folder.empty() ? weights_in(folder)
                                                                   : fs::path(flags.weights)};
@@ -58,9 +60,11 @@ Model Model::open(const CompileFlags& flags) {
     throw Error("{} is not a model folder: it has no {}", folder, kModelFile);
   }
   if (!folder.empty()) note_unfinished_run(folder);
-  if (starts_as_plan(model.path)) {
+  if (!flags.model_content && starts_as_plan(model.path)) {
     model.plan = open_plan(model.path);
-  } else if (const std::string bytes = read_file(model.path); identify(bytes) == FileKind::kPlan) {
+  } else if (const std::string bytes =
+                 flags.model_content ? *flags.model_content : read_file(model.path);
+             identify(bytes) == FileKind::kPlan) {
     model.plan = load_plan(bytes, model.path);
   } else {
     model.module = read_module(bytes, model.path.string());

@@ -8,9 +8,9 @@
 #include "compiler/ir/module.h"
 #include "runtime/core/safetensors.h"
 #include "runtime/text/vocabulary.h"
-#include "tools/command_line/compile_options.h"
 #include "tools/common/handles.h"
 #include "tools/compiling/model/data_texts.h"
+#include "tools/compiling/model/flags.h"
 
 namespace lmc {
 

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "tools/command_line/run_tool.h"
+#include "tools/common/failures.h"
+#include "tools/compiling/model/model_kind.h"
 
 namespace lmc {
 namespace {
@@ -26,9 +27,7 @@ void refuse_unused_text_options(const Model& model, const CompileFlags& flags) {
     refuse_unused(flags, {"--vocab", "--max-vocab", "--min-count", "--lowercase", "--blank-lines"},
                   strf("{} reads no text, as it has no dimension 'vocab'", model.path));
   }
-  if (model.property("task") == "classifier") {
-    refuse_unused(flags, {"--blank-lines"}, "a classifier reads each text on its own");
-  }
+  ModelKind::of(model).refuse_options(flags);
   if (model.vocabulary && (flags.max_vocab || flags.min_count)) {
     throw Error("--max-vocab and --min-count shape a new vocabulary, but the model has one: {}",
                 model.vocabulary_origin);

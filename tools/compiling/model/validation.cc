@@ -9,6 +9,7 @@
 #include "compiler/analysis/dead_code.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/ops.h"
+#include "models/roles.h"
 
 namespace lmc {
 namespace {
@@ -77,8 +78,9 @@ Value before_dropout(const Node& node) {
 
 /// The copy stores nothing, where a recorded function that draws would advance its counter.
 bool is_copy_for_validation(const Function& function, const Module& module) {
+  const std::string loss_sum = models::Roles(module.properties).name_of(models::Role::kLossSum);
   return function.name == "validate" &&
-         std::ranges::count(module.globals, "train.loss_sum", &Global::name) > 0 &&
+         std::ranges::count(module.globals, loss_sum, &Global::name) > 0 &&
          std::ranges::none_of(function.body.nodes,
                               [](const Node& node) { return node.is(kStore); });
 }

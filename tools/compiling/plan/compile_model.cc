@@ -7,10 +7,13 @@
 #include "compiler/formats/model_file.h"
 #include "compiler/ops/ops.h"
 #include "runtime/core/safetensors.h"
-#include "tools/command_line/run_tool.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "tools/common/console.h"
 #include "tools/common/device_memory.h"
 #include "tools/common/present_gpu.h"
 #include "tools/compiling/model/imported_model.h"
+#include "tools/compiling/model/model_kind.h"
 #include "tools/compiling/model/unused_options.h"
 #include "tools/compiling/model/value_dimensions.h"
 
@@ -57,26 +60,11 @@ void check_weights(const Model& model, const std::vector<StoredTensor>& stored) 
   }
 }
 
-/// A language model that can train on chip can then also score and search there.
-void limit_rows_to_batch(Bindings& dimensions, const Bindings& chosen) {
-  for (const char* name : {"score_batch", "beams"}) {
-    if (chosen.contains(name) || !dimensions.contains(name) || !dimensions.contains("batch"))
-      continue;
-    dimensions[name] = std::min(dimensions[name], dimensions["batch"]);
-  }
-}
-
-/// cuDNN has no resets, so it can start a line only with a call.
-void score_single_steps(Bindings& dimensions, const Bindings& chosen) {
-  if (dimensions.contains("score_steps") && !chosen.contains("score_steps"))
-    dimensions["score_steps"] = 1;
-}
-
-Target choose_target(const std::string& flag) {
+Target choose_target(const std::string& flag, int ordinal) {
   if (!flag.empty() && flag != "cuda") return Target::parse(flag);
   lmc_gpu_info gpu{};
-  const std::unique_ptr<lmc_status, DestroyHandle> absent(lmc_gpu_query(0, &gpu));
-  if (!absent) return describe_gpu(0, gpu);
+  const std::unique_ptr<lmc_status, DestroyHandle> absent(lmc_gpu_query(ordinal, &gpu));
+  if (!absent) return describe_gpu(ordinal, gpu);
   const std::string_view reason = lmc_status_message(absent.get());
   if (flag == "cuda") {
     throw Error(
@@ -130,21 +118,25 @@ void bind_dimensions(Model& model, const CompileFlags& flags, std::string_view w
     }
     module.dimensions[name] = extent;
   }
-  for (const auto& [name, extent] : bound) {
-    if (extent > 0 || model.property("task") != "language-model") continue;
-    throw Error("{} is a language model, so its dimension '{}' cannot be 0", model.path, name);
-  }
-  if (flags.scan == ScanStrategy::kPersistent) limit_rows_to_batch(module.dimensions, bound);
-  if (flags.scan == ScanStrategy::kCudnn) score_single_steps(module.dimensions, bound);
+  ModelKind::of(model).adjust_dimensions(model, flags, bound);
   if (!model.weights.empty()) check_weights(model, stored);
   extend_dimension_function_to_training(module);
+}
+
+void settle_dimensions(Model& model, const CompileFlags& flags) {
+  if (model.plan) {
+    check_flags_against_plan(model, flags);
+  } else {
+    bind_dimensions(model, flags, model.weights.empty() ? "" : read_file(model.weights));
+  }
+  model.check_vocabulary_size();
 }
 
 CompileOptions choose_options(const CompileFlags& flags, const Module& module) {
   if (is_all_f64(module) && flags.precision != Precision::kF64) {
     refuse_unused(flags, {"--precision"}, "all of the model's floats are f64, which none narrows");
   }
-  const Target target = choose_target(flags.target);
+  const Target target = choose_target(flags.target, flags.gpu);
   // Asking about a GPU starts its driver, which naming one is meant to avoid.
   const bool is_here = !flags.target.starts_with("cuda:");
   return {.target = target,
@@ -152,8 +144,8 @@ CompileOptions choose_options(const CompileFlags& flags, const Module& module) {
                            ? Precision::kF64
                            : flags.precision.value_or(usual_precision(module, target)),
           .scan = flags.scan.value_or(ScanStrategy::kAuto),
-          .memory_budget =
-              flags.memory_budget || !is_here ? flags.memory_budget : usual_memory_budget(target),
+          .memory_budget = flags.memory_budget || !is_here ? flags.memory_budget
+                                                           : usual_memory_budget(target, flags.gpu),
           .takes_strided_views = false,
           .shard = flags.shard};
 }
@@ -161,7 +153,7 @@ CompileOptions choose_options(const CompileFlags& flags, const Module& module) {
 bool targets_gpu(const CompileFlags& flags) {
   if (!flags.target.empty()) return flags.target.starts_with("cuda");
   lmc_gpu_info gpu{};
-  return std::unique_ptr<lmc_status, DestroyHandle>(lmc_gpu_query(0, &gpu)) == nullptr;
+  return std::unique_ptr<lmc_status, DestroyHandle>(lmc_gpu_query(flags.gpu, &gpu)) == nullptr;
 }
 
 void keep_entry_points(Module& module, const std::vector<std::string>& names) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,13 +13,13 @@ namespace lmc {
 inline constexpr const char* kTargetProperty = "plan.target";
 inline constexpr const char* kScanProperty = "plan.scan";
 
-/// Training uses none of these, and --scan may change their defaults.
-inline constexpr std::array kDecodingDimensions{"score_steps", "score_batch", "beams"};
-
 /// Binds every dimension of a model that is not yet a plan: from --dim, else from its vocabulary
 /// or its weights, else the default stays. `weights` is the content of the model's weights file,
 /// if it has one. Throws Error if they do not fit the model.
 void bind_dimensions(Model& model, const CompileFlags& flags, std::string_view weights);
+
+/// Binds the model's dimensions, or checks a plan's, once its vocabulary is known.
+void settle_dimensions(Model& model, const CompileFlags& flags);
 
 /// The options that the flags ask for. With no --target that is the GPU if there is one, else the
 /// CPU with a note that says why.

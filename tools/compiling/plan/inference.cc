@@ -4,6 +4,7 @@
 
 #include "compiler/ops/ops.h"
 #include "support/error.h"
+#include "tools/compiling/model/model_kind.h"
 
 namespace lmc {
 namespace {
@@ -25,17 +26,13 @@ bool scores_forward(const Function& function, const Module& module) {
 
 std::vector<std::string> inference_entries(const Model& model, std::vector<std::string> named) {
   const Module& module = *model.module;
-  const bool is_language_model = model.property("task") == "language-model";
+  const ModelKind& kind = ModelKind::of(model);
   if (!model.has_weights() &&
       std::ranges::count(module.globals, Global::Kind::kParameter, &Global::kind) > 0) {
     throw Error(
         "--inference needs weights: give the folder that `lmrun train` wrote, or --weights FILE");
   }
-  if (is_language_model && !model.vocabulary) {
-    throw Error(
-        "--inference needs a vocabulary: give --vocab FILE, or the --data that {} was trained on",
-        model.path);
-  }
+  kind.require_deployable(model);
   for (const std::string& name : named) {
     if (!changes_parameters(module.function(name), module)) continue;
     throw Error("@{} changes parameters, so a plan for --inference cannot hold it", name);
@@ -44,7 +41,7 @@ std::vector<std::string> inference_entries(const Model& model, std::vector<std::
 
   for (const Function& function : module.functions) {
     const bool serves_training =
-        (is_language_model && function.name == "validate") || scores_forward(function, module);
+        kind.serves_training(function.name) || scores_forward(function, module);
     if (!serves_training && !changes_parameters(function, module)) named.push_back(function.name);
   }
   if (named.empty()) throw Error("every entry point of {} changes parameters", model.path);

@@ -4,7 +4,8 @@
 #include <chrono>
 #include <limits>
 
-#include "tools/command_line/run_tool.h"
+#include "support/error.h"
+#include "tools/common/console.h"
 #include "tools/common/handles.h"
 
 namespace lmc {

@@ -2,7 +2,8 @@
 #include <utility>
 
 #include "runtime/cpu/host.h"
-#include "tools/command_line/run_tool.h"
+#include "support/error.h"
+#include "tools/common/console.h"
 #include "tools/common/handles.h"
 #include "tools/common/present_gpu.h"
 #include "tools/lmc/commands.h"

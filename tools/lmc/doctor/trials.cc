@@ -6,7 +6,6 @@
 #include "compiler/formats/text.h"
 #include "compiler/passes/pass.h"
 #include "support/error.h"
-#include "support/files.h"
 #include "tools/check/deviation.h"
 #include "tools/compiling/model/unused_options.h"
 #include "tools/compiling/plan/compile_model.h"
@@ -78,13 +77,8 @@ double run_job(const Target& target, int gpu) {
 PlanHandle plan_of(Model& model, const CompileFlags& flags) {
   refuse_unused_data(model, flags, {"--lowercase", "--blank-lines"});
   model.learn_vocabulary(flags);
-  if (model.plan) {
-    check_flags_against_plan(model, flags);
-    model.check_vocabulary_size();
-    return std::move(model.plan);
-  }
-  bind_dimensions(model, flags, model.weights.empty() ? "" : read_file(model.weights));
-  model.check_vocabulary_size();
+  settle_dimensions(model, flags);
+  if (model.plan) return std::move(model.plan);
   const CompileOptions options = choose_options(flags, *model.module);
   return load_plan(compile_model(*std::move(model.module), options).plan, model.path);
 }

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "tools/command_line/compile_options.h"
+#include "tools/compiling/model/flags.h"
 #include "tools/lmc/doctor/diagnosis.h"
 
 namespace lmc {

@@ -8,18 +8,13 @@
 #include "compiler/formats/model_file.h"
 #include "compiler/formats/text.h"
 #include "models/cells.h"
+#include "models/roles.h"
 #include "models/stock.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "tools/python/bindings/crossing.h"
 #include "tools/python/bindings/pure_function.h"
 #include "tools/python/bindings/watched_layer.h"
-
-// A Module cannot be copied, though its members claim to be.
-template <>
-struct nanobind::detail::is_copy_constructible<lmc::Module> : std::false_type {};
-template <>
-struct nanobind::detail::is_copy_constructible<lmc::Builder> : std::false_type {};
 
 namespace lmc::python {
 
@@ -137,9 +132,14 @@ Value recurrent_layer(EntryPoint& entry, const PyCell& cell, Value x, int64_t hi
                       std::optional<Value> lengths) {
   if (x.rank() != 3) throw Error("a layer takes [steps, batch, width], not {}", x.type());
   if (hidden < 1) throw Error("a layer needs at least one hidden unit, not {}", hidden);
-  const models::Recipe recipe{.hidden = hidden, .scaled_init = true};
-  const ScanOptions options{.reverse = reverse, .lengths = lengths.value_or(Value())};
-  return cell_of(cell).record({entry, recipe, state_prefix, is_training, index, x, options});
+  return cell_of(cell).record(
+      {.entry = entry,
+       .input = x,
+       .units = hidden,
+       .index = index,
+       .is_training = is_training,
+       .state_prefix = state_prefix,
+       .options = {.reverse = reverse, .lengths = lengths.value_or(Value())}});
 }
 
 void bind_model(nb::module_& module) {
@@ -241,6 +241,12 @@ void bind_entry_point(nb::module_& module) {
       .def(nb::init<>())
       .def("dimension", &Builder::dimension, "name"_a, "usual_extent"_a)
       .def("property", &Builder::property, "name"_a, "value"_a)
+      .def(
+          "declare_role",
+          [](Builder& builder, const std::string& tensor, const std::string& role) {
+            declare_role(builder, tensor, models::parse_role(role));
+          },
+          "tensor"_a, "role"_a, "Says what a tensor is to training, whatever its name.")
       .def(
           "entry_point",
           [](Builder& builder, const std::string& name,

@@ -12,6 +12,12 @@
 #include "tools/python/bindings/caller.h"
 #include "tools/python/bindings/recording.h"
 
+// A Module cannot be copied, though its members claim to be.
+template <>
+struct nanobind::detail::is_copy_constructible<lmc::Module> : std::false_type {};
+template <>
+struct nanobind::detail::is_copy_constructible<lmc::Builder> : std::false_type {};
+
 namespace lmc::python {
 
 using PyValue = Lent<Value>;

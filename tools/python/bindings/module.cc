@@ -2,9 +2,14 @@
 #include "support/error.h"
 #include "tools/python/bindings/bindings.h"
 
+nanobind::object lmc::python::decoded(std::string_view text) {
+  return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
+}
+
 NB_MODULE(_core, module) {
   using namespace lmc::python;
-  module.doc() = "The builder and the runtime. The package lmc exports their public names.";
+  module.doc() =
+      "The builder, the compiler and the runtime. The package lmc exports their public names.";
   module.def("_version", lmc_version);
   module.attr("_OWN_STREAM") = reinterpret_cast<uintptr_t>(LMC_OWN_STREAM);
   // Other libraries, such as torch.compile, hold objects past the interpreter's end.
@@ -16,7 +21,9 @@ NB_MODULE(_core, module) {
         try {
           std::rethrow_exception(thrown);
         } catch (const lmc::rt::Error& failure) {
-          PyErr_SetString(static_cast<PyObject*>(type), failure.what());
+          PyErr_SetObject(static_cast<PyObject*>(type), decoded(failure.what()).ptr());
+        } catch (const lmc::Error& failure) {
+          PyErr_SetObject(static_cast<PyObject*>(type), decoded(failure.what()).ptr());
         }
       },
       error.ptr());
@@ -24,4 +31,5 @@ NB_MODULE(_core, module) {
   bind_ops(module);
   bind_builder(module);
   bind_runtime(module);
+  bind_commands(module);
 }

@@ -1,17 +1,16 @@
-"""Recording, compiling and training. The last two run this package's own lmc and lmrun."""
+"""Recording, compiling and training, all in this process; and the package's two programs."""
 
 import json
 import os
 import signal
-import subprocess
 import sys
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import Any, NoReturn
 
-from lmc._core import Error, Layer, Model, Plan, Value, _record_stock_model
+from lmc._core import Layer, Model, Plan, Value, _compile, _record_stock_model, _train
 
 Cell = Callable[[Layer], Value]
 PathLike = str | os.PathLike[str]
@@ -27,39 +26,26 @@ def new(name: str, /, *, cell: Cell | str | None = None, **settings: object) -> 
 
 
 def compile(model: Model | PathLike, /, output: PathLike | None = None, **options: object) -> Plan:
-    """Runs `lmc compile` and loads the plan, which is kept as a file if `output` names one.
+    """Does what `lmc compile` does. The plan is kept as a file if `output` names one.
 
     Options are the command's: `target="cpu"`, `dim={"batch": 8}`, `inference=True`, ...
     """
-    return compile_in(os.environ, model, output, options)
+    return compile_for(0, model, {"output": output or None, **options})
 
 
-def compile_in(
-    environment: Mapping[str, str],
-    model: Model | PathLike,
-    output: PathLike | None,
-    options: Mapping[str, object],
-) -> Plan:
-    with _as_file(model) as path, tempfile.TemporaryDirectory(prefix="lmc-") as folder:
-        plan = os.fspath(output or Path(folder, "model.plan"))
-        words = ["compile", path, *_flags({"output": plan, **options})]
-        report, notes = _run("lmc", words, environment, shows_progress=False)
-        print(report, end="")
-        sys.stderr.writelines(note for note in notes if not note.startswith(f"wrote {plan}"))
-        return Plan(plan)
+def compile_for(gpu: int, model: Model | PathLike, options: Mapping[str, object]) -> Plan:
+    """`gpu` is the one to compile for, unless the target is the CPU or names a GPU."""
+    return _compile(*_arguments(model, options), gpu)
 
 
 def train(model: Model | PathLike | None = None, /, **options: object) -> dict[str, Any]:
-    """Runs `lmrun train`, and returns its figures.
+    """Does what `lmrun train` does, and returns its figures.
 
     Options are the command's: `data="texts"`, `out="run"`, `max_steps=100`, `set={"lr": 0.1}`, or
     with no model `resume="run"`. Ctrl-C saves a checkpoint, and then raises KeyboardInterrupt.
     """
-    with ExitStack() as files:
-        path = [] if model is None else [files.enter_context(_as_file(model))]
-        words = ["train", *path, "--json", *_flags(options)]
-        report, _ = _run("lmrun", words, os.environ, shows_progress=True)
-    return dict(json.loads(report.splitlines()[-1]))
+    with _termination_deferred():
+        return dict(json.loads(_train(*_arguments(model, options))))
 
 
 def become_lmc() -> NoReturn:
@@ -98,56 +84,37 @@ def _flags(options: Mapping[str, object]) -> list[str]:
     return words
 
 
+def _arguments(
+    model: Model | PathLike | None, options: Mapping[str, object]
+) -> tuple[list[bytes], Model | None]:
+    """The command's words, and the model if it is no file."""
+    recorded = model if isinstance(model, Model) else None
+    names = [] if model is None else ["the model" if recorded else _text(model)]
+    names = [f"./{name}" if name.startswith("-") else name for name in names]
+    return [os.fsencode(word) for word in names + _flags(options)], recorded
+
+
+class _Terminated(BaseException):
+    """SIGTERM has arrived."""
+
+
 @contextmanager
-def _as_file(model: Model | PathLike) -> Iterator[str]:
-    if not isinstance(model, Model):
-        path = os.fspath(model)
-        yield f"./{path}" if path.startswith("-") else path
+def _termination_deferred() -> Iterator[None]:
+    """Where SIGTERM would end the process, it first lets a run save its checkpoint."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
         return
-    with tempfile.TemporaryDirectory(prefix="lmc-") as folder:
-        path = os.path.join(folder, "model.fbs")
-        model.save(path)
-        yield path
 
+    def unwind(*_: object) -> NoReturn:
+        raise _Terminated
 
-def _run(
-    program: str, words: Sequence[str], environment: Mapping[str, str], *, shows_progress: bool
-) -> tuple[str, list[str]]:
-    """Returns the program's results, and the lines of its notes."""
-    notes: list[str] = []
-    failure = f"{program}: error: "
-
-    def follow(stream: IO[str]) -> None:
-        has_failed = False
-        for line in stream:
-            notes.append(line)
-            has_failed = has_failed or line.startswith(failure)
-            if shows_progress and not has_failed:
-                print(line, end="", file=sys.stderr, flush=True)
-
-    with (
-        tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as results,
-        subprocess.Popen(
-            [PROGRAMS / program, *words],
-            stdin=subprocess.DEVNULL,
-            stdout=results,
-            stderr=subprocess.PIPE,
-            env=environment,
-            encoding="utf-8",
-            errors="replace",
-        ) as process,
-    ):
-        assert process.stderr
-        try:
-            follow(process.stderr)
-        except KeyboardInterrupt:
-            # A terminal has told the program too, but a notebook may not have.
-            process.send_signal(signal.SIGINT)
-            sys.stderr.write(process.stderr.read().replace(failure, ""))  # how to resume
-            process.wait()
-            raise
-        if (status := process.wait()) != 0:
-            reason = "".join(notes).partition(failure)[2].rstrip()
-            raise Error(reason or f"{program} ended with status {status}")
-        results.seek(0)
-        return results.read(), notes
+    signal.signal(signal.SIGTERM, unwind)
+    try:
+        yield
+    except _Terminated:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -16,7 +16,6 @@
 #include "schema/envelope.h"
 #include "support/error.h"
 #include "support/files.h"
-#include "tools/training/session/launch.h"
 
 namespace lmc {
 
@@ -182,7 +181,6 @@ Checkpoint::Checkpoint(const std::filesystem::path& path) : path_(path), content
                  exists(folder / kWeightsFile) ? other_cure : "");
   };
   if (!is_whole(content_)) throw damaged("its checksum is wrong");
-  world().require_same(content_, "checkpoint");
   runtime::Metadata metadata;
   tensors_ = runtime::read_safetensors(content_, path.string(), &metadata);
   const auto parse = [&](const char* key, const auto& take) {

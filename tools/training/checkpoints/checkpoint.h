@@ -10,6 +10,7 @@
 #include "runtime/core/safetensors.h"
 #include "tools/training/checkpoints/run_state.h"
 #include "tools/training/session/flags.h"
+#include "tools/training/session/session.h"
 
 namespace lmc {
 
@@ -35,6 +36,7 @@ class Checkpoint {
   Checkpoint(const Checkpoint&) = delete;
   Checkpoint& operator=(const Checkpoint&) = delete;
 
+  const std::string& content() const { return content_; }
   const RunSetup& setup() const { return setup_; }
   const RunState& state() const { return state_; }
   /// Gives the session its parameters and state.

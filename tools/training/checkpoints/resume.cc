@@ -6,6 +6,7 @@
 
 #include "compiler/formats/model_file.h"
 #include "support/error.h"
+#include "tools/compiling/model/model_kind.h"
 #include "tools/compiling/model/validation.h"
 #include "tools/compiling/plan/compile_model.h"
 #include "tools/training/checkpoints/run_folder.h"
@@ -38,7 +39,7 @@ PlanHandle open_plan_of(Module& module, const TrainFlags& flags, const fs::path&
   // A run adds properties, such as how it reads text, but none that the plan's code depends on.
   Module compiled = model_of_plan(*given.plan, flags.model);
   compiled.properties = module.properties;
-  for (const char* name : kDecodingDimensions) {
+  for (const std::string& name : ModelKind::of(given).inference_dimensions()) {
     if (module.dimensions.contains(name)) compiled.dimensions[name] = module.dimensions.at(name);
   }
   if (write_model(compiled) != write_model(module)) {
@@ -85,6 +86,7 @@ TrainFlags flags_to_resume(TrainFlags kept, const TrainFlags& given) {
   prefer(kept.max_steps, given.max_steps);
   prefer(kept.checkpoint_every, given.checkpoint_every);
   kept.model = given.model;
+  kept.model_content = given.model_content;
   kept.json = given.json;
   kept.given = given.given;
   kept.resume = given.resume;

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <charconv>
 #include <chrono>
-#include <cstdlib>
 #include <cstring>
 #include <fstream>
 #include <utility>
@@ -13,10 +13,9 @@
 #include "compiler/formats/model_file.h"
 #include "support/error.h"
 #include "support/files.h"
-#include "tools/command_line/run_tool.h"
+#include "tools/common/console.h"
 #include "tools/compiling/model/folder_weights.h"
 #include "tools/training/checkpoints/run_files.h"
-#include "tools/training/session/launch.h"
 
 namespace lmc {
 namespace {
@@ -34,8 +33,10 @@ void write_weights(const fs::path& file, const Snapshot& weights, runtime::Metad
 std::optional<double> noted_loss(const fs::path& weights) try {
   runtime::Metadata metadata;
   runtime::read_safetensors(content_of(weights), weights.string(), &metadata);
-  if (!metadata.contains(kLossKey)) return std::nullopt;
-  return std::strtod(metadata[kLossKey].c_str(), nullptr);
+  const std::string& text = metadata[kLossKey];
+  double loss = 0;
+  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), loss);
+  return parsed.ec == std::errc() ? std::optional(loss) : std::nullopt;
 } catch (const Error&) {
   return std::nullopt;  // Absent or damaged weights are not worth keeping.
 }
@@ -48,8 +49,9 @@ fs::path checkpoint_in(const fs::path& folder) {
   return exists(unfinished, absent) ? unfinished : folder / kCheckpointFile;
 }
 
-RunFolder::RunFolder(fs::path path, bool may_have_files) : path_(std::move(path)), files_(path_) {
-  if (!world().is_first()) return;
+RunFolder::RunFolder(fs::path path, bool may_have_files, World& world)
+    : world_(world), path_(std::move(path)), files_(path_) {
+  if (!world_.is_first()) return;
   if (std::error_code absent; exists(path_, absent) && !is_directory(path_)) {
     throw Error("--out {} is a file, not a folder", path_);
   }
@@ -73,7 +75,7 @@ RunFolder::~RunFolder() {
 
 void RunFolder::resume() {
   resumes_ = has_checkpoint_ = true;
-  if (!world().is_first()) return;
+  if (!world_.is_first()) return;
   if (checkpoint_in(path_) != files_ / kCheckpointFile) files_ = path_;
   remove_drafts(files_);
   later_best_loss_ =
@@ -118,14 +120,14 @@ void RunFolder::save(Content content) {
 }
 
 void RunFolder::keep_best(const Session& session, double loss) {
-  if (!world().is_first() || (later_best_loss_ && *later_best_loss_ < loss)) return;
+  if (!world_.is_first() || (later_best_loss_ && *later_best_loss_ < loss)) return;
   later_best_loss_.reset();
   waiting_loss_ = loss;
   waiting_best_ = Snapshot::take(session, Snapshot::Part::kParameters, std::move(waiting_best_));
 }
 
 bool RunFolder::keep_best_of_stop(const Session& session, double loss, bool has_whole_epoch) {
-  if (!world().is_first() || (later_best_loss_ && *later_best_loss_ < loss)) return false;
+  if (!world_.is_first() || (later_best_loss_ && *later_best_loss_ < loss)) return false;
   const bool displaces = has_whole_epoch || has_later_best();
   later_best_loss_.reset();
   start([this, displaces, weights = Snapshot::take(session, Snapshot::Part::kParameters)] {
@@ -148,7 +150,7 @@ void RunFolder::finish() {
   }
   wait();
   files_ = path_;
-  world().meet("writing the folder");
+  world_.meet("writing the folder");
 }
 
 std::string RunFolder::abandon() {
@@ -160,7 +162,7 @@ std::string RunFolder::abandon() {
     });
   }
   wait();
-  world().meet("writing the folder");
+  world_.meet("writing the folder");
   if (!is_claimed_) return strf("nothing in {} was changed", path_);
   const bool has_best = exists(files_ / kBestFile);
   if (!overwrites()) {
@@ -178,7 +180,7 @@ std::string RunFolder::abandon() {
 }
 
 void RunFolder::add_metrics(const std::string& line) {
-  if (!world().is_first()) return;
+  if (!world_.is_first()) return;
   if (!std::exchange(has_metrics_, true)) wait();  // The first checkpoint replaces the file.
   const fs::path path = files_ / kMetricsFile;
   if (std::ofstream file(path, std::ios::app); !(file << line << '\n' << std::flush)) {
@@ -191,7 +193,7 @@ void RunFolder::draw(std::string curves) {
 }
 
 void RunFolder::start(std::function<void()> job) {
-  if (!world().is_first()) return;
+  if (!world_.is_first()) return;
   wait();
   writing_ = std::async(std::launch::async, [this, job = std::move(job)] {
     try {

@@ -28,7 +28,7 @@ namespace lmc {
 class RunFolder {
  public:
   /// Creates the folder if need be. Throws Error if it has files, unless `may_have_files`.
-  RunFolder(std::filesystem::path path, bool may_have_files);
+  RunFolder(std::filesystem::path path, bool may_have_files, World& world);
   /// Removes a folder that it created, if nothing was written there.
   ~RunFolder();
   RunFolder(const RunFolder&) = delete;
@@ -80,6 +80,7 @@ class RunFolder {
   void write_best(const Snapshot& weights, const runtime::Metadata& metadata = {}) const;
   void write_first_files(const Content& content) const;
 
+  World& world_;
   std::filesystem::path path_;
   std::filesystem::path files_;  // `path_`, or the folder within it
   bool is_new_ = false;

@@ -49,6 +49,7 @@ std::shared_ptr<Snapshot> Snapshot::take(const Session& session, Part part,
                                          std::shared_ptr<Snapshot> spare) {
   auto snapshot = spare.use_count() == 1 ? std::move(spare) : std::make_shared<Snapshot>();
   std::vector<const lmc_tensor_info*> wanted = tensors_in_role(session, LMC_PARAMETER);
+  snapshot->roles_ = session.roles();
   snapshot->weights_ = wanted.size();
   if (part == Part::kParametersAndState) {
     std::ranges::copy(tensors_in_role(session, LMC_STATE), std::back_inserter(wanted));
@@ -72,7 +73,7 @@ std::shared_ptr<Snapshot> Snapshot::take(const Session& session, Part part,
 std::optional<std::string> Snapshot::find_non_finite() const {
   for (size_t i = 0; i < tensors_.size(); ++i) {
     const runtime::StoredTensor& tensor = tensors_[i];
-    const bool matters = i < weights_ || tensor.name.starts_with("optimizer.");
+    const bool matters = i < weights_ || belongs_to_optimizer(roles_.of(tensor.name));
     if (matters && !is_finite(tensor)) return tensor.name;
   }
   return std::nullopt;

@@ -29,6 +29,7 @@ class Snapshot {
   std::string bytes_;
   std::vector<runtime::StoredTensor> tensors_;  // views into `bytes_`, the parameters first
   size_t weights_ = 0;
+  models::Roles roles_;
 };
 
 }  // namespace lmc

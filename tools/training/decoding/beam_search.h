@@ -3,15 +3,10 @@
 #include <cstdint>
 #include <vector>
 
+#include "tools/training/decoding/continuation.h"
 #include "tools/training/session/session.h"
 
 namespace lmc {
-
-/// Tokens that follow a prompt.
-struct Continuation {
-  std::vector<int32_t> ids;
-  double log_probability = 0;
-};
 
 struct BeamSearch {
   int64_t width;

@@ -7,7 +7,6 @@
 #include "support/bytes.h"
 #include "support/error.h"
 #include "tools/compiling/plan/compile_model.h"
-#include "tools/training/session/launch.h"
 
 namespace lmc {
 
@@ -58,7 +57,7 @@ Scorer::Scorer(Session& session)
 }
 
 std::vector<double> Scorer::score(const Lines& lines) {
-  world().require_same(bytes_of(lines.ids()), "way of reading text");
+  session_.world().require_same(bytes_of(lines.ids()), "way of reading text");
   waiting_ = shortest_first(lines);
   rows_.assign(batch_, {});
 
@@ -77,15 +76,16 @@ std::vector<double> Scorer::score(const Lines& lines) {
   }
   catch_up();
   distribute(results);
-  world().sum(results, "the scoring");
+  session_.world().sum(results, "the scoring");
   return results;
 }
 
 // This rank's lines. The device waits for them, so they get a counting sort.
-std::vector<Scorer::Cursor> Scorer::shortest_first(const Lines& lines) {
+std::vector<Scorer::Cursor> Scorer::shortest_first(const Lines& lines) const {
+  const Shard& self = session_.world().self();
   std::vector<Cursor> own;
   std::vector<size_t> places;  // for each length
-  for (int64_t line = world().self().rank; line < lines.size(); line += world().self().ranks) {
+  for (int64_t line = self.rank; line < lines.size(); line += self.ranks) {
     const size_t length = own.emplace_back(Cursor{lines.begin(line), lines.end(line)}).length();
     if (length >= places.size()) places.resize(length + 1);
     ++places[length];

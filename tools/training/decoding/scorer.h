@@ -58,7 +58,7 @@ class Scorer {
     int64_t length;
   };
 
-  static std::vector<Cursor> shortest_first(const Lines& lines);
+  std::vector<Cursor> shortest_first(const Lines& lines) const;
   void fill_window(std::span<const int32_t> ids);
   void call();
   void fetch();

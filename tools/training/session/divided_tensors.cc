@@ -7,11 +7,11 @@
 
 #include "compiler/passes/ranks/batch_rows.h"
 #include "support/error.h"
-#include "tools/training/session/launch.h"
+#include "tools/common/handles.h"
 
 namespace lmc {
 
-DividedTensors::DividedTensors(const Module& module) {
+DividedTensors::DividedTensors(const Module& module, runtime::World& world) : world_(&world) {
   const auto note = [&](const std::string& name, const Type& type) {
     const std::optional<size_t> axis = batch_axis(type);
     if (!axis) return;
@@ -43,7 +43,7 @@ lmc_view DividedTensors::own_rows(std::string_view name, lmc_view view) const {
   if (view.shape[axis] != rows_) {
     throw Error("'{}' needs {} rows along axis {}, not {}", name, rows_, axis, view.shape[axis]);
   }
-  const Shard& self = world().self();
+  const Shard& self = world_->self();
   view.data = static_cast<const char*>(view.data) + self.first_of(rows_) * view.byte_strides[axis];
   view.shape[axis] = self.share_of(rows_);
   return view;
@@ -58,9 +58,9 @@ void DividedTensors::read(lmc_instance* instance, const lmc_tensor_info& own, ch
   const int64_t outer =
       std::accumulate(own.shape, own.shape + axis, int64_t{1}, std::multiplies<>());
   const int64_t row_bytes = own.bytes / outer / own.shape[axis];
-  std::string part(outer * world().self().largest_share_of(rows_) * row_bytes, '\0');
+  std::string part(outer * world_->self().largest_share_of(rows_) * row_bytes, '\0');
   check(lmc_read(instance, own.name, part.data(), own.bytes));
-  const std::vector<std::string> parts = world().gather(part, "collecting a tensor");
+  const std::vector<std::string> parts = world_->gather(part, "collecting a tensor");
   for (int64_t index = 0; index < outer; ++index) {
     for (Shard shard{0, std::ssize(parts)}; shard.rank < shard.ranks; ++shard.rank) {
       const int64_t bytes = shard.share_of(rows_) * row_bytes;

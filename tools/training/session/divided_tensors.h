@@ -6,6 +6,7 @@
 
 #include "compiler/ir/module.h"
 #include "lmc/runtime.h"
+#include "runtime/ranks/world.h"
 
 namespace lmc {
 
@@ -16,7 +17,7 @@ class DividedTensors {
   /// There are none.
   DividedTensors() = default;
   /// Of a module that is not compiled yet.
-  explicit DividedTensors(const Module& module);
+  DividedTensors(const Module& module, runtime::World& world);
 
   /// A tensor of the plan, as it would be in a single process.
   const lmc_tensor_info& whole(const lmc_tensor_info& own) const;
@@ -26,6 +27,7 @@ class DividedTensors {
   void read(lmc_instance* instance, const lmc_tensor_info& own, char* target) const;
 
  private:
+  runtime::World* world_ = nullptr;
   int64_t rows_ = 0;
   std::map<std::string, size_t, std::less<>> axes_;
   mutable std::map<std::string, lmc_tensor_info> wholes_;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/command_line/compile_options.h"
+#include "tools/compiling/model/flags.h"
 
 namespace lmc {
 
@@ -74,13 +74,5 @@ struct BenchFlags : RunFlags {
   int64_t min_ms = 100;
   bool profile = false;
 };
-
-void train(const TrainFlags& flags);
-void eval(const EvalFlags& flags);
-void predict(const PredictFlags& flags);
-void score(const ScoreFlags& flags);
-void generate(const GenerateFlags& flags);
-void call(const CallFlags& flags);
-void bench(const BenchFlags& flags);
 
 }  // namespace lmc

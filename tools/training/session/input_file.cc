@@ -5,8 +5,9 @@
 #include <set>
 
 #include "runtime/core/dtype.h"
+#include "support/error.h"
 #include "support/files.h"
-#include "tools/command_line/run_tool.h"
+#include "tools/common/console.h"
 #include "tools/compiling/model/value_dimensions.h"
 #include "tools/compiling/plan/compile_model.h"
 #include "tools/training/session/dimension_solver.h"

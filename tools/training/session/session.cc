@@ -2,16 +2,19 @@
 
 #include <algorithm>
 #include <functional>
+#include <limits>
+#include <map>
 #include <numeric>
+#include <optional>
 
 #include "compiler/formats/text.h"
+#include "runtime/core/c_api.h"
 #include "runtime/core/dtype.h"
+#include "runtime/cpu/host.h"
 #include "support/bytes.h"
-#include "support/files.h"
-#include "tools/command_line/run_tool.h"
-#include "tools/compiling/model/kinds/skipping_entry.h"
-#include "tools/compiling/plan/compile_model.h"
-#include "tools/training/session/launch.h"
+#include "support/error.h"
+#include "tools/common/console.h"
+#include "tools/compiling/model/model_kind.h"
 
 namespace lmc {
 namespace {
@@ -40,6 +43,35 @@ void check_entries(const lmc_plan& plan, const Entries& entries, const Model& mo
   }
 }
 
+models::Roles roles_in(const lmc_plan& plan) {
+  std::map<std::string, std::string> declarations;
+  for (size_t i = 0; const lmc_tensor_info* info = lmc_plan_tensor(&plan, i); ++i) {
+    const std::string key = models::Roles::property_of(info->name);
+    if (const char* role = lmc_plan_property(&plan, key.c_str())) declarations[key] = role;
+  }
+  return models::Roles(declarations);
+}
+
+/// The least that any rank has, since plans for different budgets may differ in their collectives.
+std::optional<int64_t> common_budget(std::optional<int64_t> own, World& world) {
+  constexpr int64_t kNone = std::numeric_limits<int64_t>::max();
+  const int64_t least = world.least(own.value_or(kNone), "the start");
+  return least == kNone ? std::nullopt : std::optional(least);
+}
+
+/// On this rank's GPU, or on its share of the processors unless `threads` says how many.
+InstanceHandle create_instance_of_rank(const lmc_plan& plan, int threads, World& world) {
+  if (world.is_alone()) return create_instance(plan, threads);
+  if (lmc_plan_device(&plan) == std::string_view("cpu")) {
+    const int share = std::max(runtime::available_threads() / world.sharers(), 1);
+    return create_instance(plan, threads > 0 ? threads : share, /*gpu=*/0, &world);
+  }
+  // A scheduler may show each rank its own GPU alone.
+  lmc_gpu_info second{};
+  const std::unique_ptr<lmc_status, DestroyHandle> sees_one(lmc_gpu_query(1, &second));
+  return create_instance(plan, threads, sees_one ? 0 : world.local_rank(), &world);
+}
+
 }  // namespace
 
 Entries training_entries(const Model& model, Entries others) {
@@ -53,35 +85,9 @@ Entries training_entries(const Model& model, Entries others) {
   return others;
 }
 
-bool is_language_model(const Model& model) { return model.property("task") == "language-model"; }
-
-void require_trained_language_model(Model& model, const RunFlags& flags) {
-  if (!is_language_model(model)) {
-    throw Error("{} is not a language model: it lacks the property task=language-model",
-                model.path);
-  }
-  if (!model.has_weights()) {
-    throw Error("{} has no weights: give the folder that `lmrun train` wrote, or --weights FILE",
-                flags.model);
-  }
-  model.learn_vocabulary(flags);
-  if (!model.vocabulary) {
-    throw Error("{} has no vocabulary: give --vocab FILE, or the --data that it was trained on",
-                flags.model);
-  }
-  settle_dimensions(model, flags);
-}
-
-void settle_dimensions(Model& model, const RunFlags& flags) {
-  if (model.plan) {
-    check_flags_against_plan(model, flags);
-  } else {
-    bind_dimensions(model, flags, model.weights.empty() ? "" : read_file(model.weights));
-  }
-  model.check_vocabulary_size();
-}
-
-Session::Session(Model&& model, const RunFlags& flags, const Entries& entries, int64_t seed) {
+Session::Session(Model&& model, const RunFlags& flags, const Entries& entries, Caller& caller,
+                 int64_t seed)
+    : caller_(caller) {
   const bool has_weights = model.has_weights();
   if (!model.plan) {
     compile(model, flags, entries);
@@ -92,7 +98,8 @@ Session::Session(Model&& model, const RunFlags& flags, const Entries& entries, i
                 model.path);
   }
   check_entries(*plan_, entries, model);
-  instance_ = create_instance_of_rank(*plan_, flags.threads);
+  roles_ = roles_in(*plan_);
+  instance_ = create_instance_of_rank(*plan_, flags.threads, world());
   if (!model.weights.empty()) check(lmc_load_weights(instance(), model.weights.c_str()));
   if (!has_weights) {
     check(lmc_initialize(instance(), static_cast<uint64_t>(seed)));
@@ -120,9 +127,9 @@ void Session::compile(Model& model, const RunFlags& flags, const Entries& entrie
     if (!flags.memory_budget && !options.target.is_cuda() && options.memory_budget) {
       *options.memory_budget /= world().local_ranks();
     }
-    options.memory_budget = common_budget(options.memory_budget);
-    if (is_language_model(model)) add_skipping_entry(module);
-    divided_ = DividedTensors(module);
+    options.memory_budget = common_budget(options.memory_budget, world());
+    ModelKind::of(model).prepare_for_ranks(module);
+    divided_ = DividedTensors(module, world());
     options.shard = flags.shard.value_or(world().self());
   }
   plan_ = load_plan(compile_model(std::move(module), options).plan, model.path);
@@ -138,6 +145,12 @@ void Session::require_same_weights() const {
     read(info.name, content.data());
     world().require_same(content, "weights");
   }
+}
+
+bool Session::is_interrupted() const { return world().any(caller_.asks_to_stop(), "a step"); }
+
+void Session::throw_if_interrupted() const {
+  if (is_interrupted()) throw Interrupted();
 }
 
 const lmc_tensor_info& Session::tensor(const char* name) const {
@@ -214,6 +227,12 @@ void Session::reset_state(const std::string& prefix) {
   }
 }
 
+void Session::reset_state_in(const std::function<bool(models::Role)>& is_meant) {
+  for (const runtime::Tensor& tensor : plan_->tensors) {
+    if (tensor.role == LMC_STATE && is_meant(roles_.of(tensor.name))) instance_->reset(tensor);
+  }
+}
+
 double Session::read_scalar(const char* name) {
   double value = 0;
   check(lmc_read_f64(instance(), name, &value, 1));
@@ -234,10 +253,13 @@ void Session::read(const char* name, char* target) const {
   divided_.read(instance(), own_tensor(*plan_, name), target);
 }
 
-void Session::describe(JsonObject& result) const {
-  result.add("device", lmc_plan_device(plan_.get()))
-      .add("device_name", lmc_instance_device_name(instance()))
-      .add("precision", lmc_plan_precision(plan_.get()));
+Placement Session::placement() const {
+  return {lmc_plan_device(plan_.get()), lmc_instance_device_name(instance()),
+          lmc_plan_precision(plan_.get())};
+}
+
+void Placement::add_to(JsonObject& result) const {
+  result.add("device", device).add("device_name", device_name).add("precision", precision);
 }
 
 }  // namespace lmc

@@ -10,7 +10,7 @@
 #include "runtime/text/text_file.h"
 #include "runtime/text/tokenizer.h"
 #include "support/error.h"
-#include "tools/command_line/run_tool.h"
+#include "tools/common/console.h"
 #include "tools/training/tables/csv.h"
 #include "tools/training/tables/words.h"
 

@@ -11,7 +11,8 @@
 #include <utility>
 
 #include "runtime/text/text_file.h"
-#include "tools/command_line/run_tool.h"
+#include "support/error.h"
+#include "tools/common/console.h"
 #include "tools/training/tables/csv.h"
 #include "tools/training/tables/number_text.h"
 #include "tools/training/tables/series_column.h"

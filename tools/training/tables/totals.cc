@@ -12,7 +12,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "tools/command_line/run_tool.h"
+#include "support/error.h"
+#include "tools/common/console.h"
 #include "tools/training/tables/number_text.h"
 #include "tools/training/tables/time_column.h"
 #include "tools/training/tables/words.h"

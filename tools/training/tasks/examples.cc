@@ -5,9 +5,10 @@
 #include <numeric>
 
 #include "runtime/core/random.h"
-#include "tools/command_line/run_tool.h"
-#include "tools/training/session/launch.h"
-#include "tools/training/trainer/run_report.h"
+#include "support/files.h"
+#include "tools/common/console.h"
+#include "tools/common/failures.h"
+#include "tools/compiling/model/unused_options.h"
 
 namespace lmc {
 
@@ -61,18 +62,23 @@ std::filesystem::path file_to_read(const RunFlags& flags, const std::string& tex
   return data_file(flags, Split::kTest);
 }
 
+void require_one_file(const EvalFlags& flags, World& world) {
+  refuse_second_source(flags);
+  if (!world.is_alone()) world.require_same(read_file(file_to_read(flags, flags.text)), "data");
+}
+
 void require_trained(const Model& model, const std::string& property) {
   if (model.has_weights() && model.property(property)) return;
   throw Error("{} has not been trained: give the folder that `lmrun train` wrote", model.path);
 }
 
-void print_figures(const Figures& figures, int64_t examples, bool json) {
+void print_figures(const Figures& figures, int64_t examples, const World& world, bool json) {
   if (!std::isfinite(figures.at(0).value)) {
     throw Error("the loss is not finite: the weights or the data hold NaN or huge values");
   }
   JsonObject result;
   add_figures(result, "", figures);
-  if (!world().is_alone()) result.add("ranks", world().self().ranks);
+  if (!world.is_alone()) result.add("ranks", world.self().ranks);
   print_result(json ? to_string(result.add("examples", examples))
                     : strf("{} over {}", to_text(figures), counted(examples, "example")));
 }

@@ -85,10 +85,13 @@ class ExampleTask : public Task {
 /// The file that `eval` or `predict` is to read: --text, or else the test data.
 std::filesystem::path file_to_read(const RunFlags& flags, const std::string& text);
 
+/// Throws UsageError if the flags name more than that file, and Error if ranks differ in it.
+void require_one_file(const EvalFlags& flags, World& world);
+
 /// Throws Error unless `lmrun train` has left the model its weights and this property.
 void require_trained(const Model& model, const std::string& property);
 
 /// What `eval` prints.
-void print_figures(const Figures& figures, int64_t examples, bool json);
+void print_figures(const Figures& figures, int64_t examples, const World& world, bool json);
 
 }  // namespace lmc

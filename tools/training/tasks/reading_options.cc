@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "models/settings.h"
-#include "tools/command_line/run_tool.h"
+#include "tools/common/failures.h"
 #include "tools/compiling/plan/compile_model.h"
 
 namespace lmc {

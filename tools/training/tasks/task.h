@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -57,11 +56,10 @@ class Task {
   virtual void judge(const Figures& /*valid*/, const Figures& /*test*/) const {}
 };
 
-/// Reads the data that the flags name, and gives the model its vocabulary and dimensions. What else
-/// it must remember goes into the properties of its module, which it needs even if it is a plan.
-std::unique_ptr<Task> open_task(Model& model, const TrainFlags& flags);
-
 /// "perplexity 114.52": all but a loss that has a better form.
 std::string to_text(const Figures& figures);
+
+/// As "valid_loss", "valid_perplexity" and so on, for the prefix "valid_".
+void add_figures(JsonObject& object, const std::string& prefix, const Figures& figures);
 
 }  // namespace lmc

@@ -10,7 +10,8 @@
 
 #include "runtime/text/text_file.h"
 #include "runtime/text/text_reader.h"
-#include "tools/command_line/run_tool.h"
+#include "support/format.h"
+#include "tools/common/console.h"
 
 namespace lmc {
 

@@ -7,8 +7,6 @@
 #include "runtime/text/digest.h"
 #include "support/error.h"
 #include "tools/compiling/model/kinds/skipping_entry.h"
-#include "tools/training/session/interruption.h"
-#include "tools/training/session/launch.h"
 #include "tools/training/text/unknown_tokens.h"
 
 namespace lmc {
@@ -83,10 +81,10 @@ double measure_perplexity(Session& session, const std::string& entry, const Toke
   const Windows windows(text, session.tensor((entry + ".tokens").c_str()));
   const std::string length = entry + ".length";
   const std::string skip = entry + kSkipSuffix;
-  const Shard turns = session.has_entry(skip) ? world().self() : Shard();
+  const Shard turns = session.has_entry(skip) ? session.world().self() : Shard();
   session.reset_state(entry + ".");
   for (int64_t index = 0, left = windows.length(); left > 0; ++index, left -= windows.steps()) {
-    if (index % turns.ranks == 0) throw_if_interrupted();
+    if (index % turns.ranks == 0) session.throw_if_interrupted();
     windows.write(session, index);
     if (index == 0 || left < windows.steps()) {
       session.write_scalar(length.c_str(), std::min(left, windows.steps()));
@@ -94,7 +92,7 @@ double measure_perplexity(Session& session, const std::string& entry, const Toke
     session.run((index % turns.ranks == turns.rank ? entry : skip).c_str());
   }
   double loss = session.read_scalar((entry + ".loss_sum").c_str());
-  if (turns.ranks > 1) world().sum({&loss, 1}, "the evaluation");
+  if (turns.ranks > 1) session.world().sum({&loss, 1}, "the evaluation");
   return std::exp(loss / static_cast<double>(windows.length() * windows.batch()));
 }
 

@@ -3,7 +3,8 @@
 #include <string>
 #include <utility>
 
-#include "tools/command_line/run_tool.h"
+#include "support/format.h"
+#include "tools/common/console.h"
 
 namespace lmc {
 

@@ -8,7 +8,8 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "tools/command_line/run_tool.h"
+#include "support/format.h"
+#include "tools/common/console.h"
 
 namespace lmc {
 namespace {
@@ -20,7 +21,8 @@ constexpr const char* kWipeLine = "\r\x1B[K";
 
 bool is_terminal() {
   const char* kind = std::getenv("TERM");
-  return isatty(STDERR_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+  return !Redirection::is_active() && isatty(STDERR_FILENO) != 0 &&
+         (kind == nullptr || std::string_view(kind) != "dumb");
 }
 
 int terminal_columns() {

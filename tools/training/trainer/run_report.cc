@@ -8,10 +8,6 @@
 
 namespace lmc {
 
-void add_figures(JsonObject& object, const std::string& prefix, const Figures& figures) {
-  for (const auto& [name, value] : figures) object.add(prefix + name, value);
-}
-
 std::string metrics_line(const EpochRecord& record, const Task& task) {
   JsonObject line;
   line.add("epoch", record.epoch)

@@ -8,9 +8,6 @@
 
 namespace lmc {
 
-/// As "valid_loss", "valid_perplexity" and so on, for the prefix "valid_".
-void add_figures(JsonObject& object, const std::string& prefix, const Figures& figures);
-
 /// For metrics.jsonl.
 std::string metrics_line(const EpochRecord& record, const Task& task);
 /// "lr 1  train perplexity 203.1  valid 185.2  81000 words/s"

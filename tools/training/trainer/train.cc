@@ -1,3 +1,5 @@
+#include "tools/training/trainer/train.h"
+
 #include <algorithm>
 #include <filesystem>
 #include <memory>
@@ -10,16 +12,14 @@
 #include "models/own_graph.h"
 #include "models/stock.h"
 #include "support/files.h"
-#include "tools/command_line/run_tool.h"
+#include "tools/common/console.h"
+#include "tools/common/failures.h"
 #include "tools/compiling/model/data_texts.h"
 #include "tools/compiling/model/unused_options.h"
 #include "tools/compiling/model/validation.h"
 #include "tools/compiling/plan/compile_model.h"
 #include "tools/training/checkpoints/resume.h"
-#include "tools/training/session/flags.h"
-#include "tools/training/session/launch.h"
-#include "tools/training/trainer/progress.h"
-#include "tools/training/trainer/run_report.h"
+#include "tools/training/tasks/task_kinds.h"
 #include "tools/training/trainer/trainer.h"
 
 namespace lmc {
@@ -69,68 +69,46 @@ TrainFlags flags_to_keep(TrainFlags flags, const lmc_plan& plan) {
   return flags;
 }
 
-/// How one set of weights does on held-out data.
-struct Outcome {
-  Figures valid;
-  Figures test;
-
-  std::string text() const { return strf("valid {}, test {}", to_text(valid), to_text(test)); }
-  void add_to(JsonObject& result, const std::string& prefix) const {
-    add_figures(result, prefix + "valid_", valid);
-    add_figures(result, prefix + "test_", test);
-  }
-};
-
 /// That of the weights that the folder means, unless they are the last ones.
 std::optional<Outcome> test_best(const Trainer& trainer, Session& session, Task& task,
                                  const RunFolder& folder) {
   const std::filesystem::path weights = folder.path() / kBestFile;
-  if (trainer.ends_on_best() || !of_first_rank(exists(weights))) return std::nullopt;
+  World& world = session.world();
+  if (trainer.ends_on_best() || !world.holds_on_first_rank(exists(weights), "a step"))
+    return std::nullopt;
   const std::string content =
-      world().broadcast(world().is_first() ? read_file(weights) : "", "the test");
+      world.broadcast(world.is_first() ? read_file(weights) : "", "the test");
   check(
       lmc_load_weights_memory(session.instance(), content.data(), content.size(), weights.c_str()));
   return Outcome{task.measure(session, Split::kValid), task.measure(session, Split::kTest)};
 }
 
-void test_and_report(const Trainer& trainer, Session& session, Task& task, const RunFolder& folder,
-                     const Stopwatch& clock, bool json) {
-  const Outcome last{trainer.last_epoch().valid, task.measure(session, Split::kTest)};
-  const std::optional<Outcome> best = test_best(trainer, session, task, folder);
+RunResult test(const Trainer& trainer, Session& session, Task& task, const RunFolder& folder,
+               const Stopwatch& clock) {
   const EpochRecord* best_epoch = folder.has_later_best() ? nullptr : trainer.best_epoch();
-  task.judge(best.value_or(last).valid, best.value_or(last).test);
-  const int64_t steps = trainer.state().step;
-  const double speed = trainer.state().total_effort().items_per_second();
-  if (!json) {
-    print_result(best.value_or(last).text());
-    if (best) {
-      print_result(strf("those are the best weights{}; the last, in {}, have {}",
-                        best_epoch ? strf(", from epoch {}", best_epoch->epoch) : "", kWeightsFile,
-                        last.text()));
-    }
-    return print_result(strf("{} steps in {} at {:.0f} {}/s; the model is in {}", steps,
-                             clock_time(clock.seconds()), speed, task.items(), folder.path()));
-  }
-  JsonObject result;
-  best.value_or(last).add_to(result.add("steps", steps), "");
-  if (best) {
-    if (best_epoch) result.add("best_epoch", best_epoch->epoch);
-    best->add_to(result, "best_");
-    last.add_to(result, "last_");
-  }
-  result.add(strf("{}_per_second", task.items()), speed).add("seconds", clock.seconds());
-  session.describe(result);
-  print_result(to_string(result.add("ranks", world().self().ranks)));
+  // The last weights come first, since the best take their place.
+  RunResult result{.folder = folder.path(),
+                   .last = {trainer.last_epoch().valid, task.measure(session, Split::kTest)},
+                   .best = test_best(trainer, session, task, folder),
+                   .best_epoch = best_epoch ? std::optional(best_epoch->epoch) : std::nullopt,
+                   .steps = trainer.state().step,
+                   .seconds = clock.seconds(),
+                   .items = std::string(task.items()),
+                   .items_per_second = trainer.state().total_effort().items_per_second(),
+                   .placement = session.placement(),
+                   .ranks = session.world().self().ranks};
+  task.judge(result.outcome().valid, result.outcome().test);
+  return result;
 }
 
 /// The session compares the rest: the model, its weights and the device.
-void require_same_on_all_ranks(const RunSetup& setup, const TrainFlags& flags) {
+void require_same_on_all_ranks(const RunSetup& setup, const TrainFlags& flags, World& world) {
   for (const DataSource& source : setup.data) {
-    world().require_same(std::to_string(source.checksum), "data");
+    world.require_same(std::to_string(source.checksum), "data");
   }
-  world().require_same(join(shares_of(flags), ","), "--split");
-  const auto require_same = [](std::optional<int64_t> value, std::string_view option) {
-    world().require_same(value ? std::to_string(*value) : "", option);
+  world.require_same(join(shares_of(flags), ","), "--split");
+  const auto require_same = [&world](std::optional<int64_t> value, std::string_view option) {
+    world.require_same(value ? std::to_string(*value) : "", option);
   };
   require_same(flags.seed, "--seed");
   require_same(flags.epochs, "--epochs");
@@ -139,8 +117,8 @@ void require_same_on_all_ranks(const RunSetup& setup, const TrainFlags& flags) {
 }
 
 /// `checkpoint` is null for a new run.
-void run(Model model, const TrainFlags& flags, RunFolder& folder,
-         std::unique_ptr<const Checkpoint> checkpoint) {
+RunResult run(Model model, const TrainFlags& flags, Caller& caller, RunFolder& folder,
+              std::unique_ptr<const Checkpoint> checkpoint) {
   Schedule schedule(model, flags.epochs);
   const std::unique_ptr<Task> task = open_task(model, flags);
   keep_tokenization(*model.module, flags);
@@ -149,10 +127,10 @@ void run(Model model, const TrainFlags& flags, RunFolder& folder,
                  .data = {task->source(Split::kTrain), task->source(Split::kValid),
                           task->source(Split::kTest)}};
   if (checkpoint) require_same_data(checkpoint->setup().data, setup.data, folder.path());
-  require_same_on_all_ranks(setup, flags);
+  require_same_on_all_ranks(setup, flags, caller.world());
 
   const Entries entries = training_entries(model, task->entries());
-  Session session(std::move(model), flags, entries, flags.seed);
+  Session session(std::move(model), flags, entries, caller, flags.seed);
   setup.flags = flags_to_keep(flags, session.plan());
   print_note("training on " + task->describe_data());
   RunState state;
@@ -168,39 +146,36 @@ void run(Model model, const TrainFlags& flags, RunFolder& folder,
   const Stopwatch clock;
   Trainer trainer(session, *task, folder, std::move(setup), std::move(schedule), std::move(state));
   trainer.run();
-  test_and_report(trainer, session, *task, folder, clock, flags.json);
+  return test(trainer, session, *task, folder, clock);
 }
 
-void start(const TrainFlags& flags) {
+RunResult start(const TrainFlags& flags, Caller& caller) {
   if (flags.model.empty()) throw UsageError("MODEL is required, unless there is --resume FOLDER");
   if (!flags.out) throw UsageError("--out is required, unless there is --resume FOLDER");
   refuse_unused_splits(flags);
-  RunFolder folder(*flags.out, flags.overwrite);
+  RunFolder folder(*flags.out, flags.overwrite, caller.world());
   Model model = Model::open(flags);
   prepare_model(model, models::parse_settings(flags.settings));
-  run(std::move(model), flags, folder, nullptr);
+  return run(std::move(model), flags, caller, folder, nullptr);
 }
 
-void resume(const std::filesystem::path& path, const TrainFlags& given) {
+RunResult resume(const std::filesystem::path& path, const TrainFlags& given, Caller& caller) {
   const std::filesystem::path file = find_checkpoint(path);
-  RunFolder folder(path, /*may_have_files=*/true);
+  RunFolder folder(path, /*may_have_files=*/true, caller.world());
   folder.resume();
   auto checkpoint = std::make_unique<const Checkpoint>(file);
+  caller.world().require_same(checkpoint->content(), "checkpoint");
   const TrainFlags flags = flags_to_resume(checkpoint->setup().flags, given);
   Model model = model_to_resume(checkpoint->setup(), flags, file);
-  run(std::move(model), flags, folder, std::move(checkpoint));
+  return run(std::move(model), flags, caller, folder, std::move(checkpoint));
 }
 
 }  // namespace
 
-void train(const TrainFlags& flags) {
-  world().require_same(flags.resume.value_or(""), "--resume");
-  world().require_same(flags.out.value_or(""), "--out");
-  if (flags.resume) {
-    resume(*flags.resume, flags);
-  } else {
-    start(flags);
-  }
+RunResult train(const TrainFlags& flags, Caller& caller) {
+  caller.world().require_same(flags.resume.value_or(""), "--resume");
+  caller.world().require_same(flags.out.value_or(""), "--out");
+  return flags.resume ? resume(*flags.resume, flags, caller) : start(flags, caller);
 }
 
 }  // namespace lmc

@@ -7,13 +7,14 @@
 
 #include "runtime/core/random.h"
 #include "support/arithmetic.h"
-#include "tools/command_line/run_tool.h"
-#include "tools/training/session/interruption.h"
-#include "tools/training/session/launch.h"
+#include "support/error.h"
+#include "tools/common/console.h"
 #include "tools/training/trainer/run_report.h"
 
 namespace lmc {
 namespace {
+
+using models::Role;
 
 /// Reading the loss waits for the device, so the step loop does it only about this often.
 constexpr double kSecondsBetweenLooks = 0.2;
@@ -26,6 +27,18 @@ double checkpoint_seconds(const RunSetup& setup) {
   return static_cast<double>(setup.flags.checkpoint_every.value_or(kUsualCheckpointSeconds));
 }
 
+/// Tells the caller so while it lives.
+class Stoppable {
+ public:
+  explicit Stoppable(Caller& caller) : caller_(caller) { caller_.set_stoppable(true); }
+  ~Stoppable() { caller_.set_stoppable(false); }
+  Stoppable(const Stoppable&) = delete;
+  Stoppable& operator=(const Stoppable&) = delete;
+
+ private:
+  Caller& caller_;
+};
+
 }  // namespace
 
 Trainer::Trainer(Session& session, Task& task, RunFolder& folder, RunSetup setup, Schedule schedule,
@@ -37,7 +50,8 @@ Trainer::Trainer(Session& session, Task& task, RunFolder& folder, RunSetup setup
       schedule_(std::move(schedule)),
       state_(std::move(state)),
       max_steps_(setup_->flags.max_steps.value_or(std::numeric_limits<int64_t>::max())),
-      takes_rate_(lmc_plan_find_tensor(&session.plan(), "learning_rate") != nullptr),
+      rate_input_(session.roles().name_of(Role::kLearningRate)),
+      takes_rate_(lmc_plan_find_tensor(&session.plan(), rate_input_.c_str()) != nullptr),
       keeps_averages_(session.has_entry("swap_averages")) {
   if (schedule_.batches_per_update() > 1 && !session.has_entry("apply_gradients")) {
     throw Error("the model has the property accumulate, but no entry point 'apply_gradients'");
@@ -48,12 +62,12 @@ Trainer::Trainer(Session& session, Task& task, RunFolder& folder, RunSetup setup
   }
   for (const EpochRecord& record : state_.history) schedule_.observe(record.valid[0].value);
   if (state_.batch > 0) {
-    seen_ = {.loss_sum = session_.read_scalar("train.loss_sum"), .batches = state_.batch};
+    seen_ = {.loss_sum = read(Role::kLossSum), .batches = state_.batch};
   }
 }
 
 void Trainer::run() {
-  const CatchInterruptions catching;
+  const Stoppable stoppable(session_.caller());
   try {
     while (state_.epoch() < schedule_.epochs() && !schedule_.stops_early() && run_epoch()) {
     }
@@ -83,8 +97,9 @@ const EpochRecord* Trainer::best_epoch() const {
 }
 
 bool Trainer::ends_on_best() const {
-  return of_first_rank(stop_ ? is_stop_best_
-                             : best_epoch() == &last_epoch() && !folder_.has_later_best());
+  const bool does =
+      stop_ ? is_stop_best_ : best_epoch() == &last_epoch() && !folder_.has_later_best();
+  return session_.world().holds_on_first_rank(does, "a step");
 }
 
 bool Trainer::run_epoch() {
@@ -92,7 +107,7 @@ bool Trainer::run_epoch() {
   if (state_.batch == 0) start_epoch();
   for (ProgressBar bar; state_.batch < batches_;) {
     if (state_.step >= max_steps_) return false;
-    throw_if_interrupted();
+    session_.throw_if_interrupted();
     run_steps();
     show(bar);
     keep_folder_current();
@@ -103,9 +118,9 @@ bool Trainer::run_epoch() {
 
 void Trainer::start_epoch() {
   seen_ = {};
-  session_.reset_state("train.");
+  session_.reset_state_in(models::lasts_one_epoch);
   if (keeps_averages_ && schedule_.first_averaged_epoch() == state_.epoch()) {
-    session_.reset_state("optimizer.average.");
+    session_.reset_state_in([](Role role) { return role == Role::kAverage; });
     if (state_.step < max_steps_) print_note(strf("averaging from epoch {}", state_.epoch() + 1));
   }
 }
@@ -116,13 +131,13 @@ void Trainer::run_steps() {
   int64_t steps = 0;
   do {
     run_update();
-  } while (++steps < most && state_.batch < batches_ && !is_interrupted());
+  } while (++steps < most && state_.batch < batches_ && !session_.is_interrupted());
   look();
   const double seconds = clock.seconds();
   state_.effort.seconds += seconds;
   const double pause = std::min(kSecondsBetweenLooks, checkpoint_seconds(*setup_));
-  steps_between_looks_ =
-      of_first_rank(1 + static_cast<int64_t>(pause * static_cast<double>(steps) / seconds));
+  const int64_t fitting = 1 + static_cast<int64_t>(pause * static_cast<double>(steps) / seconds);
+  steps_between_looks_ = session_.world().of_first_rank(fitting, "a step");
 }
 
 void Trainer::run_update() {
@@ -138,7 +153,7 @@ void Trainer::run_update() {
   }
   const double rate = state_.learning_rate * (scales / static_cast<double>(count));
   if (takes_rate_ && std::exchange(written_rate_, rate) != rate) {
-    session_.write_scalar("learning_rate", rate);
+    session_.write_scalar(rate_input_.c_str(), rate);
   }
   session_.run(accumulates ? "apply_gradients" : "train_step");
   ++state_.step;
@@ -173,9 +188,9 @@ void Trainer::finish_run() {
 }
 
 void Trainer::look() {
-  const double sum = session_.read_scalar("train.loss_sum");
+  const double sum = read(Role::kLossSum);
   if (!std::isfinite(sum)) {
-    const auto finite_batches = static_cast<int64_t>(session_.read_scalar("train.finite_steps"));
+    const auto finite_batches = static_cast<int64_t>(read(Role::kFiniteSteps));
     const int64_t earlier = state_.history.empty() ? 0 : state_.history.back().steps;
     fail_diverged(strf("the loss became {} at step {}", non_finite(sum),
                        earlier + finite_batches / schedule_.batches_per_update() + 1));
@@ -189,7 +204,7 @@ void Trainer::keep_folder_current() {
   const bool is_free = !folder_.is_writing();
   const bool is_due =
       !folder_.is_claimed() || since_checkpoint_.seconds() >= checkpoint_seconds(*setup_);
-  if (of_first_rank(is_free && is_due)) {
+  if (session_.world().holds_on_first_rank(is_free && is_due, "a step")) {
     save();
   } else if (is_free && since_drawing_.seconds() >= kSecondsBetweenDrawings) {
     folder_.draw(draw_curves(state_, task_, nullptr));
@@ -268,6 +283,10 @@ void Trainer::show(ProgressBar& bar) const {
             .figures = strf("{}  {:.0f} {}/s", to_text(training_figures()),
                             state_.effort.items_per_second(), task_.items()),
             .seconds_left = steps_left() * state_.effort.seconds / done});
+}
+
+double Trainer::read(Role role) {
+  return session_.read_scalar(session_.roles().name_of(role).c_str());
 }
 
 Figures Trainer::training_figures() const {

@@ -22,8 +22,8 @@ class Trainer {
   Trainer(Session& session, Task& task, RunFolder& folder, RunSetup setup, Schedule schedule,
           RunState state);
 
-  /// Leaves a checkpoint in the folder, and the final weights in the session. A signal also leaves
-  /// a checkpoint, and divergence an earlier one; both throw Error.
+  /// Leaves a checkpoint in the folder, and the final weights in the session. A stop that the
+  /// caller asks for also leaves a checkpoint, and divergence an earlier one; both throw Error.
   void run();
 
   const RunState& state() const { return state_; }
@@ -57,6 +57,7 @@ class Trainer {
   [[noreturn]] void fail_diverged(const std::string& symptom);
 
   void show(ProgressBar& bar) const;
+  double read(models::Role role);
   Figures training_figures() const;
   double steps_in(int64_t batches) const;
   double steps_left() const;
@@ -70,6 +71,7 @@ class Trainer {
   Schedule schedule_;
   RunState state_;
   int64_t max_steps_;
+  std::string rate_input_;
   bool takes_rate_;
   bool keeps_averages_;
 

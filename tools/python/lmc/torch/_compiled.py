@@ -1,6 +1,5 @@
 """A recorded entry point as a differentiable function of PyTorch tensors."""
 
-import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import to_dlpack
 
-from lmc._commands import compile_in
+from lmc._commands import compile_for
 from lmc._core import (
     _OWN_STREAM,
     Error,
@@ -49,18 +48,12 @@ class Variant:
     precision: str | None
 
     def compile(self, function: Model) -> Plan:
-        environment = dict(os.environ)
-        if self.device.type == "cuda":  # The compiler describes the first GPU that it sees.
-            visible, index = environment.get("CUDA_VISIBLE_DEVICES"), self.device.index
-            environment["CUDA_VISIBLE_DEVICES"] = (
-                visible.split(",")[index] if visible else str(index)
-            )
         options = {
             "target": self.device.type,
             "precision": self.precision,
             "dim": dict(self.dimensions),
         }
-        return compile_in(environment, function, None, options)
+        return compile_for(self.device.index or 0, function, options)
 
 
 class Block:

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "runtime/text/text_file.h"
-#include "tools/command_line/run_tool.h"
-#include "tools/training/session/interruption.h"
+#include "support/error.h"
+#include "tools/common/console.h"
 #include "tools/training/tasks/examples.h"
 #include "tools/training/tasks/reading_options.h"
 #include "tools/training/text/unknown_tokens.h"
@@ -91,7 +91,7 @@ void Classifier::classify(
     Session& session, std::span<const Example> all,
     const std::function<void(const Example&, std::span<const double>)>& take) const {
   for_each_batch(0, std::ssize(all), batch_, [&](std::span<const int64_t> chosen, int64_t fresh) {
-    throw_if_interrupted();
+    session.throw_if_interrupted();
     write_texts(session, all, chosen);
     session.run("forward");
     const std::vector<double> scores = session.read("log_probabilities");

@@ -16,7 +16,8 @@
 
 #include "runtime/text/digest.h"
 #include "support/bytes.h"
-#include "tools/command_line/run_tool.h"
+#include "support/error.h"
+#include "tools/common/console.h"
 #include "tools/compiling/model/unused_options.h"
 #include "tools/training/tasks/classify/classifier.h"
 #include "tools/training/tasks/reading_options.h"
@@ -238,7 +239,8 @@ std::unique_ptr<Task> open_classify_task(Model& model, const RunFlags& flags) {
   return std::make_unique<ClassifyTask>(Classifier(model, flags), parts);
 }
 
-void eval_classifier(Model model, const EvalFlags& flags) {
+void eval_classifier(Model model, const EvalFlags& flags, Caller& caller) {
+  require_one_file(flags, caller.world());
   require_trained(model, kLabelsProperty);
   const Classifier classifier(model, flags);
   const std::filesystem::path path = file_to_read(flags, flags.text);
@@ -247,11 +249,13 @@ void eval_classifier(Model model, const EvalFlags& flags) {
   const Part<Texts> part = part_to_evaluate(whole_file(std::move(texts), path), flags);
   const std::vector<Example> examples =
       classifier.encode(texts_of(part), path.string(), name_of(part, Split::kTest));
-  Session session(std::move(model), flags, {"forward"});
-  print_figures(classifier.measure(session, examples), std::ssize(examples), flags.json);
+  Session session(std::move(model), flags, {"forward"}, caller);
+  print_figures(classifier.measure(session, examples), std::ssize(examples), caller.world(),
+                flags.json);
 }
 
-void predict_classifier(Model model, const PredictFlags& flags) {
+void predict_classifier(Model model, const PredictFlags& flags, Caller& caller) {
+  refuse_second_source(flags);
   const bool has_table = !flags.data.empty() || !flags.test.empty();
   refuse_unused(flags, {"--split"}, "predict labels every text that it is given");
   if (!has_table) refuse_unused(flags, {"--set"}, "only a file given as --data has columns");
@@ -261,7 +265,7 @@ void predict_classifier(Model model, const PredictFlags& flags) {
   const std::string origin = has_table ? file_to_read(flags, flags.text).string() : "the input";
   const std::vector<std::string> rows =
       has_table ? read_texts(origin, columns_of(model)) : std::vector<std::string>();
-  Session session(std::move(model), flags, {"forward"});
+  Session session(std::move(model), flags, {"forward"}, caller);
   const auto answer = [&](std::span<const std::string_view> texts) {
     classifier.classify(session, classifier.encode(texts, origin),
                         [&](const Example&, std::span<const double> scores) {

@@ -9,7 +9,8 @@
 
 #include "runtime/text/digest.h"
 #include "support/bytes.h"
-#include "tools/command_line/run_tool.h"
+#include "tools/common/console.h"
+#include "tools/common/failures.h"
 #include "tools/compiling/model/unused_options.h"
 #include "tools/training/tasks/forecast/forecaster.h"
 #include "tools/training/tasks/reading_options.h"
@@ -114,18 +115,21 @@ std::unique_ptr<Task> open_forecast_task(Model& model, const RunFlags& flags) {
   return std::make_unique<ForecastTask>(model, flags);
 }
 
-void eval_forecaster(Model model, const EvalFlags& flags) {
+void eval_forecaster(Model model, const EvalFlags& flags, Caller& caller) {
+  require_one_file(flags, caller.world());
   require_trained(model, kScalesProperty);
   Forecaster forecaster(model);
   const std::filesystem::path path = file_to_read(flags, flags.text);
   const Part<Table> rows = part_to_evaluate(whole_file(forecaster.read(path), path), flags);
   forecaster.settle(model, flags);
   const std::vector<Window> windows = forecaster.windows_in(rows, "evaluation");
-  Session session(std::move(model), flags, {"forward"});
-  print_figures(forecaster.measure(session, windows), std::ssize(windows), flags.json);
+  Session session(std::move(model), flags, {"forward"}, caller);
+  print_figures(forecaster.measure(session, windows), std::ssize(windows), caller.world(),
+                flags.json);
 }
 
-void predict_forecaster(Model model, const PredictFlags& flags) {
+void predict_forecaster(Model model, const PredictFlags& flags, Caller& caller) {
+  refuse_second_source(flags);
   if (flags.prompt) throw UsageError("a forecaster takes no --prompt: give a CSV file with --data");
   refuse_unused(flags, {"--top", "--split"},
                 "a forecast is one number, for the row after the last");
@@ -146,7 +150,7 @@ void predict_forecaster(Model model, const PredictFlags& flags) {
     }
   }
   if (!windows.empty()) {
-    Session session(std::move(model), flags, {"forward"});
+    Session session(std::move(model), flags, {"forward"}, caller);
     const std::vector<double> forecasts = forecaster.forecast(session, windows);
     for (size_t i = 0; i < windows.size(); ++i) {
       print_forecast(forecaster, windows[i].series->name, forecasts[i], flags.json);

@@ -8,7 +8,7 @@
 namespace lmc {
 
 std::unique_ptr<Task> open_forecast_task(Model& model, const RunFlags& flags);
-void eval_forecaster(Model model, const EvalFlags& flags);
-void predict_forecaster(Model model, const PredictFlags& flags);
+void eval_forecaster(Model model, const EvalFlags& flags, Caller& caller);
+void predict_forecaster(Model model, const PredictFlags& flags, Caller& caller);
 
 }  // namespace lmc

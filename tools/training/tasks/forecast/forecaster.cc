@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tools/command_line/run_tool.h"
+#include "support/error.h"
+#include "tools/common/console.h"
 #include "tools/compiling/model/properties.h"
-#include "tools/training/session/interruption.h"
 #include "tools/training/tables/csv.h"
 #include "tools/training/tasks/reading_options.h"
 
@@ -164,7 +164,7 @@ std::vector<double> Forecaster::forecast(Session& session, std::span<const Windo
   std::vector<double> forecasts;
   for_each_batch(0, std::ssize(windows), batch_,
                  [&](std::span<const int64_t> chosen, int64_t fresh) {
-                   throw_if_interrupted();
+                   session.throw_if_interrupted();
                    write_series(session, windows, chosen);
                    session.run("forward");
                    const std::vector<double> changes = session.read("forecast");

@@ -10,8 +10,9 @@
 
 #include "runtime/core/dtype.h"
 #include "runtime/text/digest.h"
+#include "support/error.h"
 #include "support/files.h"
-#include "tools/command_line/run_tool.h"
+#include "tools/common/console.h"
 #include "tools/compiling/model/unused_options.h"
 #include "tools/compiling/model/validation.h"
 #include "tools/compiling/plan/compile_model.h"
@@ -32,7 +33,10 @@ Inputs inputs_of(const Model& model, const std::string& entry) {
         model.path, entry);
   }
   Inputs inputs = Signature::of(model, entry).inputs;
-  std::erase_if(inputs, [](const Signature::Input& x) { return x.name == "learning_rate"; });
+  const models::Roles roles(model.module->properties);
+  std::erase_if(inputs, [&roles](const Signature::Input& input) {
+    return roles.of(input.name) == models::Role::kLearningRate;
+  });
   return inputs;
 }
 
@@ -245,7 +249,8 @@ std::unique_ptr<Task> open_tensor_task(Model& model, const RunFlags& flags) {
   return std::make_unique<TensorTask>(model, flags);
 }
 
-void eval_graph(Model model, const EvalFlags& flags) {
+void eval_graph(Model model, const EvalFlags& flags, Caller& caller) {
+  require_one_file(flags, caller.world());
   if (!model.has_weights()) {
     throw Error("{} has no weights: give the folder that `lmrun train` wrote", model.path);
   }
@@ -261,11 +266,12 @@ void eval_graph(Model model, const EvalFlags& flags) {
     }
     examples.begin = share_of_file(flags, Split::kTest, examples.size())[0];
   }
-  Session session(std::move(model), flags, {"validate"});
-  print_figures(measure_loss(session, examples), examples.size(), flags.json);
+  Session session(std::move(model), flags, {"validate"}, caller);
+  print_figures(measure_loss(session, examples), examples.size(), caller.world(), flags.json);
 }
 
-void predict_graph(Model model, const PredictFlags& /*flags*/) {
+void predict_graph(Model model, const PredictFlags& flags, Caller& /*caller*/) {
+  refuse_second_source(flags);
   throw Error(
       "{} is not a language model, a forecaster or a classifier\n"
       "  to fix: run one of its entry points with `lmrun call`",

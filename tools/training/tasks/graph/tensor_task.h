@@ -8,8 +8,8 @@
 namespace lmc {
 
 std::unique_ptr<Task> open_tensor_task(Model& model, const RunFlags& flags);
-void eval_graph(Model model, const EvalFlags& flags);
+void eval_graph(Model model, const EvalFlags& flags, Caller& caller);
 /// Only says what to use instead.
-void predict_graph(Model model, const PredictFlags& flags);
+void predict_graph(Model model, const PredictFlags& flags, Caller& caller);
 
 }  // namespace lmc

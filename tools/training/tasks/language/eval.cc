@@ -1,16 +1,17 @@
 #include <cmath>
 
-#include "tools/command_line/run_tool.h"
+#include "tools/common/console.h"
+#include "tools/common/failures.h"
 #include "tools/training/session/flags.h"
-#include "tools/training/session/launch.h"
 #include "tools/training/session/session.h"
 #include "tools/training/tasks/language/language_task.h"
 #include "tools/training/text/text_source.h"
 #include "tools/training/text/token_stream.h"
+#include "tools/training/text/trained_model.h"
 
 namespace lmc {
 
-void eval_language_model(Model model, const EvalFlags& flags) {
+void eval_language_model(Model model, const EvalFlags& flags, Caller& caller) {
   const std::string path = file_of_text(model, flags, flags.text);
   if (path.empty()) throw UsageError("--text is required");
   require_trained_language_model(model, flags);
@@ -20,8 +21,9 @@ void eval_language_model(Model model, const EvalFlags& flags) {
       is_share ? DataTexts(flags, tokenizer).read(Split::kTest) : read_passage(path, tokenizer),
       *model.vocabulary);
   text.require(1, 1, "evaluation");
-  if (!world().is_alone()) world().require_same(std::to_string(text.checksum()), "data");
-  Session session(std::move(model), flags, {"evaluate"});
+  if (!caller.world().is_alone())
+    caller.world().require_same(std::to_string(text.checksum()), "data");
+  Session session(std::move(model), flags, {"evaluate"}, caller);
   const double perplexity = measure_perplexity(session, "evaluate", text);
   if (!std::isfinite(perplexity)) {
     throw Error("the perplexity is not finite: the weights hold NaN or huge values");
@@ -31,7 +33,7 @@ void eval_language_model(Model model, const EvalFlags& flags) {
   if (flags.json) {
     JsonObject result;
     result.add("perplexity", perplexity).add("tokens", tokens).add("unknown", text.unknown());
-    if (!world().is_alone()) result.add("ranks", world().self().ranks);
+    if (!caller.world().is_alone()) result.add("ranks", caller.world().self().ranks);
     print_result(to_string(result));
   } else {
     print_result(

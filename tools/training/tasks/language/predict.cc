@@ -2,10 +2,12 @@
 #include <cmath>
 #include <span>
 
-#include "tools/command_line/run_tool.h"
+#include "support/error.h"
+#include "tools/common/console.h"
 #include "tools/training/tasks/language/language_task.h"
 #include "tools/training/text/prompts.h"
 #include "tools/training/text/text_source.h"
+#include "tools/training/text/trained_model.h"
 #include "tools/training/text/unknown_tokens.h"
 
 namespace lmc {
@@ -46,13 +48,13 @@ void print_top(const std::vector<double>& probabilities, const Vocabulary& vocab
 
 }  // namespace
 
-void predict_language_model(Model model, const PredictFlags& flags) {
+void predict_language_model(Model model, const PredictFlags& flags, Caller& caller) {
   PredictFlags source = flags;
   source.text = file_of_lines(model, flags, flags.text);
   require_trained_language_model(model, flags);
   const Tokenizer tokenizer = model.tokenizer(flags);
   const Vocabulary vocabulary = *std::move(model.vocabulary);
-  Session session(std::move(model), flags, {"predict"});
+  Session session(std::move(model), flags, {"predict"}, caller);
   const auto answer = [&](std::span<const std::string_view> prompts) {
     for (const std::string_view prompt : prompts) {
       print_top(next_token_probabilities(session, encode_prompt(prompt, tokenizer, vocabulary)),
