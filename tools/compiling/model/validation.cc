@@ -23,10 +23,10 @@ Value origin_of(Value value) {
     const Value sequence = sequence_of(Scan(*scan), value);
     return sequence ? origin_of(sequence) : value;
   }
-  for (const RegisteredOp* op : {&kBroadcast, &kReshape, &kTranspose, &kSlice, &kGather}) {
-    if (const Node* node = value.made_by(*op)) return origin_of(node->operand(0));
-  }
-  return value;
+  const Node* node = value.node();
+  if (node == nullptr) return value;
+  const OpKind kind = node->op().kind;
+  return kind == OpKind::kView || kind == OpKind::kLookup ? origin_of(node->operand(0)) : value;
 }
 
 std::optional<double> number_of(Value value) {

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "compiler/builder/builder.h"
+#include "compiler/ir/axis_map.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/checks.h"
 #include "support/error.h"
@@ -123,9 +124,8 @@ std::vector<std::string> input_names(const Module& model, const std::string& ent
 bool has_indices(Module& model) {
   bool found = false;
   for (Function& function : model.functions) {
-    walk(function.body, [&](const Node& node) {
-      found |= node.is(kGather) || node.is(kPick) || node.is(kScatterAdd);
-    });
+    walk(function.body,
+         [&](const Node& node) { found |= has_axis(node, AxisUse::Kind::kIndexed); });
   }
   return found;
 }

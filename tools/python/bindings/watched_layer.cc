@@ -4,6 +4,7 @@
 
 #include "compiler/builder/padding_guard.h"
 #include "compiler/builder/ragged.h"
+#include "compiler/ir/axis_map.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/scan.h"
@@ -38,14 +39,12 @@ bool counts_steps(const Node& node, const Dim& steps, const Places& places) {
   if (node.results().size() != 1 || axes_of_steps(node.result(), steps) != 1) return true;
   if (places.are_in(node.result())) return false;
   // What is left comes from no input, as a random mask does. A draw goes by its row-major index.
-  const bool reads_table = node.is(kGather) || node.is(kPick) || node.is(kScatterAdd) ||
-                           (node.is(kSlice) && !has_steps(node.operand(0)));
+  const bool reads_table =
+      has_axis(node, AxisUse::Kind::kIndexed) || (node.is(kSlice) && !has_steps(node.operand(0)));
   return reads_table || node.result().shape()[0] != steps;
 }
 
-bool ignores_order(const Node& node) {
-  return node.is(kReduceSum) || node.is(kReduceMax) || node.is(kReduceMin);
-}
+bool ignores_order(const Node& node) { return node.op().kind == OpKind::kReduction; }
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/formats/model_file.h"
+#include "compiler/formats/text.h"
 #include "support/error.h"
 #include "tools/compiling/model/model_kind.h"
 #include "tools/compiling/model/validation.h"
@@ -42,7 +43,8 @@ PlanHandle open_plan_of(Module& module, const TrainFlags& flags, const fs::path&
   for (const std::string& name : ModelKind::of(given).inference_dimensions()) {
     if (module.dimensions.contains(name)) compiled.dimensions[name] = module.dimensions.at(name);
   }
-  if (write_model(compiled) != write_model(module)) {
+  // As text, which leaves out the lines of source that recorded the nodes.
+  if (print(compiled) != print(module)) {
     throw Error("{} is not a plan of the model in {}, with the same dimensions", flags.model,
                 origin);
   }
