@@ -98,7 +98,7 @@ class ForecastTimesTest(ForecastCase):
         for header, rows in cases:
             with self.subTest(rows[0][0]):
                 mixed = random.Random(0).sample(rows, len(rows))
-                self.assert_clean(table(f"load,{header}", [row[::-1] for row in mixed]))
+                self.assert_clean(table(f"load,{header}", [[x, *at] for *at, x in mixed]))
 
     def test_training_and_forecasts_do_not_depend_on_the_order(self):
         self.start()
