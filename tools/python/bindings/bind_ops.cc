@@ -45,8 +45,7 @@ void define_equality(nb::class_<PyValue>& value, const char* name, Binary compar
     if (!other) return nb::not_implemented();
     return nb::cast(outward(compare(self.get(), inward<Operand>(*other))));
   };
-  const std::string signature =
-      strf("def {}(self, other: Value | float, /) -> Value  # type: ignore[override]", name);
+  const std::string signature = strf("def {}(self, other: Value | float, /) -> Value", name);
   value.def(name, method, nb::arg().none(), nb::sig(signature.c_str()));
 }
 
