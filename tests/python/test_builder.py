@@ -48,7 +48,7 @@ OPS = [
     (lambda x, i: (x > 0) & ~(x > 2) | (x == -1), None),
     (lambda x, i: True ^ (x > 0) ^ (x > 1), None),
     (lambda x, i: lmc.norm(x, [1]), np.linalg.norm(X, axis=1)),
-    (lambda x, i: x * (x != 2) + (x == x * 1) + (3 == x), X * (X != 2) + 1 + (X == 3)),
+    (lambda x, i: x * (x != 2) + (x == x * 1) + (3 == x), X * (X != 2) + 1 + (X == 3)),  # noqa: SIM300
     (lambda x, i: x * np.float32(0.5) + np.int64(2) + True, X / 2 + 3),
     (lambda x, i: lmc.cast(i, "i64") + (2**62 + 1) - 2**62, IDS + 1),
     (lambda x, i: lmc.constant(2**63 - 1, [], "i64") - (2**63 - 4), 3),

@@ -104,7 +104,9 @@ class ReasonTest(unittest.TestCase):
         def record(entry):
             r = entry.parameter("r", [4, 32, 32], lmc.uniform(-1, 1))
             xs = entry.input("xs", [50, 8, 4, 32])
-            carries, _ = lmc.scan([lmc.zeros([8, 4, 32])], [xs], lambda h, x: ([step(h, r) + x], []))
+            carries, _ = lmc.scan(
+                [lmc.zeros([8, 4, 32])], [xs], lambda h, x: ([step(h, r) + x], [])
+            )
             entry.output("last", carries[0])
 
         builder = lmc.Builder()
@@ -113,7 +115,13 @@ class ReasonTest(unittest.TestCase):
             path = Path(folder) / "model.fbs"
             builder.finish().save(path)
             self.assertNotIn(str(Path(__file__).parent).encode(), path.read_bytes())
-            command = [Path(os.environ["LMC_BIN"]) / "lmc", "opt", path, "--target=cuda:sm_90", "--through=lay-out"]
+            command = [
+                Path(os.environ["LMC_BIN"]) / "lmc",
+                "opt",
+                path,
+                "--target=cuda:sm_90",
+                "--through=lay-out",
+            ]
             return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
     def test_names_the_function_and_its_line(self):

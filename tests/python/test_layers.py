@@ -25,11 +25,11 @@ X = np.array(
         [0] * 5,
     ]
 )
-# Each is lmc's function, and PyTorch's.
+# Each is lmc's function, and PyTorch's, which may be absent until it is called.
 PAIRS = {
     "relu": (lmc.relu, lambda x: x.relu()),
-    "silu": (lmc.silu, lambda x: functional.silu(x)),
-    "gelu": (lmc.gelu, lambda x: functional.gelu(x)),
+    "silu": (lmc.silu, lambda x: functional.silu(x)),  # noqa: PLW0108
+    "gelu": (lmc.gelu, lambda x: functional.gelu(x)),  # noqa: PLW0108
     "gelu_tanh": (lmc.gelu_tanh, lambda x: functional.gelu(x, approximate="tanh")),
     "clamp": (lambda x: lmc.clamp(x, -1, 2), lambda x: x.clamp(-1, 2)),
     "clamp_above": (lambda x: lmc.clamp(x, high=0), lambda x: x.clamp(max=0)),

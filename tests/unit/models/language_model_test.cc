@@ -47,7 +47,10 @@ TEST(Recipes, AreThoseOfThePaper) {
 TEST(Recipes, SurviveTheModelFileAndText) {
   for (const std::string& cell : stock_cells()) {
     const std::string file = write_model(record_stock_model("ptb-medium", {{"cell", cell}}));
-    EXPECT_TRUE(write_model(parse(print(read_model(file, cell)), cell)) == file) << cell;
+    EXPECT_TRUE(write_model(read_model(file, cell)) == file) << cell;
+    // Text leaves out the nodes' origins.
+    const std::string text = print(read_model(file, cell));
+    EXPECT_TRUE(print(read_model(write_model(parse(text, cell)), cell)) == text) << cell;
   }
 }
 
