@@ -233,7 +233,7 @@ Value logits_of(Value output, const std::string& name) {
         "end the model in the logits or their Softmax, with two or more classes last");
   }
   if (inner) return inner;
-  return scores->kind == kProbabilities ? log(maximum(output, kLeastProbability)) : output;
+  return scores->kind == kProbabilities ? log(maximum(widened(output), kLeastProbability)) : output;
 }
 
 }  // namespace lmc::models

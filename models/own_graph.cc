@@ -69,10 +69,10 @@ Value repeat(EntryPoint& entry, const Function& function, bool with_stores) {
 Value mean_loss(EntryPoint& entry, Loss loss, Value guess, const std::string& name) {
   Value losses;
   if (loss == Loss::kMeanSquare) {
-    const Value error = guess - entry.input("target", guess.type());
+    const Value error = widened(guess) - widened(entry.input("target", guess.type()));
     losses = error * error;
   } else {
-    const Value logits = logits_of(guess, name);
+    const Value logits = widened(logits_of(guess, name));
     const Value ids = entry.input("target", {DType::kI64, without_last(logits.shape())});
     losses = softmax_cross_entropy(logits, ids);
   }

@@ -3,17 +3,10 @@
 #include <cmath>
 
 #include "compiler/ops/ops.h"
+#include "support/short_float.h"
 
 namespace lmc {
 namespace {
-
-double round_to_bf16(double number) {
-  constexpr int kSignificantBits = 8;
-  int exponent = 0;
-  const double fraction = std::frexp(static_cast<float>(number), &exponent);
-  const double digits = std::nearbyint(std::ldexp(fraction, kSignificantBits));
-  return static_cast<float>(std::ldexp(digits, exponent - kSignificantBits));
-}
 
 std::optional<double> if_below(double number, double limit) {
   if (std::abs(number) < limit) return number;
@@ -31,19 +24,13 @@ std::optional<double> constant_value(Value value) {
 }
 
 std::optional<double> convert(double number, DType dtype) {
-  switch (dtype) {
-    case DType::kBool:
-      return number != 0;
-    case DType::kI32:
-      return if_below(std::trunc(number), 0x1p31);
-    case DType::kI64:
-      return if_below(std::trunc(number), 0x1p53);
-    case DType::kBF16:
-      return if_below(round_to_bf16(number), INFINITY);
-    case DType::kF32:
-      return if_below(static_cast<float>(number), INFINITY);
-    case DType::kF64:
-      break;
+  if (dtype == DType::kBool) return number != 0;
+  if (!is_float(dtype)) return if_below(std::trunc(number), dtype == DType::kI32 ? 0x1p31 : 0x1p53);
+  // As in a kernel, a short float is rounded from an f32.
+  if (dtype != DType::kF64) number = static_cast<float>(number);
+  if (is_short_float(dtype)) {
+    const ShortFloatFormat format(element_type(dtype).fraction_bits);
+    number = format.decode(format.encode(number));
   }
   return if_below(number, INFINITY);
 }

@@ -12,8 +12,8 @@ Value cumsum(Value x, int64_t axis, bool reverse) {
   const Origin origin("cumsum");
   axis = resolve_axis({.name = "cumsum"}, x, axis);
   if (x.dtype() == DType::kBool) x = cast(x, DType::kI32);
-  // A sum in bf16 stops growing after a few hundred terms.
-  const DType wide = x.dtype() == DType::kBF16 ? DType::kF32 : x.dtype();
+  // A sum in 16 bits soon stops growing.
+  const DType wide = computed_in(x.dtype());
 
   Axes swapped(x.rank());
   std::iota(swapped.begin(), swapped.end(), 0);

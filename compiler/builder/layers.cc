@@ -24,6 +24,11 @@ Value drop_where(Value x, double rate, const std::function<Value()>& draw_mask) 
   return select(dropped, 0, x * (1 / (1 - rate)));
 }
 
+// Squares, and sums over many classes, pass the largest f16 long before a layer's result does.
+Value in_full_range(Value x, const std::function<Value(Value)>& layer) {
+  return cast(layer(widened(x)), x.dtype());
+}
+
 }  // namespace
 
 Value embedding(Value ids, Value table) { return gather(table, ids); }
@@ -39,7 +44,7 @@ Value linear(Value x, Value weight) {
   return weight.name().empty() ? product : product.named(weight.name() + ".product");
 }
 
-Value linear(Value x, Value weight, Value bias) { return linear(x, weight) + bias; }
+Value linear(Value x, Value weight, Value bias) { return linear(x, weight) + widened(bias); }
 
 Value dropout(EntryPoint& entry, Value x, double rate) {
   return drop_where(x, rate, [&] { return entry.random_mask(x.shape(), rate); });
@@ -61,25 +66,33 @@ Value embedding_with_dropout(EntryPoint& entry, Value ids, Value table, double r
 // The variance about any fixed centre, less the square of the mean's distance from it. With the
 // mean itself as the centre nothing cancels, and since it is fixed, neither sum of the gradient
 // waits for the other. In a scan that is one exchange between threads instead of two.
-Value layer_norm(Value x, Value gain, double epsilon) {
+Value layer_norm(Value input, Value gain, double epsilon) {
   const Origin origin("layer_norm");
-  const Value average = mean(x, {-1}, kKeepAxes);
-  const Value centre = stop_gradient(average);
-  const Value deviation = x - centre;
-  const Value offset = average - centre;
-  const Value variance = mean(deviation * deviation, {-1}, kKeepAxes) - offset * offset;
-  return (x - average) * rsqrt(variance + epsilon) * gain;
+  const auto normalize = [epsilon](Value x) {
+    const Value average = mean(x, {-1}, kKeepAxes);
+    const Value centre = stop_gradient(average);
+    const Value deviation = x - centre;
+    const Value offset = average - centre;
+    const Value variance = mean(deviation * deviation, {-1}, kKeepAxes) - offset * offset;
+    return (x - average) * rsqrt(variance + epsilon);
+  };
+  return in_full_range(input, normalize) * gain;
 }
 
-Value rms_norm(Value x, Value gain, double epsilon) {
+Value rms_norm(Value input, Value gain, double epsilon) {
   const Origin origin("rms_norm");
-  return x * rsqrt(mean(x * x, {-1}, kKeepAxes) + epsilon) * gain;
+  const auto normalize = [epsilon](Value x) {
+    return x * rsqrt(mean(x * x, {-1}, kKeepAxes) + epsilon);
+  };
+  return in_full_range(input, normalize) * gain;
 }
 
-Value norm(Value x, Axes axes, Reduced reduced) {
+Value norm(Value input, Axes axes, Reduced reduced) {
   const Origin origin("norm");
-  const Value squares = sum(x * x, std::move(axes), reduced);
-  return select(squares == 0, 0, sqrt(squares));
+  return in_full_range(input, [&](Value x) {
+    const Value squares = sum(x * x, axes, reduced);
+    return select(squares == 0, 0, sqrt(squares));
+  });
 }
 
 // The lookup is there to report an id that is out of range.
@@ -93,32 +106,40 @@ Value one_hot(Value ids, const Dim& classes, DType dtype) {
 }
 
 // An infinite maximum is not subtracted, which would give NaN.
-Value logsumexp(Value x, Axes axes, Reduced reduced) {
+Value logsumexp(Value input, Axes axes, Reduced reduced) {
   const Origin origin("logsumexp");
-  const Value largest = largest_along(x, axes);
-  const Value shift = select(abs(largest) == std::numeric_limits<double>::infinity(), 0, largest);
-  const Value rest = log(sum(exp(x - shift), std::move(axes), reduced));
-  return rest + reshape(shift, rest.shape());
+  return in_full_range(input, [&](Value x) {
+    const Value largest = largest_along(x, axes);
+    const Value shift = select(abs(largest) == std::numeric_limits<double>::infinity(), 0, largest);
+    const Value rest = log(sum(exp(x - shift), axes, reduced));
+    return rest + reshape(shift, rest.shape());
+  });
 }
 
 Value softmax(Value logits, int64_t axis) {
   const Origin origin("softmax");
-  const Value weights = exp(logits - largest_along(logits, {axis}));
-  return weights / sum(weights, {axis}, kKeepAxes);
+  return in_full_range(logits, [axis](Value x) {
+    const Value weights = exp(x - largest_along(x, {axis}));
+    return weights / sum(weights, {axis}, kKeepAxes);
+  });
 }
 
 Value log_softmax(Value logits, int64_t axis) {
   const Origin origin("log_softmax");
-  const Value gaps = logits - largest_along(logits, {axis});
-  return gaps - log(sum(exp(gaps), {axis}, kKeepAxes));
+  return in_full_range(logits, [axis](Value x) {
+    const Value gaps = x - largest_along(x, {axis});
+    return gaps - log(sum(exp(gaps), {axis}, kKeepAxes));
+  });
 }
 
 Value softmax_cross_entropy(Value logits, Value targets) {
   const Origin origin("softmax_cross_entropy");
-  const Value picked = pick(logits, targets);
-  const Value largest = largest_along(logits, {-1});
-  const Value margin = reshape(largest, targets.shape()) - picked;
-  return margin + log(sum(exp(logits - largest), {-1}));
+  return in_full_range(logits, [targets](Value x) {
+    const Value picked = pick(x, targets);
+    const Value largest = largest_along(x, {-1});
+    const Value margin = reshape(largest, targets.shape()) - picked;
+    return margin + log(sum(exp(x - largest), {-1}));
+  });
 }
 
 }  // namespace lmc

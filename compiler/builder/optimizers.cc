@@ -21,14 +21,16 @@ void require_pairs(std::string_view function, const Values& parameters, const Va
               gradients.size());
 }
 
-/// State in the parameter's shape, zero at first.
+/// State in the parameter's shape, zero at first. A short float would lose a squared gradient.
 Value slot(EntryPoint& entry, std::string_view role, Value parameter) {
   const Node* load = parameter ? parameter.made_by(kLoad) : nullptr;
   if (!load) throw Error("{} is not a parameter, so it cannot be trained", parameter);
-  return entry.state(strf("optimizer.{}.{}", role, load->text("global")), parameter.type());
+  return entry.state(strf("optimizer.{}.{}", role, load->text("global")),
+                     {computed_in(parameter.dtype()), parameter.shape()});
 }
 
 Value advance(EntryPoint& entry, Value state, Value next) {
+  next = cast(next, state.dtype());
   entry.update(state, next);
   return next;
 }
@@ -52,7 +54,7 @@ Value with_momentum(EntryPoint& entry, Value parameter, Value direction, double 
 }
 
 Value with_decay(Value gradient, Value parameter, double weight_decay) {
-  return weight_decay == 0 ? gradient : gradient + weight_decay * parameter;
+  return weight_decay == 0 ? gradient : gradient + weight_decay * widened(parameter);
 }
 
 /// Each parameter takes a step against the direction that `rule` gives for it.
@@ -61,8 +63,8 @@ Values descend(EntryPoint& entry, const Values& parameters, const Values& gradie
                const std::function<Value(Value parameter, Value gradient)>& rule) {
   Values updated;
   for (size_t i = 0; i < parameters.size(); ++i) {
-    const Value step = scaled(learning_rate, rule(parameters[i], gradients[i]));
-    updated.push_back(advance(entry, parameters[i], parameters[i] - step));
+    const Value step = scaled(learning_rate, rule(parameters[i], widened(gradients[i])));
+    updated.push_back(advance(entry, parameters[i], widened(parameters[i]) - step));
   }
   return updated;
 }
@@ -77,6 +79,7 @@ Value global_norm(const Values& tensors) {
   if (tensors.empty()) throw Error("global_norm: needs at least one tensor");
   Value total;
   for (Value tensor : tensors) {
+    tensor = widened(tensor);
     const Value squares = sum(tensor * tensor);
     total = total ? total + squares : squares;
   }
@@ -87,7 +90,8 @@ Values clip_by_global_norm(const Values& gradients, double limit) {
   require_limit("clip_by_global_norm", limit);
   const Value scale = (limit / maximum(global_norm(gradients), limit)).named("clip_scale");
   Values clipped;
-  for (Value gradient : gradients) clipped.push_back(gradient * scale);
+  for (Value gradient : gradients)
+    clipped.push_back(cast(widened(gradient) * scale, gradient.dtype()));
   return clipped;
 }
 
@@ -155,15 +159,15 @@ void track_averages(EntryPoint& entry, const Values& parameters, const Values& u
   const Value share = 1 / maximum(cast(count, DType::kF32), 1);
   for (size_t i = 0; i < parameters.size(); ++i) {
     const Value average = slot(entry, "average.of", parameters[i]);
-    entry.update(average, average + scaled(share, updated[i] - average));
+    entry.update(average, average + scaled(share, widened(updated[i]) - average));
   }
 }
 
 void swap_averages(EntryPoint& entry, const Values& parameters) {
   for (Value parameter : parameters) {
     const Value average = slot(entry, "average.of", parameter);
-    entry.update(parameter, average);
-    entry.update(average, parameter);
+    advance(entry, parameter, average);
+    advance(entry, average, parameter);
   }
 }
 
@@ -173,7 +177,7 @@ void accumulate_gradients(EntryPoint& entry, const Values& parameters, const Val
   entry.update(count, count + 1);
   for (size_t i = 0; i < parameters.size(); ++i) {
     const Value total = slot(entry, "gradient_sum", parameters[i]);
-    entry.update(total, total + gradients[i]);
+    entry.update(total, total + widened(gradients[i]));
   }
 }
 

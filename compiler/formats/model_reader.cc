@@ -14,7 +14,7 @@ namespace lmc {
 namespace {
 
 // The schema's enumerations have the IR's order.
-static_assert(static_cast<int>(model::DType::MAX) == static_cast<int>(DType::kF64));
+static_assert(static_cast<int>(model::DType::MAX) == static_cast<int>(DType::kF16));
 static_assert(static_cast<int>(model::Role::MAX) == static_cast<int>(Global::Kind::kState));
 static_assert(static_cast<int>(model::Fill::MAX) == static_cast<int>(Fill::Kind::kSeed));
 

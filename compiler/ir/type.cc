@@ -9,14 +9,17 @@
 namespace lmc {
 namespace {
 
+// clang-format off
 constexpr ElementType kElementTypes[] = {
-    {DType::kBool, "bool", 1, false, "bool", "BOOL"},
-    {DType::kI32, "i32", 4, false, "int", "INT32"},
-    {DType::kI64, "i64", 8, false, "i64", "INT64"},
-    {DType::kBF16, "bf16", 2, true, "bf16", "BFLOAT16"},
-    {DType::kF32, "f32", 4, true, "float", "FLOAT"},
-    {DType::kF64, "f64", 8, true, "double", "DOUBLE"},
+    {DType::kBool, "bool", 1, 0, "bool", "BOOL"},
+    {DType::kI32, "i32", 4, 0, "int", "INT32"},
+    {DType::kI64, "i64", 8, 0, "i64", "INT64"},
+    {DType::kBF16, "bf16", 2, 7, "bf16", "BFLOAT16"},
+    {DType::kF32, "f32", 4, 23, "float", "FLOAT"},
+    {DType::kF64, "f64", 8, 52, "double", "DOUBLE"},
+    {DType::kF16, "f16", 2, 10, "f16", "FLOAT16"},
 };
+// clang-format on
 
 // Products of sums grow exponentially, and a model file may ask for any.
 constexpr size_t kMaxTerms = 256;
@@ -53,7 +56,18 @@ const ElementType& element_type(DType dtype) {
   return kElementTypes[index];
 }
 
-bool is_float(DType dtype) { return element_type(dtype).is_float; }
+bool is_float(DType dtype) { return element_type(dtype).fraction_bits > 0; }
+
+bool is_short_float(DType dtype) { return is_float(dtype) && byte_size(dtype) < 4; }
+
+DType computed_in(DType dtype) { return is_short_float(dtype) ? DType::kF32 : dtype; }
+
+bool widens_exactly(DType from, DType to) {
+  const int more_bits = 8 * static_cast<int>(byte_size(to) - byte_size(from));
+  const int more_fraction = element_type(to).fraction_bits - element_type(from).fraction_bits;
+  const int more_exponent = more_bits - more_fraction;
+  return is_float(from) && is_float(to) && more_fraction >= 0 && more_exponent >= 0;
+}
 
 int64_t byte_size(DType dtype) { return element_type(dtype).bytes; }
 

@@ -11,14 +11,14 @@
 
 namespace lmc {
 
-enum class DType { kBool, kI32, kI64, kBF16, kF32, kF64 };
+enum class DType { kBool, kI32, kI64, kBF16, kF32, kF64, kF16 };
 
 /// All that the compiler knows about an element type.
 struct ElementType {
   DType dtype;
   std::string_view name;
   int64_t bytes;
-  bool is_float;
+  int fraction_bits;            ///< 0 unless it is a float
   std::string_view in_kernels;  ///< its name in generated source
   std::string_view in_onnx;
 };
@@ -28,6 +28,12 @@ std::span<const ElementType> element_types();
 const ElementType& element_type(DType dtype);
 
 bool is_float(DType dtype);
+/// A float narrower than f32. It is only for storing: ops compute in f32 and round the result.
+bool is_short_float(DType dtype);
+/// f32 for a short float, and any other type itself.
+DType computed_in(DType dtype);
+/// Whether both are floats, and a cast from the first to the second changes no value.
+bool widens_exactly(DType from, DType to);
 int64_t byte_size(DType dtype);
 std::string to_string(DType dtype);
 /// The inverse of to_string. Throws Error with the choices.

@@ -27,23 +27,15 @@ std::string integer_literal(Number number, std::string_view suffix) {
 std::string type_name(DType dtype) { return std::string(element_type(dtype).in_kernels); }
 
 std::string literal(Number written, DType dtype) {
+  if (is_short_float(dtype)) return strf("{}({})", type_name(dtype), literal(written, DType::kF32));
   const double number = written.nearest();
-  const auto single = static_cast<float>(number);
-  switch (dtype) {
-    case DType::kBool:
-      return number != 0 ? "true" : "false";
-    case DType::kI32:
-      return integer_literal<int32_t>(written, "");
-    case DType::kI64:
-      return integer_literal<int64_t>(written, "ll");
-    case DType::kBF16:
-      return strf("bf16({})", literal(number, DType::kF32));
-    case DType::kF32:
-      return std::isfinite(single)
-                 ? strf("{:.8e}f", single)
-                 : strf("bit_cast<float>({:#x}u)", std::bit_cast<uint32_t>(single));
-    case DType::kF64:
-      break;
+  if (dtype == DType::kBool) return number != 0 ? "true" : "false";
+  if (dtype == DType::kI32) return integer_literal<int32_t>(written, "");
+  if (dtype == DType::kI64) return integer_literal<int64_t>(written, "ll");
+  if (dtype == DType::kF32) {
+    const auto single = static_cast<float>(number);
+    return std::isfinite(single) ? strf("{:.8e}f", single)
+                                 : strf("bit_cast<float>({:#x}u)", std::bit_cast<uint32_t>(single));
   }
   return std::isfinite(number)
              ? strf("{:.16e}", number)
@@ -52,7 +44,7 @@ std::string literal(Number written, DType dtype) {
 
 // The spaces keep a table of one element from reading as an operand.
 std::string table_lookup(const std::vector<Number>& elements, DType dtype) {
-  const DType stored = dtype == DType::kBF16 ? DType::kF32 : dtype;
+  const DType stored = computed_in(dtype);
   std::vector<std::string> literals;
   literals.reserve(elements.size());
   for (const Number& element : elements) literals.push_back(literal(element, stored));

@@ -1,7 +1,8 @@
 #include "compiler/onnx/tensor_data.h"
 
-#include <bit>
 #include <cstring>
+
+#include "support/short_float.h"
 
 namespace lmc::onnx {
 namespace {
@@ -18,8 +19,9 @@ T element(const std::string& bytes, int64_t index) {
 double TensorData::number(int64_t index) const {
   if (dtype == DType::kF64) return element<double>(bytes, index);
   if (dtype == DType::kF32) return element<float>(bytes, index);
-  if (dtype != DType::kBF16) return static_cast<double>(integer(index));
-  return std::bit_cast<float>(uint32_t{element<uint16_t>(bytes, index)} << 16);
+  if (!is_float(dtype)) return static_cast<double>(integer(index));
+  const ShortFloatFormat format(element_type(dtype).fraction_bits);
+  return format.decode(element<uint16_t>(bytes, index));
 }
 
 int64_t TensorData::integer(int64_t index) const {

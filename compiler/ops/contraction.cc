@@ -23,11 +23,6 @@ std::string only(std::string letters, const auto& is_wanted) {
   return letters;
 }
 
-/// Operands of 16 bits are summed in f32, and so is the result.
-DType sum_type(DType dtype) {
-  return is_float(dtype) && byte_size(dtype) < 4 ? DType::kF32 : dtype;
-}
-
 Shape shape_of(const Contraction& c, std::string_view letters) {
   Shape shape;
   for (const char letter : letters)
@@ -73,13 +68,13 @@ Types infer_contraction(const Node& node) {
       reject(node, "cannot multiply {} by {}: the shapes must be [...,k] and [k,n]", describe(a),
              describe(b));
     }
-    return {{sum_type(a.dtype()), joined(without_last(a.shape()), {b.shape()[1]})}};
+    return {{computed_in(a.dtype()), joined(without_last(a.shape()), {b.shape()[1]})}};
   }
   const Contraction c = Contraction::of(node);
   check_letters(node, c);
   if (const std::string shared = c.batch() + c.summed(); c.a.extents(shared) != c.b.extents(shared))
     reject(node, "{} and {} differ along '{}'", describe(a), describe(b), shared);
-  return {{sum_type(a.dtype()), shape_of(c, c.result)}};
+  return {{computed_in(a.dtype()), shape_of(c, c.result)}};
 }
 
 // Each operand's gradient contracts the result's with the other operand.
@@ -229,7 +224,7 @@ Value as_sum(const Contraction& c) {
     Shape shape;
     for (const char letter : all) shape.push_back(x.has(letter) ? x.elements({&letter, 1}) : 1);
     const Value ordered = x.as(only(all, [&](char letter) { return x.has(letter); }));
-    return cast(reshape(ordered, shape), sum_type(ordered.dtype()));
+    return widened(reshape(ordered, shape));
   };
   Axes summed;
   for (const char letter : c.summed()) summed.push_back(static_cast<int64_t>(all.find(letter)));

@@ -38,6 +38,8 @@ Value cast(Value x, DType dtype) {
   return x.dtype() == dtype ? x : create(kCast, {x}, {}, Type{dtype, x.shape()}).result();
 }
 
+Value widened(Value x) { return cast(x, computed_in(x.dtype())); }
+
 Value stop_gradient(Value x) { return elementwise(kStopGradient, x); }
 
 }  // namespace lmc

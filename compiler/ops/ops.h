@@ -99,6 +99,8 @@ Value logical_not(Value x);
 Value select(Value condition, Operand if_true, Operand if_false);
 /// Returns x itself if it has that type; so do the movement ops where they would change nothing.
 Value cast(Value x, DType dtype);
+/// A short float as f32, and anything else as it is.
+Value widened(Value x);
 Value stop_gradient(Value x);
 
 // Movement.

@@ -116,12 +116,13 @@ Value min(Value x, Axes axes, Reduced reduced) {
   return reduce(kReduceMin, x, std::move(axes), reduced);
 }
 
+// Neither the total nor the count need fit a short float.
 Value mean(Value x, Axes axes, Reduced reduced) {
   const Origin origin("mean");
-  const Value total = sum(x, axes, reduced);
+  const Value total = sum(widened(x), axes, reduced);
   Dim count = 1;
   for (const int64_t axis : axes) count = count * x.shape()[resolve_axis(kReduceSum, x, axis)];
-  return total / extent_of(count, x.dtype());
+  return cast(total / extent_of(count, total.dtype()), x.dtype());
 }
 
 Value sum(Value x) {

@@ -1,14 +1,12 @@
 #include "runtime/core/dtype.h"
 
-#include <algorithm>
 #include <array>
-#include <bit>
-#include <cmath>
 #include <cstring>
 #include <limits>
 #include <type_traits>
 
 #include "support/error.h"
+#include "support/short_float.h"
 
 namespace lmc::runtime {
 namespace {
@@ -30,33 +28,11 @@ constexpr std::array<Description, 7> kDescriptions{{{"bool", 1, false},
 /// A 16-bit binary float with `kFraction` bits after the point.
 template <int kFraction>
 struct ShortFloat {
-  static constexpr int kInfinity = 0x7fff >> kFraction << kFraction;
-  static constexpr int kMinExponent = 2 - (1 << (14 - kFraction));
+  static constexpr ShortFloatFormat kFormat{kFraction};
   uint16_t bits;
 
-  static ShortFloat nearest(double value) {
-    const int sign = std::signbit(value) ? 0x8000 : 0;
-    return {static_cast<uint16_t>(sign | encode(std::abs(value)))};
-  }
-
-  double value() const { return (bits & 0x8000 ? -1 : 1) * decode(bits & 0x7fff); }
-
- private:
-  // The leading 1 of a normal number's significand carries into the exponent field, which makes
-  // one formula right for subnormals and for rounding up to the next power of two.
-  static int encode(double magnitude) {
-    if (std::isnan(magnitude)) return kInfinity | 1 << (kFraction - 1);
-    if (std::isinf(magnitude)) return kInfinity;
-    const int exponent = std::max(std::ilogb(magnitude), kMinExponent);
-    const auto significand = std::lrint(std::ldexp(magnitude, kFraction - exponent));
-    return std::min<int>(((exponent - kMinExponent) << kFraction) + significand, kInfinity);
-  }
-
-  static double decode(int code) {
-    if (code >= kInfinity) return code == kInfinity ? HUGE_VAL : std::nan("");
-    const int binade = std::max((code >> kFraction) - 1, 0);
-    return std::ldexp(code - (binade << kFraction), binade + kMinExponent - kFraction);
-  }
+  static ShortFloat nearest(double value) { return {kFormat.encode(value)}; }
+  double value() const { return kFormat.decode(bits); }
 };
 
 /// Any byte but 0 is true, which a C++ bool would not survive.
@@ -110,6 +86,7 @@ void with_element(lmc_dtype dtype, const Visitor& visit) {
 
 bool is_known(lmc_dtype dtype) { return static_cast<size_t>(dtype) < kDescriptions.size(); }
 bool is_float(lmc_dtype dtype) { return kDescriptions.at(dtype).is_float; }
+bool is_short_float(lmc_dtype dtype) { return is_float(dtype) && size_of(dtype) < 4; }
 int64_t size_of(lmc_dtype dtype) { return kDescriptions.at(dtype).size; }
 std::string_view name_of(lmc_dtype dtype) { return kDescriptions.at(dtype).name; }
 

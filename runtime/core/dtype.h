@@ -13,6 +13,8 @@ namespace lmc::runtime {
 /// False for a number that a C caller passed in place of an enumerator.
 bool is_known(lmc_dtype dtype);
 bool is_float(lmc_dtype dtype);
+/// Narrower than f32.
+bool is_short_float(lmc_dtype dtype);
 int64_t size_of(lmc_dtype dtype);
 /// "f32"
 std::string_view name_of(lmc_dtype dtype);

@@ -346,7 +346,7 @@ class PlanReader : PartReader {
     const Matrix c = read_matrix(source.c(), m, multiply({parts, n}));
     require(!c.transposed, "its result is transposed");
     require(is_float(a.dtype) && b.dtype == a.dtype &&
-                (c.dtype == a.dtype || (a.dtype == LMC_BF16 && c.dtype == LMC_F32)),
+                (c.dtype == a.dtype || (is_short_float(a.dtype) && c.dtype == LMC_F32)),
             "there is no product of {} and {} that gives {}", name_of(a.dtype), name_of(b.dtype),
             name_of(c.dtype));
     require(!source.quantized() ||
@@ -417,7 +417,8 @@ class PlanReader : PartReader {
       const int64_t received = multiply({count, is_sum ? 1 : plan_.shard->ranks});
       const Transfer transfer{read(table->source(), count, size_of(dtype)),
                               read(table->target(), received, size_of(dtype)), dtype, count};
-      require(!is_sum || (dtype != LMC_BOOL && dtype != LMC_BF16), "it sums {}", name_of(dtype));
+      require(!is_sum || (dtype != LMC_BOOL && !is_short_float(dtype)), "it sums {}",
+              name_of(dtype));
       require(!is_sum || transfer.source.offset == transfer.target.offset, "a sum is not in place");
       collective.transfers.push_back(transfer);
     }

@@ -48,6 +48,7 @@ const Cublas& cublas(std::string_view needed_by = "a product") {
 }
 
 cudaDataType data_type(lmc_dtype dtype) {
+  if (dtype == LMC_F16) return CUDA_R_16F;
   return dtype == LMC_F64 ? CUDA_R_64F : dtype == LMC_F32 ? CUDA_R_32F : CUDA_R_16BF;
 }
 
@@ -110,7 +111,7 @@ Owned<cublasLtMatmulPreference_t> preference_of(const Product& product) {
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(product.c.view));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(product.c.view));
   // The other ways to split k keep partial sums in the result's type. All add in a fixed order.
-  if (product.c.dtype == LMC_BF16) {
+  if (is_short_float(product.c.dtype)) {
     set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
         uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   }

@@ -50,12 +50,13 @@ const Cudnn& cudnn(std::string_view needed_by = "a cuDNN layer") {
 
 cudnnDataType_t data_type(lmc_dtype dtype) {
   if (dtype == LMC_BF16) return CUDNN_DATA_BFLOAT16;
+  if (dtype == LMC_F16) return CUDNN_DATA_HALF;
   return dtype == LMC_F64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
 }
 
 /// The default lets cuDNN round f32 to tf32.
 cudnnMathType_t math_type(lmc_dtype dtype, Precision precision) {
-  if (dtype == LMC_BF16) return CUDNN_TENSOR_OP_MATH;
+  if (is_short_float(dtype)) return CUDNN_TENSOR_OP_MATH;
   return dtype == LMC_F32 && precision != Precision::kTF32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
 }
 

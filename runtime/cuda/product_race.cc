@@ -23,7 +23,7 @@ int64_t bytes_of(const Matrix& matrix, int64_t batch) {
   return ((batch - 1) * matrix.batch_stride + span_of(matrix)) * size_of(matrix.dtype);
 }
 
-// As bf16 or as f32, these have either sign and magnitudes from 2^-7 to 2, so that sums round.
+// As bf16, f16 or f32, these have either sign and magnitudes from 2^-7 to 2, so that sums round.
 std::vector<uint16_t> make_pattern() {
   std::minstd_rand generator;
   std::vector<uint16_t> halves(2 * kPatternWords);

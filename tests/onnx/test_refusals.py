@@ -63,8 +63,8 @@ class UnsupportedTest(OnnxCase):
         training = model([node("Dropout", "x - on", "y")], X, "y", {"on": True})
         self.import_refused("training_mode is not supported", training)
         same = [node("Identity", "x", "y")]
-        half = model(same, {"x": (TensorProto.FLOAT16, [3])}, "y")
-        self.import_refused('the input "x": the element type FLOAT16 is not supported', half)
+        small = model(same, {"x": (TensorProto.INT8, [3])}, "y")
+        self.import_refused('the input "x": the element type INT8 is not supported', small)
         self.import_refused("lmc needs at least its rank", model(same, {"x": None}, "y"))
         self.import_refused("it has opset 99, and lmc reads 7 to", model(same, X, "y", opset=99))
 

@@ -75,6 +75,21 @@ class ArraysTest(unittest.TestCase):
         with torch.cuda.stream(stream):
             self.check_in_place(model, torch, device="cuda")
 
+    def test_f16_rounds_as_numpy_does(self):
+        def function(entry):
+            x = entry.input("x", [2**16], "f16")
+            entry.output("y", x * 0.3 + x * x)
+
+        builder = lmc.Builder()
+        builder.entry_point("f", function)
+        model = lmc.Instance(lmc.compile(builder.finish(), target="cpu"))
+        x = np.arange(2**16, dtype=np.uint16).view(np.float16)
+        model.bind("x", x)
+        model.run("f")
+        self.assertEqual(model.read("y").dtype, np.float16)
+        with np.errstate(all="ignore"):
+            np.testing.assert_array_equal(model.read("y"), x * np.float16(0.3) + x * x)
+
     def test_jax_in_place(self):
         jax = optional(self, "jax")
         room = np.zeros(32, np.float32)

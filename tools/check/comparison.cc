@@ -155,8 +155,9 @@ class Comparer {
                                        const Reader& expected) const {
     const auto compare = [&](std::string_view kind, const std::string& name, const Type& type,
                              const Elements& start) {
-      const bool is_f64 = options_.precision == Precision::kF64 || type.dtype == DType::kF64;
-      const double rounding = start.empty() || !type.is_float() ? 0 : is_f64 ? 0x1p-53 : 0x1p-24;
+      const DType stored = options_.precision == Precision::kF64 ? DType::kF64 : type.dtype;
+      const double half_ulp = std::ldexp(0.5, -element_type(stored).fraction_bits);
+      const double rounding = start.empty() || !type.is_float() ? 0 : half_ulp;
       return Finding{.entry = function.name,
                      .call = number,
                      .what = strf("{} {}", kind, name),

@@ -4,6 +4,7 @@
 #include <future>
 #include <set>
 
+#include "compiler/analysis/dataflow.h"
 #include "compiler/formats/model_file.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/pass.h"
@@ -93,17 +94,17 @@ std::map<std::string, NamedElements> shape_inputs(const Module& model, const Mod
   return inputs;
 }
 
-/// A model may round to 16 bits itself, which neither reference does.
+/// A model may round to 16 bits itself, which neither reference does. An f16 has tf32's digits.
 Precision coarsest_precision(Module& module, Precision precision) {
-  bool rounds = false;
+  if (precision == Precision::kF64) return precision;
   for (Function& function : module.functions) {
-    walk(function.body, [&](const Node& node) {
-      rounds |= std::ranges::count(node.operands, DType::kBF16, &Value::dtype) > 0 ||
-                std::ranges::count(node.results(), DType::kBF16, &Value::dtype) > 0;
-    });
+    for (const Value value : all_values(function.body)) {
+      if (!is_short_float(value.dtype())) continue;
+      const Precision own = value.dtype() == DType::kF16 ? Precision::kTF32 : Precision::kBF16;
+      precision = std::ranges::max(precision, own, {}, tolerance_of);
+    }
   }
-  const bool is_finer = tolerance_of(precision) < tolerance_of(Precision::kBF16);
-  return rounds && is_finer && precision != Precision::kF64 ? Precision::kBF16 : precision;
+  return precision;
 }
 
 /// The options that the model is to be compiled with, or that its plan was.

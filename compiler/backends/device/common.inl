@@ -1,5 +1,5 @@
 // What generated kernels share on every device. The back end's prelude comes first, and defines
-// LMC_INLINE, LMC_UNROLL, i64, bf16 and report_fault.
+// LMC_INLINE, LMC_UNROLL, i64, bf16, f16 and report_fault.
 
 // These two pass a NaN on, from either side.
 template <class T>

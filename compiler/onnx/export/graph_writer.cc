@@ -52,7 +52,7 @@ std::string bytes_as(Number number) {
   return std::string(bytes_of(std::array{element}));
 }
 
-/// For any type but bf16, which is written as f32 and cast.
+/// For any type but a short float, which is written as f32 and cast.
 std::string element_bytes(Number number, DType dtype) {
   if (dtype == DType::kBool) return bytes_as<bool>(number);
   if (dtype == DType::kI32) return bytes_as<int32_t>(number);
@@ -120,12 +120,12 @@ std::string GraphWriter::initializer(const std::string& name, const TensorData& 
 }
 
 std::string GraphWriter::scalar(Number number, DType dtype) {
-  if (dtype == DType::kBF16) return cast(scalar(number, DType::kF32), dtype);
+  if (is_short_float(dtype)) return cast(scalar(number, DType::kF32), dtype);
   return constant({dtype, {}, element_bytes(number, dtype)});
 }
 
 std::string GraphWriter::array(const std::vector<Number>& elements, const Type& type) {
-  if (type.dtype == DType::kBF16)
+  if (is_short_float(type.dtype))
     return cast(array(elements, {DType::kF32, type.shape}), type.dtype);
   TensorData data{type.dtype, type.extents()};
   for (const Number& element : elements) data.bytes += element_bytes(element, type.dtype);

@@ -1,8 +1,10 @@
 #include "compiler/onnx/import/readings.h"
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <set>
+#include "compiler/onnx/element_types.h"
 
 namespace lmc::onnx {
 namespace {
@@ -71,9 +73,9 @@ struct Names {
 };
 
 bool holds_floats(const proto::TensorProto& tensor) {
-  const int type = tensor.data_type();
-  return type == proto::TensorProto::FLOAT || type == proto::TensorProto::DOUBLE ||
-         type == proto::TensorProto::BFLOAT16;
+  return std::ranges::any_of(element_types(), [&](const ElementType& type) {
+    return is_float(type.dtype) && to_element_type(type.dtype) == tensor.data_type();
+  });
 }
 
 class Finder {

@@ -27,6 +27,7 @@ std::string read_typed_field(const proto::TensorProto& tensor, DType dtype) {
     case DType::kBool:
       return packed<uint8_t>(tensor.int32_data());
     case DType::kBF16:
+    case DType::kF16:
       return packed<uint16_t>(tensor.int32_data());
     case DType::kI32:
       return packed<int32_t>(tensor.int32_data());

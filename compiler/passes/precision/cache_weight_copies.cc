@@ -56,7 +56,7 @@ class CopyCache {
 
   bool converts(const Node& node) const {
     return node.is(kCast) || node.is(kPad) ||
-           (joins_weights(node) && node.result().dtype() == DType::kBF16);
+           (joins_weights(node) && is_short_float(node.result().dtype()));
   }
 
   /// The first load that `value` comes from through conversions and views alone, or null.

@@ -70,7 +70,7 @@ class Padder {
 
   // The extent in memory. Only operands that are 16-bit copies anyway grow further than they must.
   Dim stored(const Node& product, const Dim& extent) const {
-    if (dtype_ != DType::kBF16 || std::ranges::any_of(product.operands, is_given))
+    if (!is_short_float(dtype_) || std::ranges::any_of(product.operands, is_given))
       return aligned(extent);
     const double most = kMostGrowth * static_cast<double>(extent.extent());
     for (int64_t bytes = kCacheLineBytes; bytes > kLeastRowBytes; bytes /= 2) {
@@ -150,7 +150,10 @@ class Padder {
 
 void run(Module& module, const CompileOptions& options) {
   for (Function& function : module.functions) {
-    if (options.precision == Precision::kBF16) pad_products(function, DType::kBF16);
+    for (const ElementType& type : element_types()) {
+      if (options.precision == Precision::kBF16 && is_short_float(type.dtype))
+        pad_products(function, type.dtype);
+    }
     if (options.precision == Precision::kTF32) pad_products(function, DType::kF32);
   }
 }

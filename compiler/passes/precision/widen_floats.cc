@@ -13,7 +13,7 @@ void widen(Type& type) {
 }
 
 void widen_operands(Node& node) {
-  if (!node.is(kContract) || node.operand(0).dtype() != DType::kBF16) return;
+  if (!node.is(kContract) || !is_short_float(node.operand(0).dtype())) return;
   const InsertionPoint before(node);
   for (Value& operand : node.operands) operand = cast(operand, DType::kF32);
 }

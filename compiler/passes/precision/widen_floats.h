@@ -10,7 +10,7 @@ namespace lmc {
 /// A model is recorded once, in f32, and can still be run in f64 to tell rounding from a fault.
 /// Constants keep all the digits that they were written with, so run this before folding them.
 ///
-/// For a CPU, which has no bf16 products, the pass also casts their operands to f32. That is exact.
+/// For a CPU, which has no 16-bit products, the pass also casts their operands to f32, exactly.
 void widen_floats(Module& module);
 
 }  // namespace lmc

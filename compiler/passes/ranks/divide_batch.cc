@@ -43,8 +43,7 @@ class Divider {
     const Users users = find_users(body_);
     const auto point = InsertionPoint::after(partial);
     // A sum of many ranks' terms would lose too much in 16 bits.
-    const DType wide = partial.dtype() == DType::kBF16 ? DType::kF32 : partial.dtype();
-    const Value sum = all_reduce({cast(partial, wide)})[0].named(partial.name());
+    const Value sum = all_reduce({widened(partial)})[0].named(partial.name());
     const Value whole = cast(sum, partial.dtype());
     for (Node* user : users.at(partial)) {
       if (user) std::ranges::replace(user->operands, partial, whole);

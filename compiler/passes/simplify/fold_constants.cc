@@ -57,8 +57,7 @@ Value fold_cast(const Node& node) {
   const Node* inner = x.made_by(kCast);
   if (!inner) return {};
   const Value source = inner->operand(0);
-  const bool is_exact = source.type().is_float() && x.type().is_float() &&
-                        byte_size(source.dtype()) <= byte_size(x.dtype());
+  const bool is_exact = widens_exactly(source.dtype(), x.dtype());
   return is_exact ? cast(source, node.result().dtype()) : Value();
 }
 

@@ -159,7 +159,7 @@ class RecurrenceBuilder : ElementBuilder {
       const View weights = view_of(node.operand(1));
       exchange.weights = {graph_.input(weights.base, weights.dtype), weights.offset,
                           weights.strides[0], weights.strides[1]};
-    } else if (node.axes("axes") == Axes{1} && operand.dtype() != DType::kBF16) {
+    } else if (node.axes("axes") == Axes{1} && !is_short_float(operand.dtype())) {
       exchange.reducer = Reducer::of(node);
     } else {
       throw Unfit("{} is not an f32 or f64 reduction of each row", as_written(node));

@@ -103,7 +103,7 @@ class Tiler {
   Tiling::Exchange lay_out_product(const Recurrence::Exchange& exchange, const Tiling& tiling,
                                    int64_t loads) const {
     Tiling::Exchange layout{.is_on_tensor_cores =
-                                exchange.dtype == DType::kBF16 ||
+                                is_short_float(exchange.dtype) ||
                                 (exchange.dtype == DType::kF32 && precision_ == Precision::kTF32)};
     for (const Recurrence::Part& part : exchange.operand) {
       layout.operand_positions.push_back(layout.pieces * per_piece(exchange.dtype));
@@ -279,6 +279,10 @@ Unfit lack_of_room(const Recurrence& recurrence, const CompileOptions& options) 
 }  // namespace
 
 std::vector<Tiling> find_tilings(const Recurrence& recurrence, const CompileOptions& options) {
+  for (const Recurrence::Exchange& exchange : recurrence.exchanges) {
+    if (is_short_float(exchange.dtype) && options.target.compute_capability < 80)
+      throw Unfit("its {} matmul needs the tensor cores of sm_80 or later", exchange.dtype);
+  }
   std::vector<Tiling> found = try_all_teams(recurrence, options);
   if (found.empty()) throw lack_of_room(recurrence, options);
   return found;

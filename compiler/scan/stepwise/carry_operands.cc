@@ -50,7 +50,7 @@ bool copies_arguments(Scan scan, Value value) {
 }
 
 bool is_worth_carrying(Scan scan, const Node& node) {
-  return is_copy(node) && node.result().dtype() == DType::kBF16 &&
+  return is_copy(node) && is_short_float(node.result().dtype()) &&
          std::ranges::any_of(node.operands, [&](Value x) { return is_carry(scan, x); }) &&
          copies_arguments(scan, node.result());
 }

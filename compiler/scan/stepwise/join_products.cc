@@ -40,8 +40,9 @@ class Joiner {
       if (!is_worth_joining(slice) || !is_weight_product(scan_.sequence(i))) continue;
       const Node& hoisted = *scan_.sequence(i).node();
       Node* inner = product_added_to(slice);
+      if (!inner || inner->operand(1).dtype() != hoisted.operand(1).dtype()) continue;
       // Each step copies the operands, so they must be narrower than the result.
-      if (!inner || depth_of(hoisted) + depth_of(*inner) > slice.shape()[1].extent()) continue;
+      if (depth_of(hoisted) + depth_of(*inner) > slice.shape()[1].extent()) continue;
       join(slice, hoisted, *inner);
       return true;
     }
@@ -56,7 +57,7 @@ class Joiner {
 
   bool is_weight_product(Value value) const {
     const Node* node = matmul_of(value);
-    return node && users_.at(value).size() == 1 && node->operand(1).dtype() == DType::kBF16 &&
+    return node && users_.at(value).size() == 1 && is_short_float(node->operand(1).dtype()) &&
            fixed_.contains(node->operand(1)) && !scan_.body().defines(node->operand(1));
   }
 

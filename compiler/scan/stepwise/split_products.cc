@@ -23,7 +23,7 @@ constexpr int64_t kAlignedBytes = 16;
 
 int64_t count_parts(const Node& product, const CompileOptions& options) {
   const DType dtype = product.operand(0).dtype();
-  if (dtype != DType::kBF16 || product.result().rank() != 2) return 1;
+  if (!is_short_float(dtype) || product.result().rank() != 2) return 1;
   const Extents result = product.result().type().extents();
   const int64_t tiles = ceil_div(result[0], kTileRows) * ceil_div(result[1], kTileColumns);
   const int64_t depth = product.operand(1).shape()[0].extent();

@@ -3,11 +3,13 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <span>
 
 #include "compiler/passes/pass.h"
 #include "tests/ops/cases/case.h"
 #include "tools/check/compiled_module.h"
+#include "tools/check/deviation.h"
 #include "tools/reference/interpreter.h"
 
 namespace lmc::testing {
@@ -22,14 +24,21 @@ Module record_all(std::span<const Case> cases) {
   return module;
 }
 
+double tolerance_for(const Case& test_case, const BackEnd& back_end) {
+  const Precision own = test_case.uses_bf16  ? Precision::kBF16
+                        : test_case.uses_f16 ? Precision::kTF32
+                                             : Precision::kF64;
+  if (back_end.precision == Precision::kF64) return back_end.tolerance();
+  return std::max(back_end.tolerance(), tolerance_of(own));
+}
+
 void compare(const Case& test_case, const BackEnd& back_end, Executor& compiled) {
   Module module;
   const RecordedCase recorded = record(test_case, module);
   run_pass("differentiate", module, {});
   Interpreter interpreter(module);
 
-  const bool rounds = test_case.uses_bf16 && back_end.precision != Precision::kF64;
-  const double tolerance = (rounds ? BackEnd{kCuda, Precision::kBF16} : back_end).tolerance();
+  const double tolerance = tolerance_for(test_case, back_end);
   try {
     EXPECT_EQ(mismatches(run(recorded, compiled), run(recorded, interpreter), tolerance), "");
   } catch (const std::exception& error) {

@@ -45,6 +45,8 @@ struct Case {
   bool is_smooth = true;
   /// True if the case itself casts to bf16, which the interpreter does not round.
   bool uses_bf16 = false;
+  /// The same for f16, which has the digits of tf32.
+  bool uses_f16 = false;
 };
 
 /// Cases that a back end compiles together.
@@ -68,11 +70,12 @@ Group state_cases();
 Group scan_cases();
 Group recurrent_cases();
 Group composite_cases();
+Group f16_cases();
 
 inline std::vector<Group> all_groups() {
-  return {elementwise_cases(), movement_cases(), reduction_cases(), product_cases(),
-          contraction_cases(), indexing_cases(), state_cases(),     scan_cases(),
-          recurrent_cases(),   composite_cases()};
+  return {elementwise_cases(), movement_cases(),  reduction_cases(), product_cases(),
+          contraction_cases(), indexing_cases(),  state_cases(),     scan_cases(),
+          recurrent_cases(),   composite_cases(), f16_cases()};
 }
 
 /// A case as entry points of a module.

@@ -98,6 +98,7 @@ void check_all_layouts(const std::string& architecture, Shape shape, int64_t mar
 
 TEST_P(Commands, MultiplyInEveryLayoutAndTouchNothingElse) {
   std::vector<std::pair<DType, DType>> types{{DType::F32, DType::F32}, {DType::F64, DType::F64}};
+  if (on_gpu()) types.insert(types.end(), {{DType::F16, DType::F32}, {DType::F16, DType::F16}});
   if (on_gpu() && gpu.architecture >= 80) {
     types.insert(types.end(), {{DType::BF16, DType::F32}, {DType::BF16, DType::BF16}});
   }

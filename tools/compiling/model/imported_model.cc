@@ -31,7 +31,7 @@ void mark_if_imported(Module& module) {
   if (has_importers_layout(module)) module.properties.emplace(kImportedProperty, "onnx");
 }
 
-// In f32 every value keeps the type that the model gives it, also bf16 and f64.
+// In f32 every value keeps the type that the model gives it, also f16, bf16 and f64.
 Precision usual_precision(const Module& module, const Target& target) {
   return module.properties.contains(kImportedProperty) ? Precision::kF32
                                                        : target.default_precision();

@@ -34,6 +34,8 @@ bool is_finite(const runtime::StoredTensor& tensor) {
   switch (tensor.dtype) {
     case LMC_BF16:
       return !has_full_exponent<uint16_t>(tensor.data, 0x7f80);
+    case LMC_F16:
+      return !has_full_exponent<uint16_t>(tensor.data, 0x7c00);
     case LMC_F32:
       return !has_full_exponent<uint32_t>(tensor.data, 0x7f800000);
     case LMC_F64:

@@ -29,6 +29,32 @@ struct bf16 {
   LMC_INLINE operator float() const { return bit_cast<float>(unsigned(bits) << 16); }
 };
 
+// Neither conversion branches or needs F16C, so loops vectorise on every processor.
+struct f16 {
+  unsigned short bits;
+
+  f16() = default;
+  LMC_INLINE explicit f16(float x) {
+    const int word = bit_cast<int>(x);
+    const int size = word & 0x7FFFFFFF;
+    // The last place of 0.5 is 2^-24, so this sum rounds as a subnormal must.
+    const int subnormal = bit_cast<int>(bit_cast<float>(size) + 0.5f) - bit_cast<int>(0.5f);
+    const int normal = (size - kRebias + 0xFFF + (size >> 13 & 1)) >> 13;
+    const int finite = size < bit_cast<int>(0x1p-14f) ? subnormal : normal;
+    const int code = x != x ? 0x7FFF : finite < kInfinity ? finite : kInfinity;
+    bits = (word >> 16 & 0x8000) | code;
+  }
+  LMC_INLINE operator float() const {
+    const int code = bits & 0x7FFF;
+    const int subnormal = bit_cast<int>(float(code) * 0x1p-24f);
+    const int normal = (code << 13) + (code < kInfinity ? kRebias : 2 * kRebias);
+    return bit_cast<float>(unsigned(bits & 0x8000) << 16 | (code < 0x400 ? subnormal : normal));
+  }
+
+  static constexpr int kInfinity = 0x7C00;
+  static constexpr int kRebias = (127 - 15) << 23;
+};
+
 // g++ vectorises a `?:` on a comparison, but not one on a bool from memory.
 LMC_INLINE bool load_bool(const bool& x) { return reinterpret_cast<const unsigned char&>(x) != 0; }
 

@@ -35,6 +35,23 @@ struct bf16 {
   LMC_INLINE operator float() const { return __uint_as_float(unsigned(bits) << 16); }
 };
 
+struct f16 {
+  unsigned short bits;
+
+  f16() = default;
+  LMC_INLINE explicit f16(float x) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); }
+  LMC_INLINE operator float() const {
+    float x;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+    return x;
+  }
+};
+
+template <class A, class B>
+constexpr bool kIsSame = false;
+template <class T>
+constexpr bool kIsSame<T, T> = true;
+
 LMC_INLINE void report_fault(i64* fault, int code, i64 value) {
   if (atomicCAS(reinterpret_cast<unsigned long long*>(fault), 0, code) == 0) fault[1] = value;
 }

@@ -16,7 +16,8 @@ namespace {
 
 enum Input : size_t { kX, kW, kR, kB, kLengths, kInitialH, kInitialC, kPeepholes };
 
-/// The operator's inputs and the attributes that all three have.
+/// The operator's inputs and the attributes that all three have. In a layer of short floats only
+/// the matmuls' operands and the results are short: gates and states are f32.
 class Layer {
  public:
   /// One direction's weights and functions.
@@ -26,8 +27,8 @@ class Layer {
       return functions[index](clip ? minimum(maximum(x, -*clip), *clip) : x);
     }
     Value gates(Value x, Value h) const {
-      const Value from_input = linear(x, weight_ih, bias_ih + bias_hh);
-      return from_input + linear(h, weight_hh);
+      const Value from_input = linear(x, weight_ih, widened(bias_ih) + widened(bias_hh));
+      return from_input + linear(cast(h, weight_hh.dtype()), weight_hh);
     }
 
     int64_t direction;
@@ -65,7 +66,7 @@ class Layer {
   /// Those of the input, output and forget gates.
   Values peepholes(const Cell& cell) const {
     require_shape(kPeepholes, "P", {directions_, 3 * hidden_});
-    return split(of_direction(op_.value(kPeepholes), cell.direction), 3);
+    return split(of_direction(widened(op_.value(kPeepholes)), cell.direction), 3);
   }
 
   /// Gives Y and each last state.
@@ -75,10 +76,11 @@ class Layer {
     for (int64_t direction = 0; direction < directions_; ++direction) {
       const Cell cell = cell_of(direction);
       Values initial;
-      for (size_t i = 0; i < state_count; ++i) initial.push_back(initial_state(i, direction));
+      for (size_t i = 0; i < state_count; ++i)
+        initial.push_back(widened(initial_state(i, direction)));
       const ScanBody body = [&](const Values& arguments) {
         const Values next = step(cell, {arguments.begin(), arguments.end() - 1}, arguments.back());
-        return lmc::Step{.carries = next, .emits = {next.front()}};
+        return lmc::Step{.carries = next, .emits = {cast(next.front(), x_.dtype())}};
       };
       const ScanOptions options{.reverse = is_reversed(direction), .lengths = lengths};
       const auto [last, outputs] = scan(initial, {x_}, body, options);
@@ -88,7 +90,7 @@ class Layer {
         // The standard is silent on an empty row. This is what ONNX Runtime gives.
         const Value state =
             lengths ? select(reshape(lengths, {batch(), 1}) > 0, last[i], 0) : last[i];
-        results[1 + i].push_back(reshape(state, {1, batch(), hidden_}));
+        results[1 + i].push_back(reshape(cast(state, x_.dtype()), {1, batch(), hidden_}));
       }
     }
     const Value y = concat(results[0], 1);
@@ -260,7 +262,7 @@ Tensors gru(Operation& op) {
     const Value h = states[0];
     const Dim hidden = h.shape()[1];
     const auto recurrent = [&](Value from, int64_t first, int64_t count) {
-      return linear(from, slice(cell.weight_hh, 0, first * hidden, count * hidden),
+      return linear(cast(from, x.dtype()), slice(cell.weight_hh, 0, first * hidden, count * hidden),
                     slice(cell.bias_hh, 0, first * hidden, count * hidden));
     };
     const auto [xr, xz, xn] = split<3>(linear(x, cell.weight_ih, cell.bias_ih));

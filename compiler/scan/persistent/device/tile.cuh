@@ -19,8 +19,8 @@ struct alignas(16) Square {
   T sums[2][2];  // [column][row]
 };
 
-// On tensor cores: bf16, or float for tf32. With few tiles a warp would wait for each instruction
-// in turn, so it keeps kChains separate sums.
+// On tensor cores: bf16, f16, or float for tf32. With few tiles a warp would wait for each
+// instruction in turn, so it keeps kChains separate sums.
 template <class T, int kChains>
 class TensorTile {
  public:
@@ -58,8 +58,10 @@ class TensorTile {
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1))
 
   static LMC_INLINE void multiply(float (&c)[4], uint4 a, unsigned b0, unsigned b1) {
-    if constexpr (sizeof(T) == 2) {
+    if constexpr (kIsSame<T, bf16>) {
       LMC_MMA("m16n8k16.row.col.f32.bf16.bf16.f32");
+    } else if constexpr (kIsSame<T, f16>) {
+      LMC_MMA("m16n8k16.row.col.f32.f16.f16.f32");
     } else {
       LMC_MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
     }

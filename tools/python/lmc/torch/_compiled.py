@@ -31,6 +31,7 @@ DTYPES = {
     "bool": torch.bool,
     "i32": torch.int32,
     "i64": torch.int64,
+    "f16": torch.float16,
     "bf16": torch.bfloat16,
     "f32": torch.float32,
     "f64": torch.float64,
