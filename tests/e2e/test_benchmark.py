@@ -3,7 +3,6 @@
 import json
 import sys
 from pathlib import Path
-from xml.etree import ElementTree
 
 from harness import BIN, ROOT, Finished, ToolCase, execute
 
@@ -181,15 +180,7 @@ class SweepTest(StandInCase):
         self.assertEqual(done.returncode, 0, done.stderr)
         self.assertIn("| 64 | **3.00x** (1.500 / 0.500) | **0.80x** (0.400 / 0.500) |", done.stdout)
         self.assertRegex(done.stdout, r"(?s)\*0.80x\*\*, at hidden 64 and batch 8.*1\sof\s4\ssizes")
-
-        plot = self.read("out.svg")
-        dots = [float(c.get("cy")) for c in ElementTree.fromstring(plot).findall("{*}circle")]
-        self.assertEqual(dots[:3], [dots[0]] * 3)
-        self.assertGreater(dots[3], dots[0])
-
-        (self.folder / "out.svg").unlink()
         self.assertEqual(self.script("sweep.py", "out", "--redraw").stdout, done.stdout)
-        self.assertEqual(self.read("out.svg"), plot)
 
     def test_a_failure_or_a_hang_loses_no_other_figure(self) -> None:
         done = self.sweep("--hiddens", "3", "5", "32", "--timeout", "5")

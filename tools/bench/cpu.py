@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Times lmc on a CPU, each job beside its peer, and prints a Markdown table.
 
-The peers need torch, numpy, onnx and onnxruntime. A machine's speed drifts, so the sides of a row
-take turns, and each figure is the median of its turns.
+The peers need torch, numpy, onnx and onnxruntime, and the rows of x'Ay need the package lmc. A
+machine's speed drifts, so the sides of a row take turns, and each figure is their median.
 """
 
 import argparse
@@ -13,14 +13,12 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cases import RECIPES, Job
 from child import complaint
-from library import Instance, View
 from plans import check_options
 from worker import median_ms
 
@@ -68,24 +66,25 @@ class Benchmark:
     def dot(self) -> Iterator[Row]:
         import numpy as np
 
+        import lmc
+
         self._run("three_argument_dot", self.folder / "dot.fbs")
-        for n in (1000, 16384):
+        for n in self.args.sides:
             plan = self._compile(self.folder / "dot.fbs", f"--dim=rows={n}", f"--dim=columns={n}")
             x, a, y = (np.random.default_rng().random(shape) for shape in (n, (n, n), n))
             dot = np.zeros(())
-            with closing(Instance(self.args.bin, plan)) as lmc:
-                for name, array in {"x": x, "A": a, "y": y, "dot": dot}.items():
-                    address, shape, strides = array.ctypes.data, array.shape, array.strides
-                    lmc.bind(name, View.of(address, "float64", shape, strides, on_gpu=False))
-                theirs = functools.partial(lambda x, a, y: x @ a @ y, x, a, y)
-                for entry, form in (("map_reduce", "a map and a sum"), ("products", "matmuls")):
-                    dot.fill(0)
-                    ours = timer_of(functools.partial(lmc.run, entry.encode()))
-                    job = f"x'Ay as {form}, f64, n = {n}"
-                    row = self._race(job, ours, "NumPy", timer_of(theirs))
-                    if not np.isclose(dot, theirs(), rtol=1e-11):
-                        raise SystemExit(f"lmc's {job} is {dot}, not {theirs()}")
-                    yield row
+            instance = lmc.Instance(lmc.Plan(plan))
+            for name, array in {"x": x, "A": a, "y": y, "dot": dot}.items():
+                instance.bind(name, array)
+            theirs = functools.partial(lambda x, a, y: x @ a @ y, x, a, y)
+            for entry, form in (("map_reduce", "a map and a sum"), ("products", "matmuls")):
+                dot.fill(0)
+                ours = timer_of(functools.partial(instance.run, entry))
+                job = f"x'Ay as {form}, f64, n = {n}"
+                row = self._race(job, ours, "NumPy", timer_of(theirs))
+                if not np.isclose(dot, theirs(), rtol=1e-11):
+                    raise SystemExit(f"lmc's {job} is {dot}, not {theirs()}")
+                yield row
 
     def training(self) -> Iterator[Row]:
         from torch_step import make_training_step
@@ -174,9 +173,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     built = Path(__file__).resolve().parents[2] / "build/bin"
-    add("--bin", type=Path, default=built, help="holds lmc, lmrun, liblmc and the examples")
+    add("--bin", type=Path, default=built, help="holds lmc, lmrun and the examples")
     add("--only", nargs="+", choices=groups, default=groups, help="groups of rows")
     add("--models", nargs="+", choices=models, default=models, help="for training and token")
+    add("--sides", nargs="+", type=int, default=[1000, 16384], metavar="N", help="of A, for dot")
     add("--turns", type=int, default=3, metavar="N")
     add("--trained", type=Path, metavar="FOLDER", help="a model, to compare its perplexities")
     add("--text", type=Path, metavar="FILE", help="to compare them on")

@@ -6,6 +6,7 @@ to standard error and to OUT.json as it comes. The exit status is 1 if any job f
 """
 
 import argparse
+import importlib.util
 import itertools
 import json
 import sys
@@ -15,7 +16,6 @@ from pathlib import Path
 
 from cases import Result
 from plans import Plan, Plans, add_options, announce, check_options
-from plot import draw
 from table import device_names, paragraph, row, times
 
 SCANS = ["auto", "cudnn"]
@@ -118,6 +118,16 @@ def measure(args: argparse.Namespace, path: Path) -> Sweep:
     return sweep
 
 
+def save_plot(sweep: Sweep, path: Path) -> None:
+    """The machine that has the GPU need not have matplotlib."""
+    if importlib.util.find_spec("matplotlib") is None:
+        print(f"sweep.py: {path} needs matplotlib: install it, then use --redraw", file=sys.stderr)
+        return
+    from plot import draw
+
+    draw(sweep.ratios(), path)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add_options(parser)
@@ -142,7 +152,7 @@ def main() -> int:
         sweep = measure(args, figures)
     print(report(sweep))
     if any(sweep.ratios().values()):
-        Path(f"{args.out}.svg").write_text(draw(sweep.ratios()))
+        save_plot(sweep, Path(f"{args.out}.svg"))
     return int(any(result.error for result in sweep.results.values()))
 
 

@@ -2,7 +2,7 @@
 """Times a pitched add and x'Ay on a GPU, in lmc and in PyTorch, and prints a Markdown table.
 
 Both work on the same memory, which lmc binds as views, and both replay a CUDA graph. lmc's results
-are checked first.
+are checked first. The package lmc must be importable.
 """
 
 import argparse
@@ -11,13 +11,12 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
-from library import Instance, View
+from lmc import Instance, Plan
 from plans import add_options, check_options
 from torch_step import as_graph
 from worker import median_ms
@@ -49,17 +48,21 @@ def compile_plan(args: argparse.Namespace, folder: str, example: str, side: int)
     return model.with_suffix(".plan")
 
 
+def load(plan: Path) -> Instance:
+    """With a stream of its own, as in a C program. The package would use the default stream."""
+    instance = Instance(Plan(plan))
+    instance.set_stream(torch.cuda.Stream().cuda_stream)
+    return instance
+
+
 def bind(instance: Instance, **tensors: torch.Tensor) -> None:
     for name, tensor in tensors.items():
-        dtype = str(tensor.dtype).removeprefix("torch.")
-        strides = [stride * tensor.element_size() for stride in tensor.stride()]
-        view = View.of(tensor.data_ptr(), dtype, tensor.shape, strides, on_gpu=tensor.is_cuda)
-        instance.bind(name, view)
+        instance.bind(name, tensor)
 
 
 def time_lmc(instance: Instance, entry: str) -> float:
-    torch.cuda.synchronize()  # lmc has a stream of its own
-    return 1e3 * median_ms(functools.partial(instance.run, entry.encode()), instance.wait)
+    torch.cuda.synchronize()
+    return 1e3 * median_ms(functools.partial(instance.run, entry), instance.wait)
 
 
 def time_torch(work: Callable[[], object]) -> float:
@@ -124,8 +127,7 @@ def main() -> None:
         print(f"| {torch.cuda.get_device_name()} | lmc | peer | its time | speed-up |")
         print("| --- " * 5 + "|")
         for plan, (_, _, measure) in zip(plans, jobs, strict=True):
-            with closing(Instance(args.bin, plan)) as instance:
-                print(*measure(instance), sep="\n", flush=True)
+            print(*measure(load(plan)), sep="\n", flush=True)
 
 
 if __name__ == "__main__":
