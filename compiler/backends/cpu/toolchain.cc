@@ -71,6 +71,8 @@ class CpuToolchain : public Toolchain {
     // g++ would move loads and arithmetic into the branches of a `?:`, and then fail to vectorise.
     if (version_.find("Free Software Foundation") != std::string::npos) {
       command_.insert(command_.end(), {"-fno-tree-sink", "-fno-thread-jumps", "-fno-tree-pre"});
+      // g++ 12 can misalign an array in the red zone, and an aligned store to it then crashes.
+      command_.emplace_back("-mno-red-zone");
     }
   }
 
