@@ -18,9 +18,16 @@ LMC_INLINE To bit_cast(From x) {
   return __builtin_bit_cast(To, x);
 }
 
-struct bf16 {
+// g++ vectorises no loop that copies a whole struct, so these copy the number inside.
+struct ShortFloat {
   unsigned short bits;
 
+  ShortFloat() = default;
+  LMC_INLINE ShortFloat(const ShortFloat& other) : bits(other.bits) {}
+  LMC_INLINE void operator=(const ShortFloat& other) { bits = other.bits; }
+};
+
+struct bf16 : ShortFloat {
   bf16() = default;
   LMC_INLINE explicit bf16(float x) {
     const unsigned word = bit_cast<unsigned>(x);
@@ -30,9 +37,7 @@ struct bf16 {
 };
 
 // Neither conversion branches or needs F16C, so loops vectorise on every processor.
-struct f16 {
-  unsigned short bits;
-
+struct f16 : ShortFloat {
   f16() = default;
   LMC_INLINE explicit f16(float x) {
     const int word = bit_cast<int>(x);
