@@ -67,6 +67,9 @@ Value fold_identity(const Node& node) {
   if (node.is(kMultiply)) return beside(node, 1, /*commutes=*/true);
   if (node.is(kDivide)) return beside(node, 1, /*commutes=*/false);
   if (node.is(kCast)) return fold_cast(node);
+  // This must not reach g++ 12, whose vectoriser gets `x == max(x, LOWEST)` wrong.
+  if (Reducer::of(node) && node.operand(0).type().elements() == node.result().type().elements())
+    return reshape(node.operand(0), node.result().shape());
   if (node.is(kNegate)) {
     if (const Node* inner = node.operand(0).made_by(kNegate)) return inner->operand(0);
   }

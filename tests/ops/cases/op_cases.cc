@@ -244,6 +244,12 @@ Group movement_cases() {
 
 Group reduction_cases() {
   return {"reductions", {
+    {"lone_integer_is_its_maximum", [](Inputs& in) -> Values {
+      const Value hits = in.integers({24, 1, 1}, 4, DType::kI64) == iota({DType::kI64, {4, 1}}, 0);
+      const Value order = select(hits, iota({DType::kI64, hits.shape()}, 2), -1);
+      const Value is_last = logical_and(hits, order == max(order, {2}, kKeepAxes));
+      return {sum(cast(is_last, kF32), {2}), max(cast(hits, DType::kI32), {2})};
+    }},
     {"rows", [](Inputs& in) -> Values {
       const Value x = in.floats({7, 13});
       return {sum(x, {1}), max(x, {1}), min(x, {1})};
