@@ -1,0 +1,2 @@
+add_executable(time_tilings time_tilings.cc)
+target_link_libraries(time_tilings PRIVATE lmc_compiling)
