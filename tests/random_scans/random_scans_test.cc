@@ -9,7 +9,7 @@
 #include "support/files.h"
 #include "support/format.h"
 #include "tests/harness/back_end.h"
-#include "tests/random_scans/random_scan.h"
+#include "tests/harness/random_scan.h"
 #include "tools/check/comparison.h"
 #include "tools/check/compiled_module.h"
 #include "tools/reference/interpreter.h"

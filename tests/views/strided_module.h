@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "tests/harness/back_end.h"
-#include "tests/views/caller_memory.h"
+#include "tests/harness/caller_memory.h"
 #include "tools/check/compiled_module.h"
 
 namespace lmc::testing {

@@ -1,4 +1,4 @@
-#include "tests/views/caller_memory.h"
+#include "tests/harness/caller_memory.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,4 +1,4 @@
-#include "tests/random_scans/random_scan.h"
+#include "tests/harness/random_scan.h"
 
 #include <cmath>
 #include <random>
