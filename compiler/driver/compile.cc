@@ -30,6 +30,30 @@ void check_precision(const CompileOptions& options) {
   }
 }
 
+void check_stateless(const Module& module, const CompileOptions& options) {
+  if (!options.is_stateless) return;
+  if (options.shard || options.memory_budget || options.scan == ScanStrategy::kCudnn)
+    throw Error("a stateless plan takes none of --rank, --memory-budget and --scan cudnn");
+  if (!module.globals.empty()) {
+    throw Error("a stateless plan cannot keep the {} '{}'\n  to fix: make it an input",
+                module.globals.front().kind, module.globals.front().name);
+  }
+  if (module.functions.size() != 1) {
+    throw Error("a stateless plan is for one entry point, not {}\n  to fix: choose with --entry",
+                module.functions.size());
+  }
+  const Function& function = module.functions.front();
+  std::set<std::string> ports(function.output_names.begin(), function.output_names.end());
+  for (Value input : function.body.arguments()) {
+    if (!ports.insert(input.name()).second)
+      throw Error("'{}' is both an input and an output of a stateless plan", input.name());
+  }
+  for (const std::string& name : options.later) {
+    if (!ports.contains(name))
+      throw Error("@{} has no input or output '{}' to come later", function.name, name);
+  }
+}
+
 std::string explain_scans(Module& module) {
   std::string text;
   for (Function& function : module.functions) {
@@ -48,6 +72,7 @@ std::string explain_scans(Module& module) {
 
 Compilation compile(Module module, const CompileOptions& options, Attachments attachments) {
   check_precision(options);
+  check_stateless(module, options);
   const std::string model = write_model(module);
   Program program = lower(module, options);
   // Asked before generating code, which is slow, and again after it, which adds a few buffers.
@@ -59,7 +84,14 @@ Compilation compile(Module module, const CompileOptions& options, Attachments at
     return compile(read_model(model, "the model"), with_smaller_chunks(model, options),
                    attachments);
   }
-  const std::string plan = write_plan({options, module, program, code, plan_arena(program), model});
+  PlanContents contents{
+      .options = options, .module = module, .program = program, .code = code, .model = model};
+  if (options.is_stateless) {
+    contents.layouts = lay_out_calls(program);
+  } else {
+    contents.arena = plan_arena(program);
+  }
+  const std::string plan = write_plan(contents);
 
   Compilation result{
       .plan = seal({plan, attachments.weights, attachments.vocabulary}),

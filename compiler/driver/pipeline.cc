@@ -68,7 +68,8 @@ void Lowering::run(std::string_view step) {
   if (program_) {
     find_pass(step).run_on_commands(*program_, options_);
   } else if (step == kFuseStep) {
-    program_ = Program::of(module_, lower_scan);
+    program_ = options_.is_stateless ? Program::stateless(module_, options_.later, lower_scan)
+                                     : Program::of(module_, lower_scan);
   } else {
     run_pass(step, module_, options_);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/analysis/forward_nodes.h"
 #include "compiler/analysis/segments.h"
 #include "compiler/kernel/grouping.h"
 #include "compiler/ops/collectives.h"
@@ -16,24 +17,22 @@ namespace {
 class RegionFuser {
  public:
   RegionFuser(const Storage& storage, const LowerScan& lower_scan, size_t loop_depth,
-              std::optional<Segments> segments = {})
+              std::optional<Segments> segments = {}, Buffers kept = {})
       : storage_(storage),
         lower_scan_(lower_scan),
         loop_depth_(loop_depth),
         segments_(std::move(segments)),
-        grouping_(storage) {}
+        grouping_(storage, std::move(kept)) {}
 
-  void add_nodes(Region& region) {
-    for (Node& node : region.nodes) {
-      if (node.is(kStore)) {
-        if (!is_in_place(node.operand(0)))
-          overwrite(node.operand(0), storage_.named(node.text("global")));
-      } else if (is_opaque(node)) {
-        add_opaque(node);
-      } else if (const View* home = storage_.home(node.result());
-                 home && !node.is(kLoad) && !holds_its_operand(node)) {
-        add_writes(Write::Kind::kDefines, node.result(), *home);
-      }
+  void add(Node& node) {
+    if (node.is(kStore)) {
+      if (!is_in_place(node.operand(0)))
+        overwrite(node.operand(0), storage_.named(node.text("global")));
+    } else if (is_opaque(node)) {
+      add_opaque(node);
+    } else if (const View* home = storage_.home(node.result());
+               home && !node.is(kLoad) && !holds_its_operand(node)) {
+      add_writes(Write::Kind::kDefines, node.result(), *home);
     }
   }
 
@@ -223,7 +222,7 @@ class RegionFuser {
   Command as_loop(Scan scan) {
     Command command;
     RegionFuser body(storage_, lower_scan_, loop_depth_ + 1, Segments(scan));
-    body.add_nodes(scan.body());
+    for (Node& node : scan.body().nodes) body.add(node);
     for (size_t i = 0; i < scan.emit_count(); ++i) {
       const View slot = storage_.home(scan.stacked(i))->at_iteration(loop_depth_, scan.reverse());
       const View* home = storage_.home(scan.emit(i));
@@ -296,11 +295,42 @@ std::vector<Command> fuse(Function& function, const NamedViews& named, Memory& m
                           const LowerScan& lower_scan) {
   const Storage storage(function, named, memory);
   RegionFuser fuser(storage, lower_scan, 0);
-  fuser.add_nodes(function.body);
+  for (Node& node : function.body.nodes) fuser.add(node);
   for (size_t i = 0; i < function.output_names.size(); ++i) {
     fuser.overwrite(function.body.yields[i], named.at(function.output_names[i]));
   }
   return fuser.finish();
+}
+
+TwoCalls fuse_in_two(Function& function, const std::set<std::string>& later,
+                     const NamedViews& named, Memory& memory, const LowerScan& lower_scan) {
+  const Storage storage(function, named, memory);
+  const auto forward = forward_nodes(function, later);
+  const auto fuse_call = [&](bool is_forward, Buffers kept) {
+    RegionFuser fuser(storage, lower_scan, 0, {}, std::move(kept));
+    for (Node& node : function.body.nodes) {
+      if (forward.contains(&node) == is_forward) fuser.add(node);
+    }
+    for (size_t i = 0; const std::string& output : function.output_names) {
+      const Value result = function.body.yields[i++];
+      if (later.contains(output) != is_forward) fuser.overwrite(result, named.at(output));
+    }
+    return fuser.finish();
+  };
+
+  // The backward call goes first, to find what it reads and does not make.
+  TwoCalls calls{.backward = fuse_call(false, {})};
+  Buffers saved;
+  for (const Command& command : calls.backward)
+    saved.insert(command.reads.begin(), command.reads.end());
+  calls.forward = fuse_call(true, saved);
+  for (const Command& command : calls.forward) {
+    for (const BufferId buffer : command.writes) {
+      Section& section = memory.buffers[buffer].section;
+      if (section != Section::kExternal && saved.contains(buffer)) section = Section::kSaved;
+    }
+  }
+  return calls;
 }
 
 }  // namespace lmc

@@ -15,4 +15,14 @@ using LowerScan = std::function<Command(Scan scan, const Storage& storage)>;
 std::vector<Command> fuse(Function& function, const NamedViews& named, Memory& memory,
                           const LowerScan& lower_scan);
 
+struct TwoCalls {
+  std::vector<Command> forward;
+  std::vector<Command> backward;
+};
+
+/// The same, with all that only the `later` outputs need in a second call. What that call reads of
+/// the first one's buffers moves to the saved section.
+TwoCalls fuse_in_two(Function& function, const std::set<std::string>& later,
+                     const NamedViews& named, Memory& memory, const LowerScan& lower_scan);
+
 }  // namespace lmc

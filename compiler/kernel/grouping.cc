@@ -213,7 +213,8 @@ std::optional<Command> Grouping::command_of(size_t index) const {
   std::vector<std::string> names;
   for (const Write& write : group.writes) {
     const BufferId buffer = write.destination.base.buffer;
-    const bool keep = write.kind != Write::Kind::kDefines || !readers_of(buffer).empty();
+    const bool keep = write.kind != Write::Kind::kDefines || kept_.contains(buffer) ||
+                      !readers_of(buffer).empty();
     if (!builder.add(write, keep)) throw InternalError("{} left its kernel", write.value);
     if (keep) names.push_back(storage_.memory().buffers[buffer].name);
   }

@@ -9,7 +9,8 @@ namespace lmc {
 /// same values.
 class Grouping {
  public:
-  explicit Grouping(const Storage& storage) : storage_(storage) {}
+  /// A later call reads the `kept` buffers, so their values cannot stay in registers.
+  Grouping(const Storage& storage, Buffers kept) : storage_(storage), kept_(std::move(kept)) {}
 
   void add(const Write& write);
   /// A command that fuses with nothing. It waits for earlier readers of what it writes.
@@ -41,6 +42,7 @@ class Grouping {
   std::optional<Command> command_of(size_t group) const;
 
   const Storage& storage_;
+  Buffers kept_;
   std::vector<Group> groups_;
   std::map<BufferId, std::set<size_t>> writers_;
   Buffers overwritten_;

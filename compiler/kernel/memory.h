@@ -10,7 +10,7 @@
 namespace lmc {
 
 /// As in schema/plan.fbs.
-enum class Section { kWeights, kState, kScratch };
+enum class Section { kWeights, kState, kScratch, kSaved, kExternal };
 
 using BufferId = int;
 
@@ -18,8 +18,9 @@ struct Buffer {
   std::string name;
   Section section;
   int64_t bytes;
-  bool is_padded =
-      false;           ///< it holds a `pad`, whose zeros are there at the start and never written
+  /// It holds a `pad`, whose zeros are there at the start and never written.
+  bool is_padded = false;
+  bool needs_zeros = is_padded;
   int64_t offset = 0;  ///< within its section, once the arena is planned
 };
 

@@ -12,24 +12,55 @@ class ProgramBuilder {
   Program build(Module& module, const LowerScan& lower_scan) {
     for (const Global& global : module.globals) add_global(global);
     for (Function& function : module.functions) {
-      Entry entry{function.name};
-      for (Value input : function.body.arguments()) {
-        entry.inputs.push_back(port(input.name(), Tensor::Role::kInput, input.type()));
-      }
-      for (size_t i = 0; i < function.output_names.size(); ++i) {
-        entry.outputs.push_back(
-            port(function.output_names[i], Tensor::Role::kOutput, function.body.yields[i].type()));
-      }
+      Entry entry = with_ports(function);
       entry.commands = fuse(function, named_, program_.memory, lower_scan);
-      for (Command& command : entry.commands) {
-        if (std::holds_alternative<Product>(command.action)) command.knob += " of " + entry.name;
-      }
-      program_.entries.push_back(std::move(entry));
+      add_entry(std::move(entry));
     }
     return std::move(program_);
   }
 
+  Program build_stateless(Function& function, const std::set<std::string>& later,
+                          const LowerScan& lower_scan) {
+    Entry forward = with_ports(function);
+    for (Buffer& buffer : program_.memory.buffers) buffer.section = Section::kExternal;
+    Entry backward = forward;
+    backward.name += ".backward";
+    const auto is_earlier = [&](uint32_t tensor) {
+      return !later.contains(program_.tensors[tensor].name);
+    };
+    std::erase_if(forward.inputs, std::not_fn(is_earlier));
+    std::erase_if(forward.outputs, std::not_fn(is_earlier));
+    std::ranges::stable_partition(backward.inputs, is_earlier);
+    std::erase_if(backward.outputs, is_earlier);
+
+    TwoCalls calls = fuse_in_two(function, later, named_, program_.memory, lower_scan);
+    forward.commands = std::move(calls.forward);
+    backward.commands = std::move(calls.backward);
+    add_entry(std::move(forward));
+    if (!backward.outputs.empty()) add_entry(std::move(backward));
+    return std::move(program_);
+  }
+
  private:
+  Entry with_ports(const Function& function) {
+    Entry entry{function.name};
+    for (Value input : function.body.arguments()) {
+      entry.inputs.push_back(port(input.name(), Tensor::Role::kInput, input.type()));
+    }
+    for (size_t i = 0; i < function.output_names.size(); ++i) {
+      entry.outputs.push_back(
+          port(function.output_names[i], Tensor::Role::kOutput, function.body.yields[i].type()));
+    }
+    return entry;
+  }
+
+  void add_entry(Entry entry) {
+    for (Command& command : entry.commands) {
+      if (std::holds_alternative<Product>(command.action)) command.knob += " of " + entry.name;
+    }
+    program_.entries.push_back(std::move(entry));
+  }
+
   void add_global(const Global& global) {
     if (global.kind == Global::Kind::kDerived) {
       named_[global.name] =
@@ -73,6 +104,11 @@ class ProgramBuilder {
 
 Program Program::of(Module& module, const LowerScan& lower_scan) {
   return ProgramBuilder().build(module, lower_scan);
+}
+
+Program Program::stateless(Module& module, const std::set<std::string>& later,
+                           const LowerScan& lower_scan) {
+  return ProgramBuilder().build_stateless(module.functions.front(), later, lower_scan);
 }
 
 }  // namespace lmc

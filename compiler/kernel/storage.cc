@@ -85,9 +85,14 @@ View Storage::view(Value value) const {
 bool Storage::is_in_place(const Node& node) const { return in_place_.contains(&node); }
 
 // A product writes straight to its output, unless that replaces an input which others may read.
+// So does a scan in a stateless plan, where no output is strided.
 void Storage::place_in_output(Value result, const std::string& output, const Values& inputs) {
   const Node* product = result.made_by(kContract);
-  if (product && is_opaque(*product) && users_[result].size() == 1 &&
+  const bool is_dense =
+      memory_.buffers[named_.at(output).base.buffer].section == Section::kExternal;
+  const bool can_write_it = (product && is_opaque(*product)) ||
+                            (is_dense && result.made_by(kScan) && !has_padding(result));
+  if (can_write_it && users_[result].size() == 1 &&
       std::ranges::count(inputs, output, &Value::name) == 0)
     homes_.emplace(result, named_.at(output));
 }

@@ -26,6 +26,10 @@ bool ends_before(const std::vector<size_t>& a, const std::vector<size_t>& b, con
          });
 }
 
+bool may_meet(const std::vector<size_t>& a, const std::vector<size_t>& b, const Entry& entry) {
+  return !ends_before(a, b, entry) && !ends_before(b, a, entry);
+}
+
 int64_t end_of(const Buffer& buffer) { return round_up(buffer.offset + buffer.bytes, kAlignment); }
 
 void move_to_lowest_gap(Buffer& buffer, std::vector<const Buffer*> rivals) {
@@ -76,12 +80,18 @@ class SpanIndex {
   std::map<size_t, std::multimap<size_t, Placed>> by_reach_;
 };
 
+std::vector<BufferId> used_in(Section section, const Uses& uses,
+                              const std::vector<Buffer>& buffers) {
+  std::vector<BufferId> ids;
+  for (const auto& use : uses) {
+    if (buffers[use.first].section == section) ids.push_back(use.first);
+  }
+  return ids;
+}
+
 // Largest first, each into the lowest gap among the buffers that it may meet.
 int64_t place_scratch(const Entry& entry, const Uses& uses, std::vector<Buffer>& buffers) {
-  std::vector<BufferId> pending;
-  for (const auto& use : uses) {
-    if (buffers[use.first].section == Section::kScratch) pending.push_back(use.first);
-  }
+  std::vector<BufferId> pending = used_in(Section::kScratch, uses, buffers);
   std::ranges::stable_sort(pending, std::greater(), [&](BufferId id) { return buffers[id].bytes; });
 
   SpanIndex placed;
@@ -91,9 +101,7 @@ int64_t place_scratch(const Entry& entry, const Uses& uses, std::vector<Buffer>&
     const Span span = span_of(own, entry);
     std::vector<const Buffer*> rivals;
     for (BufferId other : placed.overlapping(span)) {
-      const std::vector<size_t>& theirs = uses.at(other);
-      if (!ends_before(own, theirs, entry) && !ends_before(theirs, own, entry))
-        rivals.push_back(&buffers[other]);
+      if (may_meet(own, uses.at(other), entry)) rivals.push_back(&buffers[other]);
     }
     move_to_lowest_gap(buffers[id], std::move(rivals));
     placed.add(span, id);
@@ -102,7 +110,51 @@ int64_t place_scratch(const Entry& entry, const Uses& uses, std::vector<Buffer>&
   return size;
 }
 
+// Those that need zeros come first, so that one fill clears them.
+Layout in_a_row(std::vector<BufferId> ids, const std::vector<Buffer>& buffers) {
+  const auto rest =
+      std::ranges::stable_partition(ids, [&](BufferId id) { return buffers[id].needs_zeros; });
+  Layout layout{.cleared = static_cast<uint32_t>(rest.begin() - ids.begin())};
+  for (uint32_t i = 0; i < ids.size(); ++i)
+    layout.placements.push_back({ids[i], i == 0 ? std::vector<uint32_t>() : std::vector{i - 1}});
+  return layout;
+}
+
+// Scratch buffers keep the order that an arena would give them, on top of all the others.
+Layout workspace_of(const Entry& entry, std::vector<Buffer> buffers) {
+  const Uses uses = find_uses(entry);
+  Layout layout = in_a_row(used_in(Section::kState, uses, buffers), buffers);
+  const auto first = static_cast<uint32_t>(layout.placements.size());
+  place_scratch(entry, uses, buffers);
+  std::vector<BufferId> scratch = used_in(Section::kScratch, uses, buffers);
+  std::ranges::stable_sort(scratch, {}, [&](BufferId id) { return buffers[id].offset; });
+  for (const BufferId id : scratch) {
+    std::vector<uint32_t> above;
+    std::vector<bool> is_below(layout.placements.size());
+    for (auto i = static_cast<uint32_t>(is_below.size()); i-- > first;) {
+      const Layout::Placement& other = layout.placements[i];
+      if (!is_below[i]) {
+        if (!may_meet(uses.at(id), uses.at(other.buffer), entry)) continue;
+        above.push_back(i);
+      }
+      for (const uint32_t lower : other.above) is_below[lower] = true;
+    }
+    if (above.empty() && first > 0) above = {first - 1};
+    layout.placements.push_back({id, std::move(above)});
+  }
+  return layout;
+}
+
 }  // namespace
+
+CallLayouts lay_out_calls(const Program& program) {
+  const std::vector<Buffer>& buffers = program.memory.buffers;
+  const Uses forward = find_uses(program.entries.front());
+  CallLayouts layouts{in_a_row(used_in(Section::kSaved, forward, buffers), buffers)};
+  for (const Entry& entry : program.entries)
+    layouts.workspaces.push_back(workspace_of(entry, buffers));
+  return layouts;
+}
 
 ArenaSizes plan_arena(Program& program) {
   std::vector<Buffer>& buffers = program.memory.buffers;

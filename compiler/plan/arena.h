@@ -15,4 +15,23 @@ using ArenaSizes = std::array<int64_t, 3>;
 /// other starts, on whatever lanes they run. Entry points never overlap, so they share all of it.
 ArenaSizes plan_arena(Program& program);
 
+/// As in schema/plan.fbs.
+struct Layout {
+  struct Placement {
+    BufferId buffer;
+    std::vector<uint32_t> above;
+  };
+  std::vector<Placement> placements;
+  uint32_t cleared = 0;
+};
+
+struct CallLayouts {
+  Layout saved;
+  std::vector<Layout> workspaces;  ///< of each entry point
+};
+
+/// The same for a stateless program. It says only which buffer lies above which, and the runtime
+/// works out the offsets.
+CallLayouts lay_out_calls(const Program& program);
+
 }  // namespace lmc

@@ -194,6 +194,7 @@ const RegisteredPass kPass({
 }  // namespace
 
 void prepare_for_views(Program& program, const CompileOptions& options) {
+  if (options.is_stateless) return;  // Its tensors are dense, and its outputs lie apart.
   for (Entry& entry : program.entries) list_in_place(entry, program.tensors);
   if (options.takes_strided_views) VariantMaker(program, options.target).run();
 }

@@ -77,6 +77,19 @@ std::string describe_entry(const std::string& title, const Commands& commands,
               describe_commands(commands, plan, 1));
 }
 
+std::string describe_memory(const plan::PlanT& plan) {
+  if (plan.saved) {
+    int64_t bytes = 0;
+    for (const auto& each : plan.saved->placements) bytes += plan.buffers.at(each->buffer).size();
+    return strf("stateless, and saves {} in {}\n", byte_count(bytes),
+                counted(std::ssize(plan.saved->placements), "buffer"));
+  }
+  const std::vector<int64_t>& bytes = plan.section_bytes;
+  return strf("peak memory: {} (weights {}, state {}, scratch {})\n",
+              byte_count(std::accumulate(bytes.begin(), bytes.end(), int64_t{0})),
+              byte_count(bytes.at(0)), byte_count(bytes.at(1)), byte_count(bytes.at(2)));
+}
+
 std::string describe_header(const plan::PlanT& plan) {
   std::string text =
       strf("plan for {} {} in {}\n", lower_case(EnumNameDevice(plan.target->device)),
@@ -89,10 +102,7 @@ std::string describe_header(const plan::PlanT& plan) {
   for (const auto& dimension : plan.dimensions)
     dimensions.push_back(strf("{}={}", dimension->name, dimension->extent));
   if (!dimensions.empty()) text += strf("dimensions: {}\n", join(dimensions, ", "));
-  const std::vector<int64_t>& bytes = plan.section_bytes;
-  text += strf("peak memory: {} (weights {}, state {}, scratch {})\n",
-               byte_count(std::accumulate(bytes.begin(), bytes.end(), int64_t{0})),
-               byte_count(bytes.at(0)), byte_count(bytes.at(1)), byte_count(bytes.at(2)));
+  text += describe_memory(plan);
   for (const auto& tensor : plan.tensors) {
     text += strf("  {} {}: {}[{}]\n", lower_case(EnumNameRole(tensor->role)), tensor->name,
                  lower_case(EnumNameDType(tensor->dtype)), join(tensor->shape, ","));

@@ -37,6 +37,17 @@ std::unique_ptr<plan::MatrixT> matrix_of(const Matrix& source) {
   return matrix;
 }
 
+std::unique_ptr<plan::LayoutT> layout_of(const Layout& source) {
+  auto layout = std::make_unique<plan::LayoutT>();
+  layout->cleared = source.cleared;
+  for (const auto& [buffer, above] : source.placements) {
+    plan::PlacementT& placement = append(layout->placements);
+    placement.buffer = buffer;
+    placement.above = above;
+  }
+  return layout;
+}
+
 /// Hands out a node's operands or results in order.
 class ViewQueue {
  public:
@@ -104,6 +115,7 @@ class PlanWriter {
     for (const Buffer& buffer : memory.buffers) {
       plan_.buffers.emplace_back(buffer.offset, buffer.bytes, as<plan::Section>(buffer.section));
     }
+    if (contents_.layouts) plan_.saved = layout_of(contents_.layouts->saved);
     plan_.fault_buffer = Memory::kFaultBuffer;
     plan_.faults = memory.faults;
     for (const Tensor& tensor : contents_.program.tensors) {
@@ -154,6 +166,8 @@ class PlanWriter {
     }
     plan::EntryT& out = append(plan_.entries);
     out.name = entry.name;
+    if (contents_.layouts)
+      out.workspace = layout_of(contents_.layouts->workspaces.at(plan_.entries.size() - 1));
     out.inputs = entry.inputs;
     out.outputs = entry.outputs;
     for (const auto& [input, output] : entry.in_place) out.in_place.emplace_back(input, output);

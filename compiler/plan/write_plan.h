@@ -11,8 +11,9 @@ struct PlanContents {
   const Module& module;
   const Program& program;
   const Code& code;
-  ArenaSizes arena;
-  std::string_view model;  ///< the file that it was compiled from
+  ArenaSizes arena{};
+  std::optional<CallLayouts> layouts;  ///< of a stateless plan, in place of the arena
+  std::string_view model;              ///< the file that it was compiled from
 };
 
 /// The FlatBuffer of schema/plan.fbs.

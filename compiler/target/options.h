@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "compiler/ir/notes.h"
 #include "compiler/target/target.h"
@@ -40,6 +41,11 @@ struct CompileOptions {
 
   /// The process of a data-parallel run that the plan is for.
   std::optional<Shard> shard;
+
+  /// Whether the plan is for calls that keep nothing, on memory that the caller owns.
+  bool is_stateless = false;
+  /// The inputs and outputs of such a plan that belong to a second, backward call.
+  std::set<std::string> later;
 
   int rank(const std::string& knob) const { return ranks.contains(knob) ? ranks.at(knob) : 0; }
 };

@@ -12,6 +12,7 @@
 #include "support/files.h"
 
 using lmc::Error;
+using lmc::runtime::checked;
 using lmc::runtime::cleared;
 using lmc::runtime::Entry;
 using lmc::runtime::given;
@@ -49,6 +50,17 @@ lmc_status* failure(const char* message) noexcept {
   }
 }
 
+lmc_options checked(const lmc_options* options) {
+  if (options == nullptr) return {};
+  if (options->size < sizeof *options) throw Error("options.size must be sizeof(lmc_options)");
+  const std::string_view bytes(reinterpret_cast<const char*>(options), options->size);
+  if (bytes.find_first_not_of('\0', sizeof *options) != std::string_view::npos)
+    throw Error("options has a field that lmc {} does not know: use a later library",
+                lmc_version());
+  if (options->threads < 0) throw Error("options.threads is {}", options->threads);
+  return *options;
+}
+
 }  // namespace lmc::runtime
 
 namespace {
@@ -59,17 +71,6 @@ const Tensor& tensor_of(const lmc_instance* instance, const char* name) {
 
 const Entry& entry_of(const lmc_instance* instance, const char* name) {
   return given(instance, "instance")->plan().entry(given(name, "entry"));
-}
-
-lmc_options checked(const lmc_options* options) {
-  if (options == nullptr) return {};
-  if (options->size < sizeof *options) throw Error("options.size must be sizeof(lmc_options)");
-  const std::string_view bytes(reinterpret_cast<const char*>(options), options->size);
-  if (bytes.find_first_not_of('\0', sizeof *options) != std::string_view::npos)
-    throw Error("options has a field that lmc {} does not know: use a later library",
-                lmc_version());
-  if (options->threads < 0) throw Error("options.threads is {}", options->threads);
-  return *options;
 }
 
 void read(lmc_instance* instance, const Tensor& tensor, void* data, lmc_dtype dtype, size_t room,

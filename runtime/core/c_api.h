@@ -26,6 +26,9 @@ namespace lmc::runtime {
 lmc_status* out_of_memory();
 lmc_status* failure(const char* message) noexcept;
 
+/// The defaults for null. Throws Error for options that this version cannot honour.
+lmc_options checked(const lmc_options* options);
+
 /// What lmc_instance_create makes, but as one of these ranks unless they are null. Throws Error.
 lmc_instance* new_instance(const lmc_plan& plan, const lmc_options* options, World* ranks);
 

@@ -33,23 +33,6 @@ void* room_for(const Tensor& tensor, std::vector<char>& buffer) {
   return buffer.data();
 }
 
-struct Fault {
-  int64_t number;  ///< 0 for none
-  int64_t value;
-};
-
-std::string fault_message(const Plan& plan, Fault fault) {
-  if (fault.number < 1 || fault.number > std::ssize(plan.faults)) {
-    throw InternalError("a kernel reported fault {} of {}", fault.number, plan.faults.size());
-  }
-  // The text holds the user's names, so it is no format string.
-  std::string message = plan.faults[fault.number - 1];
-  if (const size_t place = message.find("{}"); place != std::string::npos) {
-    message.replace(place, 2, std::to_string(fault.value));
-  }
-  return message;
-}
-
 }  // namespace
 
 Instance::Instance(const Plan& plan, const lmc_options& options, World* ranks)

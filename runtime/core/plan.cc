@@ -44,6 +44,18 @@ std::vector<const Entry*> Plan::all_entries() const {
   return all;
 }
 
+std::string fault_message(const Plan& plan, Fault fault) {
+  if (fault.number < 1 || fault.number > std::ssize(plan.faults)) {
+    throw InternalError("a kernel reported fault {} of {}", fault.number, plan.faults.size());
+  }
+  // The text holds the user's names, so it is no format string.
+  std::string message = plan.faults[fault.number - 1];
+  if (const size_t place = message.find("{}"); place != std::string::npos) {
+    message.replace(place, 2, std::to_string(fault.value));
+  }
+  return message;
+}
+
 std::string describe(const Command& command, const Entry& entry) {
   return strf("{} in @{}", command.label, entry.name);
 }

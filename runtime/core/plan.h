@@ -16,7 +16,7 @@
 #include "support/shard.h"
 
 // schema/plan.fbs, which documents the fields, as the devices see it: every index and range has
-// been checked, and every address is an offset into the arena.
+// been checked, and every address is an offset from a base.
 namespace lmc::runtime {
 
 enum class DeviceKind { kCpu, kCuda };
@@ -27,6 +27,8 @@ enum class Exchange { kSum, kGather };
 
 /// The alignment of the arena and of each buffer in it.
 inline constexpr int64_t kBufferAlignment = 256;
+/// That of a stateless call's inputs and outputs.
+inline constexpr int64_t kTensorAlignment = 16;
 inline constexpr size_t kMaxLoopDepth = 16;
 
 /// The iteration of each enclosing loop, outermost first.
@@ -37,16 +39,26 @@ struct Range {
   int64_t bytes = 0;
 };
 
+/// What an offset counts from. An instance has the first two, and a stateless call the others: its
+/// tensors and its fault buffer are `kFirstExternal` plus their buffer's number.
+enum Base : uint32_t { kArena, kWeights, kWorkspace, kSaved, kFirstExternal };
+/// The address of each.
+using Bases = std::span<const uintptr_t>;
+
 struct View {
   int64_t offset = 0;
   std::vector<int64_t> loop_strides;
   uint32_t buffer = 0;  ///< that the plan names
-  bool is_in_weights = false;
+  uint32_t base = kArena;
 
   int64_t at(Iterations iterations) const {
     int64_t result = offset;
     for (size_t i = 0; i < loop_strides.size(); ++i) result += iterations[i] * loop_strides[i];
     return result;
+  }
+
+  uintptr_t address(Bases bases, Iterations iterations) const {
+    return bases[base] + at(iterations);
   }
 };
 
@@ -167,6 +179,12 @@ struct Command {
   std::vector<uint32_t> after;
 };
 
+/// The size of a layout.
+struct Footprint {
+  int64_t bytes = 0;
+  int64_t cleared_bytes = 0;  ///< at its start
+};
+
 struct Entry {
   std::string name;
   std::vector<Command> commands;
@@ -174,6 +192,7 @@ struct Entry {
   std::vector<uint32_t> outputs;
   std::vector<std::pair<uint32_t, uint32_t>> in_place;  ///< an input and an output
   bool writes_parameters = false;
+  Footprint workspace;  ///< in a stateless plan
 };
 
 struct Binding {
@@ -211,6 +230,8 @@ struct Plan {
   int64_t arena_bytes = 0;
   int64_t weights_bytes = 0;  ///< the arena's first part, which instances may share
   Range scratch;
+  std::optional<Footprint> saved;  ///< if the plan is stateless
+  size_t base_count = 0;           ///< of such a plan
   std::vector<Tensor> tensors;
   std::vector<std::string_view> binaries;
   std::vector<Kernel> kernels;
@@ -218,6 +239,7 @@ struct Plan {
   std::vector<Entry> entries;
   Entry refresh;
   int64_t fault_offset = 0;  ///< meaningless if there are no `faults`
+  uint32_t fault_base = kArena;
   std::vector<std::string> faults;
 
   std::string_view model;
@@ -236,6 +258,14 @@ struct Plan {
 
 /// Throws Error, naming `name`, if the file is not a plan, is damaged or is not consistent.
 Plan read_plan(std::string file, std::string name);
+
+/// What a fault buffer holds.
+struct Fault {
+  int64_t number;  ///< 0 for none
+  int64_t value;
+};
+
+std::string fault_message(const Plan& plan, Fault fault);
 
 /// "matmul %logits in @train_step"
 std::string describe(const Command& command, const Entry& entry);

@@ -22,6 +22,7 @@ template <class T>
 using Tables = flatbuffers::Vector<flatbuffers::Offset<T>>;
 
 constexpr uint32_t kMaxLanes = 64;
+constexpr size_t kArenaSections = 3;
 constexpr int64_t kMaxExtent = std::numeric_limits<int32_t>::max();
 
 template <class... Args>
@@ -73,7 +74,7 @@ class PlanReader : PartReader {
 
   void read() {
     read_description();
-    read_arena();
+    source_.saved() != nullptr ? read_stateless_memory() : read_arena();
     for (const fb::Tensor* tensor : items(source_.tensors())) {
       plan_.tensors.push_back(
           in_context([&] { return read(*tensor); }, "tensor '{}'", text(tensor->name())));
@@ -104,6 +105,11 @@ class PlanReader : PartReader {
   }
 
  private:
+  struct Buffer {
+    Range range;
+    uint32_t base;
+  };
+
   void read_description() {
     const fb::Target& target = present(source_.target(), "the target");
     plan_.device = choice<DeviceKind>(target.device(), "device");
@@ -132,32 +138,78 @@ class PlanReader : PartReader {
       sections.push_back({start, size});
       plan_.arena_bytes = add(start, size);
     }
-    require(sections.size() == std::size(fb::EnumValuesSection()), "it has {} sections",
-            sections.size());
+    require(sections.size() == kArenaSections, "it has {} sections", sections.size());
     plan_.weights_bytes = sections[static_cast<size_t>(fb::Section::State)].offset;
     plan_.scratch = sections[static_cast<size_t>(fb::Section::Scratch)];
 
     for (const fb::Buffer* buffer : items(source_.buffers())) {
-      const Range section = sections[choice<size_t>(buffer->section(), "section")];
+      const Range section =
+          sections[index(choice<size_t>(buffer->section(), "section"), kArenaSections, "section")];
       require(buffer->offset() >= 0 && buffer->size() >= 0 &&
                   add(buffer->offset(), buffer->size()) <= section.bytes,
               "buffer {} lies outside its section", buffers_.size());
       require(buffer->offset() % kBufferAlignment == 0, "buffer {} is misaligned", buffers_.size());
-      buffers_.push_back({section.offset + buffer->offset(), buffer->size()});
+      buffers_.push_back({{section.offset + buffer->offset(), buffer->size()},
+                          buffer->section() == fb::Section::Weights ? kWeights : kArena});
     }
+  }
+
+  /// A buffer is empty until a layout places it.
+  void read_stateless_memory() {
+    require(!plan_.shard && items(source_.cudnn_layers()).empty(),
+            "it is stateless, and has ranks or cuDNN layers");
+    plan_.base_count = kFirstExternal;
+    for (const fb::Buffer* buffer : items(source_.buffers())) {
+      require(buffer->size() >= 0, "buffer {} has {} bytes", buffers_.size(), buffer->size());
+      const auto base = static_cast<uint32_t>(kFirstExternal + buffers_.size());
+      const bool is_external = buffer->section() == fb::Section::External;
+      buffers_.push_back(is_external ? Buffer{{0, buffer->size()}, base} : Buffer{{}, kWorkspace});
+      if (is_external) plan_.base_count = base + 1;
+    }
+    plan_.saved = place(*source_.saved(), kSaved);
+  }
+
+  Footprint place(const fb::Layout& layout, Base base) {
+    Footprint block;
+    std::vector<int64_t> ends;
+    for (const fb::Placement* placement : items(layout.placements())) {
+      int64_t start = 0;
+      for (const uint32_t lower : items(placement->above()))
+        start = std::max(start, ends[index(lower, ends.size(), "placement")]);
+      const size_t number = index(placement->buffer(), buffers_.size(), "buffer");
+      require(buffers_[number].base == kWorkspace, "buffer {} has two places", number);
+      const int64_t bytes = source_.buffers()->Get(number)->size();
+      buffers_[number] = {{start, bytes}, base};
+      ends.push_back(add(add(start, bytes), -bytes & (kBufferAlignment - 1)));
+      block.bytes = std::max(block.bytes, ends.back());
+      if (ends.size() <= layout.cleared()) block.cleared_bytes = block.bytes;
+    }
+    return block;
+  }
+
+  Footprint place_workspace(const fb::Entry& entry) {
+    if (!plan_.saved) return {};
+    for (Buffer& buffer : buffers_) {
+      if (buffer.base == kWorkspace) buffer = {{}, kWorkspace};
+    }
+    return place(present(entry.workspace(), "its workspace"), kWorkspace);
   }
 
   void read_faults() {
     for (const auto* fault : items(source_.faults())) plan_.faults.push_back(text(fault));
     if (plan_.faults.empty()) return;
-    plan_.fault_offset = lasting_range(source_.fault_buffer(), 2 * sizeof(int64_t)).offset;
+    plan_.fault_offset = lasting_range(source_.fault_buffer(), sizeof(Fault)).offset;
+    plan_.fault_base = buffer(source_.fault_buffer()).base;
   }
 
-  Range buffer(uint32_t number) const { return buffers_[index(number, buffers_.size(), "buffer")]; }
+  Buffer buffer(uint32_t number) const {
+    return buffers_[index(number, buffers_.size(), "buffer")];
+  }
 
   /// The first `size` bytes of a buffer that lasts between calls.
   Range lasting_range(uint32_t number, int64_t size) const {
-    const Range range = buffer(number);
+    const auto [range, base] = buffer(number);
+    require(!plan_.saved || base >= kFirstExternal, "its buffer is not external");
     require(size <= range.bytes, "it needs {} bytes, and its buffer has {}", size, range.bytes);
     require(source_.buffers()->Get(number)->section() != fb::Section::Scratch,
             "it lies in the scratch section");
@@ -239,10 +291,12 @@ class PlanReader : PartReader {
     for (const auto* tensors : {source.inputs(), source.outputs()}) {
       for (const uint32_t tensor : items(tensors)) index(tensor, plan_.tensors.size(), "tensor");
     }
+    const Footprint workspace = place_workspace(source);
     weights_are_constant_ = !source.writes_parameters();
     Entry entry{text(source.name()), read(source.commands()), items(source.inputs()),
                 items(source.outputs())};
     weights_are_constant_ = false;
+    entry.workspace = workspace;
     entry.writes_parameters = source.writes_parameters();
     for (const fb::InPlace* pair : items(source.in_place())) {
       entry.in_place.emplace_back(index(pair->input(), plan_.tensors.size(), "tensor"),
@@ -285,7 +339,7 @@ class PlanReader : PartReader {
   /// A view through which `count` elements are reached, in every iteration of the enclosing loops.
   View read(const fb::View* table, int64_t count, int64_t element_bytes) const {
     const fb::View& source = present(table, "a view");
-    const Range range = buffer(source.buffer());
+    const auto [range, base] = buffer(source.buffer());
     const std::vector<int64_t> strides = items(source.loop_strides());
     require(strides.size() <= loop_counts_.size(), "a view has {} loop strides inside {} loops",
             strides.size(), loop_counts_.size());
@@ -301,8 +355,7 @@ class PlanReader : PartReader {
             "a view reaches bytes {} to {} of buffer {}, which has {}", first, last,
             source.buffer(), range.bytes);
     require(aligned, "a view is not aligned to its {}-byte elements", element_bytes);
-    return {range.offset + source.offset(), strides, source.buffer(),
-            source_.buffers()->Get(source.buffer())->section() == fb::Section::Weights};
+    return {range.offset + source.offset(), strides, source.buffer(), base};
   }
 
   /// Only the kernel knows how far it reads, so an argument is checked to start in its buffer.
@@ -364,8 +417,7 @@ class PlanReader : PartReader {
     product.parts = parts;
     if (source.epilogue() != nullptr) product.epilogue = read(*source.epilogue(), n);
     product.b_is_constant =
-        weights_are_constant_ && b.view.loop_strides.empty() &&
-        source_.buffers()->Get(source.b()->view()->buffer())->section() == fb::Section::Weights;
+        weights_are_constant_ && b.view.loop_strides.empty() && b.view.base == kWeights;
     return product;
   }
 
@@ -482,7 +534,7 @@ class PlanReader : PartReader {
 
   const fb::Plan& source_;
   Plan& plan_;
-  std::vector<Range> buffers_;
+  std::vector<Buffer> buffers_;
   bool weights_are_constant_ = false;  // in the commands that are being read
   std::vector<int64_t> loop_counts_;   ///< of the loops around the command being read
 };

@@ -93,7 +93,7 @@ Owned<cublasLtMatmulDesc_t> operation_of(const Product& product, Precision preci
 
 /// The largest power of two that divides the address in every iteration.
 uint32_t alignment_of(const View& view) {
-  int64_t bits = kBufferAlignment | view.offset;
+  int64_t bits = (view.base >= kFirstExternal ? kTensorAlignment : kBufferAlignment) | view.offset;
   for (const int64_t stride : view.loop_strides) bits |= stride;
   return static_cast<uint32_t>(bits & -bits);
 }
@@ -157,7 +157,14 @@ class Matmul {
                std::map<Form, size_t>& choices) const {
     const Form form = form_of(product_);
     if (!choices.contains(form)) choices[form] = choose(site, workspace);
-    enqueue(choices[form], site, workspace);
+    enqueue(choices[form], site, workspace.pointer(), workspace.size());
+  }
+
+  size_t first_workspace_bytes() const { return suggestions_.front().workspaceSize; }
+
+  void enqueue_first(const Site& site, void* workspace) const {
+    const size_t bytes = first_workspace_bytes();
+    enqueue(0, site, bytes > 0 ? workspace : nullptr, bytes);
   }
 
  private:
@@ -168,16 +175,16 @@ class Matmul {
         product_.batch * product_.m * product_.n * product_.k < kLeastRacedWork)
       return 0;
     return race(product_, site, suggestions_.size(),
-                [&](size_t i) { enqueue(i, site, workspace); });
+                [&](size_t i) { enqueue(i, site, workspace.pointer(), workspace.size()); });
   }
 
-  void enqueue(size_t algorithm, const Site& site, const DeviceMemory& workspace) const {
+  void enqueue(size_t algorithm, const Site& site, void* workspace, size_t workspace_bytes) const {
     void* c = site.pointer(product_.c.view);
     const auto multiply = [&](auto alpha, auto beta) {
       cublas().cublasLtMatmul(handle_, operation_.get(), &alpha, site.pointer(product_.b.view),
                               b_.get(), site.pointer(product_.a.view), a_.get(), &beta, c, c_.get(),
-                              c, c_.get(), &suggestions_[algorithm].algo, workspace.pointer(),
-                              workspace.size(), site.stream);
+                              c, c_.get(), &suggestions_[algorithm].algo, workspace,
+                              workspace_bytes, site.stream);
     };
     product_.a.dtype == LMC_F64 ? multiply(1.0, 0.0) : multiply(1.0F, 0.0F);
   }
@@ -197,14 +204,26 @@ class CublasProducts final : public Products {
       : precision_(precision), handle_(create(table.cublasLtCreate, table.cublasLtDestroy)) {}
 
   void enqueue(const Product& product, const Site& site) override {
-    const auto matmul = matmuls_.try_emplace(&product, handle_.get(), product, precision_).first;
+    const Matmul& matmul = matmul_of(product);
     const auto workspace = workspaces_.try_emplace(site.lane, kWorkspaceBytes, "a workspace").first;
-    matmul->second.enqueue(site, workspace->second, choices_);
+    matmul.enqueue(site, workspace->second, choices_);
+  }
+
+  int64_t workspace_bytes(const Product& product) override {
+    return static_cast<int64_t>(matmul_of(product).first_workspace_bytes());
+  }
+
+  void enqueue(const Product& product, const Site& site, CUdeviceptr workspace) override {
+    matmul_of(product).enqueue_first(site, reinterpret_cast<void*>(workspace));
   }
 
   void forget(const Product& product) override { matmuls_.erase(&product); }
 
  private:
+  const Matmul& matmul_of(const Product& product) {
+    return matmuls_.try_emplace(&product, handle_.get(), product, precision_).first->second;
+  }
+
   Precision precision_;
   Owned<cublasLtHandle_t> handle_;
   std::map<const Product*, Matmul> matmuls_;

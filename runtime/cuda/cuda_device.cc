@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "runtime/core/error_context.h"
-#include "runtime/core/gpu_architecture.h"
 #include "runtime/cuda/caller_memory.h"
 #include "runtime/cuda/curand_draw.h"
 #include "runtime/cuda/driver.h"
@@ -31,12 +30,6 @@ class Scope {
 
 /// Up to this size, the driver takes its own copy of pageable memory and waits for nothing.
 constexpr int64_t kSmallWriteBytes = 64 << 10;
-
-void check_architecture(const Plan& plan, const lmc_gpu_info& gpu) {
-  if (runs_on_gpu(plan.architecture, gpu.architecture)) return;
-  throw Error("it was compiled for {}, and the {} is sm_{}: compile the model with `--target cuda`",
-              plan.architecture, std::string_view(gpu.name), gpu.architecture);
-}
 
 class CudaDevice final : public Device {
  public:
@@ -148,9 +141,7 @@ class CudaDevice final : public Device {
 }  // namespace
 
 std::unique_ptr<Device> make_cuda_device(const Plan& plan, int ordinal, World& world) {
-  const cuda::Gpu gpu = cuda::find_gpu(ordinal, strf("a plan for cuda:{}", plan.architecture));
-  check_architecture(plan, gpu.info);
-  return std::make_unique<CudaDevice>(plan, gpu, ordinal, world);
+  return std::make_unique<CudaDevice>(plan, cuda::find_gpu_for(plan, ordinal), ordinal, world);
 }
 
 lmc_gpu_info query_cuda_gpu(int ordinal) { return cuda::find_gpu(ordinal, "finding a GPU").info; }

@@ -1,5 +1,7 @@
 #include "runtime/cuda/driver.h"
 
+#include "runtime/core/gpu_architecture.h"
+
 namespace lmc::runtime::cuda {
 namespace {
 
@@ -63,6 +65,13 @@ Gpu find_gpu(int ordinal, std::string_view needed_by) {
   cu.cuDeviceTotalMem(&memory_bytes, gpu.device);
   gpu.info.memory_bytes = static_cast<int64_t>(memory_bytes);
   return gpu;
+}
+
+Gpu find_gpu_for(const Plan& plan, int ordinal) {
+  const Gpu gpu = find_gpu(ordinal, strf("a plan for cuda:{}", plan.architecture));
+  if (runs_on_gpu(plan.architecture, gpu.info.architecture)) return gpu;
+  throw Error("it was compiled for {}, and the {} is sm_{}: compile the model with `--target cuda`",
+              plan.architecture, std::string_view(gpu.info.name), gpu.info.architecture);
 }
 
 PrimaryContext::PrimaryContext(CUdevice device) {

@@ -32,6 +32,8 @@ struct Driver {
   LMC_LIBRARY_CALL(cuMemGetInfo);
   LMC_LIBRARY_CALL(cuMemAlloc);
   LMC_LIBRARY_CALL(cuMemFree);
+  LMC_LIBRARY_CALL(cuMemHostAlloc);
+  LMC_LIBRARY_CALL(cuMemFreeHost);
   LMC_LIBRARY_CALL(cuPointerGetAttribute);
   LMC_LIBRARY_CALL(cuMemcpyHtoDAsync);
   LMC_LIBRARY_CALL(cuMemcpyDtoHAsync);
@@ -43,10 +45,13 @@ struct Driver {
   LMC_LIBRARY_CALL(cuStreamWaitEvent);
   LMC_LIBRARY_CALL(cuStreamBeginCapture);
   LMC_LIBRARY_CALL(cuStreamEndCapture);
+  LMC_LIBRARY_CALL(cuStreamIsCapturing);
+  LMC_LIBRARY_CALL(cuThreadExchangeStreamCaptureMode);
   LMC_LIBRARY_CALL(cuEventCreate);
   LMC_LIBRARY_CALL(cuEventDestroy);
   LMC_LIBRARY_CALL(cuEventRecord);
   LMC_LIBRARY_CALL(cuEventRecordWithFlags);
+  LMC_LIBRARY_CALL(cuEventSynchronize);
   LMC_LIBRARY_CALL(cuEventElapsedTime);
   LMC_LIBRARY_CALL(cuGraphDestroy);
   LMC_LIBRARY_CALL(cuGraphInstantiate);
@@ -76,6 +81,9 @@ struct Gpu {
 
 /// Starts the driver. Throws Error if it is absent or too old, or has no such GPU.
 Gpu find_gpu(int ordinal, std::string_view needed_by);
+
+/// The same, and throws Error unless the plan's code runs on it.
+Gpu find_gpu_for(const Plan& plan, int ordinal);
 
 /// The context that the CUDA runtime, and so NVIDIA's libraries and the caller, use on a GPU.
 class PrimaryContext {
@@ -113,15 +121,12 @@ class DeviceMemory {
 
 /// Where and when a command is enqueued.
 struct Site {
-  CUdeviceptr weights;
-  CUdeviceptr arena;
+  Bases bases;
   Iterations iterations;
   uint32_t lane;  ///< commands of one lane never overlap, so they can share a workspace
   CUstream stream;
 
-  CUdeviceptr address(const View& view) const {
-    return (view.is_in_weights ? weights : arena) + view.at(iterations);
-  }
+  CUdeviceptr address(const View& view) const { return view.address(bases, iterations); }
   void* pointer(const View& view) const { return reinterpret_cast<void*>(address(view)); }
 };
 

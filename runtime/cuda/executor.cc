@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "runtime/core/error_context.h"
 #include "runtime/core/trace_range.h"
@@ -16,8 +15,8 @@ Executor::Executor(const Plan& plan, const lmc_gpu_info& gpu, World& world)
       weights_(
           std::make_shared<DeviceMemory>(std::max<int64_t>(plan.weights_bytes, 1), "its weights")),
       rest_(std::max<int64_t>(plan.arena_bytes - plan.weights_bytes, 1), "its arena"),
+      lanes_(plan),
       kernels_(plan, gpu) {
-  add_lane(0);
   stream_ = own_stream();
   const auto clear_arena = [&] {
     for (const DeviceMemory* part : {weights_.get(), &rest_}) {
@@ -27,7 +26,6 @@ Executor::Executor(const Plan& plan, const lmc_gpu_info& gpu, World& world)
   clear_arena();
   for (const Entry* entry : plan.all_entries()) {
     for (const Command& outermost : entry->commands) {
-      add_lane(outermost.lane);
       for_each_command({&outermost, 1},
                        [&](const Command& command) { warm_up(command, *entry, outermost.lane); });
     }
@@ -50,16 +48,6 @@ void Executor::set_stream(CUstream stream) {
   stream_ = stream;
 }
 
-/// Lane 0 is the critical path: its blocks go first when multiprocessors come free.
-void Executor::add_lane(uint32_t lane) {
-  if (streams_.contains(lane)) return;
-  int lowest = 0;
-  int highest = 0;
-  driver().cuCtxGetStreamPriorityRange(&lowest, &highest);
-  streams_[lane] = create(driver().cuStreamCreateWithPriority, driver().cuStreamDestroy,
-                          CU_STREAM_NON_BLOCKING, lane == 0 ? highest : lowest);
-}
-
 /// Libraries allocate and load code on first use, which has no place in a capture. So each of
 /// their commands runs once now, while the arena holds nothing that could be spoiled.
 void Executor::warm_up(const Command& command, const Entry& entry, uint32_t lane) {
@@ -76,7 +64,7 @@ void Executor::warm_up(const Command& command, const Entry& entry, uint32_t lane
     layers_ = load_cudnn(plan_, user);
   }
   constexpr std::array<int64_t, kMaxLoopDepth> kFirstIterations{};
-  dispatch(command, entry, {weights_->address(), arena(), kFirstIterations, lane, stream()});
+  dispatch(command, entry, {bases(), kFirstIterations, lane, stream()});
   in_context([&] { driver().cuStreamSynchronize(stream()); }, "{}", user);
 }
 
@@ -100,37 +88,14 @@ void Executor::dispatch(const Command& command, const Entry& entry, const Site& 
 void Executor::enqueue(const Command& outermost, const Entry& entry, CUstream stream) {
   std::vector<int64_t> iterations;
   unroll(outermost, iterations, [&](const Command& command) {
-    dispatch(command, entry, {weights_->address(), arena(), iterations, outermost.lane, stream});
+    dispatch(command, entry, {bases(), iterations, outermost.lane, stream});
   });
 }
 
 Owned<CUgraphExec> Executor::capture_in_lanes(const Entry& entry) {
-  std::set<CUstream> side_streams;
-  for (const Command& command : entry.commands) {
-    if (command.lane != 0) side_streams.insert(streams_.at(command.lane).get());
-  }
-  // In a capture, events only draw the graph's edges: they cost nothing when it runs.
-  std::vector<Owned<CUevent>> events;
-  const auto mark = [&](CUstream on) {
-    CUevent event = events.emplace_back(new_event(CU_EVENT_DISABLE_TIMING)).get();
-    driver().cuEventRecord(event, on);
-    return event;
-  };
-  const auto await = [](CUstream on, CUevent event) {
-    driver().cuStreamWaitEvent(on, event, CU_EVENT_WAIT_DEFAULT);
-  };
   return capture(own_stream(), [&] {
-    for (CUstream side : side_streams) await(side, mark(own_stream()));
-    std::vector<CUevent> finished;
-    for (const Command& command : entry.commands) {
-      CUstream lane = streams_.at(command.lane).get();
-      for (const uint32_t earlier : command.after) {
-        if (entry.commands[earlier].lane != command.lane) await(lane, finished[earlier]);
-      }
-      enqueue(command, entry, lane);
-      finished.push_back(mark(lane));
-    }
-    for (CUstream side : side_streams) await(own_stream(), mark(side));
+    lanes_.spread(entry, own_stream(),
+                  [&](const Command& command, CUstream lane) { enqueue(command, entry, lane); });
   });
 }
 

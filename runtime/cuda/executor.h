@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <memory>
@@ -10,6 +11,7 @@
 #include "runtime/cuda/cudnn_layers.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/kernels.h"
+#include "runtime/cuda/lanes.h"
 #include "runtime/cuda/nccl_collectives.h"
 
 namespace lmc::runtime::cuda {
@@ -29,7 +31,7 @@ class Executor {
   void share_weights(const Executor& source) { weights_ = source.weights_; }
 
   /// Lane 0's, on which graphs are captured.
-  CUstream own_stream() const { return streams_.at(0).get(); }
+  CUstream own_stream() const { return lanes_.stream(0); }
   /// That or the caller's: all graphs and copies are ordered on it.
   CUstream stream() const { return stream_; }
   void set_stream(CUstream stream);
@@ -48,7 +50,7 @@ class Executor {
     Owned<CUgraphExec> graph;
   };
 
-  void add_lane(uint32_t lane);
+  std::array<uintptr_t, 2> bases() const { return {arena(), weights_->address()}; }
   void warm_up(const Command& command, const Entry& entry, uint32_t lane);
   void dispatch(const Command& command, const Entry& entry, const Site& site);
   void enqueue(const Command& outermost, const Entry& entry, CUstream stream);
@@ -60,7 +62,7 @@ class Executor {
   World& world_;
   std::shared_ptr<DeviceMemory> weights_;
   DeviceMemory rest_;  ///< of the arena
-  std::map<uint32_t, Owned<CUstream>> streams_;
+  Lanes lanes_;
   CUstream stream_ = nullptr;
   Kernels kernels_;
   std::unique_ptr<Products> products_;

@@ -106,6 +106,9 @@ int cuMemFree_v2(void* memory) {
   return 0;
 }
 
+int cuMemHostAlloc(void** memory, size_t bytes) { return cuMemAlloc_v2(memory, bytes); }
+int cuMemFreeHost(void* memory) { return cuMemFree_v2(memory); }
+
 int cuMemcpyHtoDAsync_v2(void* target, const void* source, size_t bytes) {
   memcpy(target, source, bytes);
   return 0;
@@ -116,6 +119,11 @@ int cuMemcpyDtoHAsync_v2(void* target, const void* source, size_t bytes) {
 }
 
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* count) { return give(count, 1); }
+
+int cuGraphInstantiateWithFlags(void** graph) {
+  *graph = graph;
+  return 0;
+}
 
 int cuGraphLaunch(void) {
   static long launches = 0;

@@ -175,8 +175,19 @@ void add_plan_options(CLI::App& command, PlanRequest& request) {
                    "Make one file to deploy: weights and vocabulary, and nothing that trains");
   command.add_flag("--explain", request.explain,
                    "Show each scan's strategy and why, what fused, and the memory needed");
-  command.add_flag("--tune", request.tunes,
-                   "Time the candidates on this GPU, and keep the quickest");
+  CLI::Option* tune = command.add_flag("--tune", request.tunes,
+                                       "Time the candidates on this GPU, and keep the quickest");
+  CLI::Option* stateless =
+      command
+          .add_flag("--stateless", request.is_stateless,
+                    "Make a plan whose calls keep nothing, and use only the caller's memory")
+          ->excludes(tune);
+  command
+      .add_option("--later", request.later,
+                  "An input or output of a second, backward call; may be repeated")
+      ->type_name("NAME")
+      ->allow_extra_args(false)
+      ->needs(stateless);
   command
       .add_option("--save-source", request.source_folder, "Also write the generated source here")
       ->type_name("DIR");

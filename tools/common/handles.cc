@@ -21,4 +21,11 @@ InstanceHandle create_instance(const lmc_plan& plan, int threads, int gpu, runti
   return InstanceHandle(runtime::new_instance(plan, &options, ranks));
 }
 
+FunctionHandle create_function(const lmc_plan& plan, int threads, int gpu) {
+  const lmc_options options{.size = sizeof options, .threads = threads, .gpu = gpu};
+  lmc_function* function = nullptr;
+  check(lmc_function_create(&plan, &options, &function));
+  return FunctionHandle(function);
+}
+
 }  // namespace lmc

@@ -56,10 +56,10 @@ const RegisteredPass kPass({
 
 }  // namespace
 
-void attach_epilogues(Program& program, const CompileOptions& /*options*/) {
-  Buffers ports;
+void attach_epilogues(Program& program, const CompileOptions& options) {
+  Buffers ports;  // those that may be bound to strided views
   for (const Tensor& tensor : program.tensors) {
-    if (tensor.role >= Tensor::Role::kInput) ports.insert(tensor.buffer);
+    if (tensor.role >= Tensor::Role::kInput && !options.is_stateless) ports.insert(tensor.buffer);
   }
   for (Entry& entry : program.entries) attach(entry.commands, ports);
 }

@@ -37,6 +37,14 @@ void forbid_early_starts(std::vector<Command>& commands) {
   }
 }
 
+// Before a stateless call comes the caller's work, which may still be writing its inputs.
+void forbid_first_start(std::vector<Command>& commands) {
+  const auto first = std::ranges::find(commands, 0, &Command::lane);
+  if (first == commands.end()) return;
+  first->starts_early = false;
+  if (auto* loop = std::get_if<Loop>(&first->action)) forbid_first_start(loop->body);
+}
+
 const RegisteredPass kPass({
     .name = "start-early",
     .summary = "on a GPU, launch the chain's kernels before their predecessors end",
@@ -50,6 +58,7 @@ void start_early(Program& program, const CompileOptions& options) {
   for (Entry& entry : program.entries) {
     mark_early_starts(entry.commands);
     forbid_early_starts(entry.commands);
+    if (options.is_stateless) forbid_first_start(entry.commands);
   }
 }
 

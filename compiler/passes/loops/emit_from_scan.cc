@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/analysis/dataflow.h"
+#include "compiler/analysis/forward_nodes.h"
 #include "compiler/analysis/node_kinds.h"
 #include "compiler/analysis/segments.h"
 #include "compiler/ir/rewrite.h"
@@ -16,7 +17,9 @@ namespace {
 
 class Absorber {
  public:
-  explicit Absorber(Scan scan) : scan_(scan), region_(*scan.node().parent()) {
+  /// The scan must not come to depend on the values that are `absent`.
+  Absorber(Scan scan, ValueSet absent)
+      : scan_(scan), region_(*scan.node().parent()), behind_(std::move(absent)) {
     const Segments segments(scan);
     for (size_t i = 0; i < scan.emit_count(); ++i) {
       // A persistent kernel pads only what it stores.
@@ -98,7 +101,7 @@ class Absorber {
 
   Scan scan_;
   Region& region_;
-  ValueSet behind_;   // defined by the scan or after it
+  ValueSet behind_;   // defined by the scan or after it, or absent
   ValueSet ready_;    // of those, the ones that could be defined before it
   ValueSet movable_;  // and the ones that its body could compute
   ValueMap steps_;    // one step of each stacked value, in the body
@@ -106,16 +109,36 @@ class Absorber {
   ValueSet in_segments_;
 };
 
+// The later inputs, and all that follows from them.
+ValueSet known_later(const Function& function, const std::set<std::string>& later) {
+  ValueSet values;
+  for (Value input : function.body.arguments()) {
+    if (later.contains(input.name())) values.insert(input);
+  }
+  for (const Node& node : function.body.nodes) {
+    if (std::ranges::any_of(inputs(node), [&](Value x) { return values.contains(x); }))
+      values.insert(node.results().begin(), node.results().end());
+  }
+  return values;
+}
+
+void run(Module& module, const CompileOptions& options) {
+  for (Function& function : module.functions) emit_from_scan(function, options.later);
+}
+
 const RegisteredPass kPass({
     .name = "emit-from-scan",
     .summary = "have a scan emit its results as products want them",
-    .run = on_each_function<emit_from_scan>,
+    .run = run,
 });
 
 }  // namespace
 
-void emit_from_scan(Function& function) {
-  for (Scan scan : scans_inside_out(function.body)) Absorber(scan).run();
+void emit_from_scan(Function& function, const std::set<std::string>& later) {
+  for (Scan scan : scans_inside_out(function.body)) {
+    const bool is_forward = !later.empty() && forward_nodes(function, later).contains(&scan.node());
+    Absorber(scan, is_forward ? known_later(function, later) : ValueSet()).run();
+  }
   simplify(function);
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+#include <string>
 #include "compiler/ir/module.h"
 
 namespace lmc {
@@ -13,6 +15,7 @@ namespace lmc {
 /// That saves a kernel between the loop and the product, and usually the f32 result as well.
 /// What moves is a cast or a pad, with the elementwise ops that lead to it from the scan's results,
 /// if their other operands can be computed before the loop without a product or another scan.
-void emit_from_scan(Function& function);
+/// A scan of the forward call takes nothing that needs an input which comes `later`.
+void emit_from_scan(Function& function, const std::set<std::string>& later);
 
 }  // namespace lmc

@@ -162,8 +162,9 @@ class PersistentWriter {
 
   // A new parameter of the kernel, which points to that many words. They are not scratch, since the
   // kernel uses them before earlier commands have ended.
-  std::string workspace(std::string name, int64_t words) {
+  std::string workspace(std::string name, int64_t words, bool needs_zeros = false) {
     const View view = memory_.allocate(std::move(name), {DType::kI64, {words}}, Section::kState);
+    memory_.buffers[view.base.buffer].needs_zeros = needs_zeros;
     return strf("a{}", graph_.output(view.base, view.dtype));
   }
 
@@ -180,7 +181,8 @@ class PersistentWriter {
              memory_.fault_code(
                  "block {} of a persistent kernel waited in vain for the others; if other "
                  "programs share this GPU, compile with --scan stepwise"),
-             is_grid ? workspace("arrivals", tiling_.groups * kCacheLineWords) : "nullptr")};
+             is_grid ? workspace("arrivals", tiling_.groups * kCacheLineWords, /*needs_zeros=*/true)
+                     : "nullptr")};
     int64_t offset = 0;
     for (size_t i = 0; i < scan_.exchanges.size(); ++i) {
       const Tiling::Exchange& layout = tiling_.exchanges[i];

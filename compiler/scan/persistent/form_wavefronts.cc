@@ -7,6 +7,7 @@
 
 #include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/dead_code.h"
+#include "compiler/analysis/forward_nodes.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
@@ -214,7 +215,10 @@ void form_wavefronts(Function& function, const CompileOptions& options) {
   }
   for (size_t i = 0; i + 1 < scans.size(); ++i) {
     Stack stack(scans[i], scans[i + 1]);
-    if (!stack.can_overlap()) continue;
+    const auto forward = forward_nodes(function, options.later);
+    const bool share_a_call = options.later.empty() || forward.contains(&scans[i].node()) ==
+                                                           forward.contains(&scans[i + 1].node());
+    if (!share_a_call || !stack.can_overlap()) continue;
     if (const std::optional<int64_t> span = stack.best_span(options)) {
       stack.cut(*span);
       ++i;

@@ -19,6 +19,7 @@ extern "C" {
 typedef struct lmc_status lmc_status;
 typedef struct lmc_plan lmc_plan;
 typedef struct lmc_instance lmc_instance;
+typedef struct lmc_function lmc_function;
 typedef struct lmc_state lmc_state;
 typedef struct lmc_tokenizer lmc_tokenizer;
 
@@ -174,6 +175,42 @@ lmc_status* lmc_state_restore(const lmc_state* state, lmc_instance* instance);
 /* As safetensors. The file is replaced in one step. */
 lmc_status* lmc_state_write_file(const lmc_state* state, const char* path);
 lmc_status* lmc_state_read_file(const char* path, lmc_state** state);
+
+/* A stateless plan, from `lmc compile --stateless`, has no instance. A function holds its loaded
+ * kernels, and each call works on memory that the caller owns. Any number of threads and streams
+ * may use one function at once. `options` may be null. The function borrows the plan. */
+lmc_status* lmc_function_create(const lmc_plan* plan, const lmc_options* options,
+                                lmc_function** function);
+void lmc_function_destroy(lmc_function* function);
+
+typedef struct lmc_call_sizes {
+  int64_t saved_bytes;
+  int64_t forward_workspace_bytes;
+  int64_t backward_workspace_bytes;
+} lmc_call_sizes;
+
+/* All memory is the device's, and may hold anything at first. It must last until the work is done.
+ */
+typedef struct lmc_call {
+  size_t size; /* sizeof(lmc_call), so that later versions can add fields */
+  /* The entry point's inputs, then its outputs: dense, and at multiples of 16 bytes. Only inputs
+   * may overlap. */
+  const void* const* tensors;
+  size_t tensor_count;
+  /* At multiples of 256 bytes on a GPU, and of 16 on a CPU. */
+  void* saved; /* the forward call fills it, and any number of backward calls read it */
+  void* workspace;
+  void* stream; /* a CUstream or cudaStream_t, which may be capturing; null on a CPU */
+} lmc_call;
+
+lmc_status* lmc_function_sizes(lmc_function* function, lmc_call_sizes* sizes);
+/* Enqueue the plan's first entry point, or its second. On a CPU they run it, and report its fault.
+ */
+lmc_status* lmc_function_forward(lmc_function* function, const lmc_call* call);
+lmc_status* lmc_function_backward(lmc_function* function, const lmc_call* call);
+/* Reports a fault of an earlier call. Unless `wait` is 0, it first waits for the calls so far,
+ * except those that were captured. */
+lmc_status* lmc_function_check(lmc_function* function, int32_t wait);
 
 /* Reads text as the plan's model was trained to. It borrows nothing. */
 lmc_status* lmc_tokenizer_create(const lmc_plan* plan, lmc_tokenizer** tokenizer);

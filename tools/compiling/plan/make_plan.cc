@@ -78,6 +78,9 @@ MadePlan make_plan(Model model, const PlanRequest& request) {
 
   CompileOptions options = choose_options(flags, *model.module);
   options.takes_strided_views = true;
+  options.is_stateless = request.is_stateless;
+  options.later = {request.later.begin(), request.later.end()};
+  if (request.is_stateless) options.memory_budget = flags.memory_budget;
   if (request.tunes) {
     const std::string recorded = write_model(*model.module);
     options = tune(options, [&](const CompileOptions& trial) {

@@ -14,6 +14,8 @@ struct PlanRequest {
   std::string output;                ///< empty to write no plan file
   std::vector<std::string> entries;  ///< none for all
   bool is_for_inference = false;
+  bool is_stateless = false;
+  std::vector<std::string> later;  ///< as in CompileOptions
   bool explain = false;
   bool tunes = false;
   std::string source_folder;

@@ -31,5 +31,6 @@ NB_MODULE(_core, module) {
   bind_ops(module);
   bind_builder(module);
   bind_runtime(module);
+  bind_calls(module);
   bind_commands(module);
 }

@@ -1,0 +1,60 @@
+// The C API of stateless plans.
+
+#include "runtime/core/c_api.h"
+#include "runtime/core/error_context.h"
+#include "runtime/core/function.h"
+
+using lmc::Error;
+using lmc::runtime::checked;
+using lmc::runtime::cleared;
+using lmc::runtime::given;
+using lmc::runtime::guarded;
+using lmc::runtime::in_context;
+
+struct lmc_function : lmc::runtime::Function {
+  using Function::Function;
+};
+
+namespace {
+
+lmc_status* run(lmc_function* function, const lmc_call* call, bool is_backward) {
+  return guarded([&] {
+    if (given(call, "call")->size != sizeof *call)
+      throw Error("call.size must be sizeof(lmc_call)");
+    if (call->tensor_count > 0) given(call->tensors, "call.tensors");
+    in_context([&] { function->call(*call, is_backward); }, "cannot run {}",
+               given(function, "function")->plan().name);
+  });
+}
+
+}  // namespace
+
+lmc_status* lmc_function_create(const lmc_plan* plan, const lmc_options* options,
+                                lmc_function** function) {
+  return guarded([&] {
+    lmc_function*& result = cleared(function, "function");
+    in_context([&] { result = new lmc_function(*plan, checked(options)); }, "cannot run {}",
+               given(plan, "plan")->name);
+  });
+}
+
+void lmc_function_destroy(lmc_function* function) { delete function; }
+
+lmc_status* lmc_function_sizes(lmc_function* function, lmc_call_sizes* sizes) {
+  return guarded([&] {
+    lmc_call_sizes& result = *given(sizes, "sizes");
+    result = given(function, "function")->sizes();
+  });
+}
+
+lmc_status* lmc_function_forward(lmc_function* function, const lmc_call* call) {
+  return run(function, call, /*is_backward=*/false);
+}
+
+lmc_status* lmc_function_backward(lmc_function* function, const lmc_call* call) {
+  return run(function, call, /*is_backward=*/true);
+}
+
+lmc_status* lmc_function_check(lmc_function* function, int32_t wait) {
+  return guarded([&] { given(function, "function")->check(wait != 0); });
+}

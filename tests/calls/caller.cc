@@ -1,0 +1,145 @@
+#include "tests/calls/caller.h"
+
+#include "compiler/formats/model_file.h"
+#include "compiler/ir/rewrite.h"
+#include "compiler/ops/ops.h"
+#include "runtime/core/dtype.h"
+#include "support/error.h"
+#include "tools/reference/samples.h"
+
+namespace lmc::testing {
+namespace {
+
+constexpr int64_t kMargin = 4096;
+// A NaN too, so that a value read from it shows.
+constexpr char kSentinel = '\xFF';
+// No tensor has these names.
+constexpr const char* kSaved = "the saved block";
+constexpr const char* kWorkspaces[] = {"the forward workspace", "the backward workspace"};
+
+int64_t count_of(const Module& module, const std::string& name) {
+  const Function& function = module.functions.front();
+  const Values& inputs = function.body.arguments();
+  const auto input = std::ranges::find(inputs, name, &Value::name);
+  const auto output = std::ranges::find(function.output_names, name);
+  const Value value =
+      input != inputs.end() ? *input : function.body.yields[output - function.output_names.begin()];
+  return value.type().elements().evaluate(module.dimensions);
+}
+
+std::string encode(const Elements& elements, lmc_dtype dtype) {
+  std::string bytes(elements.size() * runtime::size_of(dtype), '\0');
+  if (runtime::is_float(dtype)) {
+    runtime::convert(elements.data(), LMC_F64, bytes.data(), dtype, std::ssize(elements));
+  } else if (dtype == LMC_BOOL) {
+    std::ranges::transform(elements, bytes.begin(), [](double x) { return x != 0; });
+  } else {
+    const std::vector<int64_t> integers(elements.begin(), elements.end());
+    runtime::convert(integers.data(), LMC_I64, bytes.data(), dtype, std::ssize(elements));
+  }
+  return bytes;
+}
+
+Elements decode(const std::string& bytes, lmc_dtype dtype) {
+  Elements elements(bytes.size() / runtime::size_of(dtype));
+  runtime::convert(bytes.data(), dtype, elements.data(), LMC_F64, std::ssize(elements));
+  return elements;
+}
+
+}  // namespace
+
+Stateless::Stateless(const Module& module, CompileOptions options, std::set<std::string> later)
+    : module(module) {
+  options.is_stateless = true;
+  options.later = std::move(later);
+  Compilation compilation = compile(read_model(write_model(module), "the model"), options);
+  explanation = std::move(compilation.explanation);
+  plan = load_plan(compilation.plan, "the new plan");
+  function = create_function(*plan, /*threads=*/2);
+}
+
+Caller::Block::Block(Where where, int64_t bytes, int64_t alignment)
+    : start_(kMargin + alignment), bytes_(bytes), memory_(where, start_ + bytes + kMargin) {
+  memory_.write(0, std::string(memory_.size(), kSentinel));
+}
+
+std::string Caller::Block::read() const {
+  const std::string margins = memory_.read(0, start_) + memory_.read(start_ + bytes_, kMargin);
+  if (margins.find_first_not_of(kSentinel) != std::string::npos)
+    throw Error("a call wrote outside a block of {} bytes", bytes_);
+  return memory_.read(start_, bytes_);
+}
+
+Caller::Caller(const Stateless& callee, const NamedElements& inputs) : callee_(callee) {
+  const lmc_plan* plan = callee.plan.get();
+  const Where where = lmc_plan_device(plan) == std::string("cpu") ? Where::kHost : Where::kGpu;
+  check(lmc_function_sizes(callee.function.get(), &sizes));
+  blocks_.try_emplace(kSaved, where, sizes.saved_bytes, 256);
+  blocks_.try_emplace(kWorkspaces[0], where, sizes.forward_workspace_bytes, 256);
+  blocks_.try_emplace(kWorkspaces[1], where, sizes.backward_workspace_bytes, 256);
+  for (size_t i = 0; const lmc_tensor_info* info = lmc_plan_tensor(plan, i); ++i) {
+    const int64_t bytes = count_of(callee.module, info->name) * runtime::size_of(info->dtype);
+    const Block& block = blocks_.try_emplace(info->name, where, bytes, 16).first->second;
+    if (info->role == LMC_INPUT) block.write(encode(inputs.at(info->name), info->dtype));
+  }
+}
+
+NamedElements Caller::call(size_t entry) {
+  const lmc_plan* plan = callee_.plan.get();
+  const char* name = lmc_plan_entry_name(plan, entry);
+  std::vector<const void*> tensors;
+  for (const auto port : {lmc_plan_entry_input, lmc_plan_entry_output}) {
+    for (size_t i = 0; const lmc_tensor_info* info = port(plan, name, i); ++i)
+      tensors.push_back(blocks_.at(info->name).data());
+  }
+  if (entry == 0) blocks_.at(kSaved).spoil();
+  std::map<std::string, std::string> before;
+  for (const auto& [label, block] : blocks_) before[label] = block.read();
+
+  const lmc_call call{.size = sizeof call,
+                      .tensors = tensors.data(),
+                      .tensor_count = tensors.size(),
+                      .saved = blocks_.at(kSaved).data(),
+                      .workspace = blocks_.at(kWorkspaces[entry]).data()};
+  check((entry == 0 ? lmc_function_forward : lmc_function_backward)(callee_.function.get(), &call));
+  check(lmc_function_check(callee_.function.get(), /*wait=*/1));
+
+  NamedElements outputs;
+  for (size_t i = 0; const lmc_tensor_info* info = lmc_plan_entry_output(plan, name, i); ++i) {
+    outputs[info->name] = decode(blocks_.at(info->name).read(), info->dtype);
+    blocks_.at(info->name).spoil();
+  }
+  blocks_.at(kWorkspaces[entry]).spoil();
+  if (entry == 0) before[kSaved] = blocks_.at(kSaved).read();
+  for (const auto& [label, block] : blocks_) {
+    if (block.read() != before.at(label)) throw Error("@{} changed {}", name, label);
+  }
+  return outputs;
+}
+
+Samples::Samples(Module& module) : module_(module) {
+  Region& body = module.functions.front().body;
+  rewrite(body, [&](Node& node) -> std::optional<Values> {
+    if (node.is(kStore)) return Values();
+    if (!node.is(kLoad)) return std::nullopt;
+    const std::string name = "given." + node.text("global");
+    fills_[name] = module.global(node.text("global")).fill;
+    return Values{body.add_argument(node.result().type(), name)};
+  });
+  module.globals.clear();
+}
+
+NamedElements Samples::draw(int64_t limit) const {
+  NamedElements inputs;
+  for (Value input : module_.functions.front().body.arguments()) {
+    const std::string& name = input.name();
+    const int64_t count = count_of(module_, name);
+    const Fill fill = fills_.contains(name) ? fills_.at(name) : Fill{Fill::Kind::kUniform, -1, 1};
+    inputs[name] = input.type().is_float()
+                       ? sample_floats(name, count, fill.a, fill.b)
+                       : sample_integers(name, count, input.dtype() == DType::kBool ? 2 : limit);
+  }
+  return inputs;
+}
+
+}  // namespace lmc::testing

@@ -1,0 +1,124 @@
+// Calls with no state, on memory that PyTorch owns.
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "compiler/driver/compile.h"
+#include "compiler/formats/model_file.h"
+#include "compiler/ir/axis_map.h"
+#include "compiler/ir/rewrite.h"
+#include "support/error.h"
+#include "tools/common/handles.h"
+#include "tools/common/present_gpu.h"
+#include "tools/python/bindings/bindings.h"
+
+namespace lmc::python {
+namespace {
+
+using namespace nb::literals;
+using Names = std::vector<std::string>;
+using Pointers = std::vector<uintptr_t>;
+
+Target target_of(std::optional<int> gpu) {
+  if (!gpu) return Target::host_cpu();
+  lmc_gpu_info info{};
+  check(lmc_gpu_query(*gpu, &info));
+  return describe_gpu(*gpu, info);
+}
+
+bool looks_up(Module& model) {
+  bool found = false;
+  for (Function& function : model.functions) {
+    walk(function.body,
+         [&](const Node& node) { found |= has_axis(node, AxisUse::Kind::kIndexed); });
+  }
+  return found;
+}
+
+class Call {
+ public:
+  Call(const Module& model, std::optional<int> gpu, const std::string& precision,
+       const Bindings& bounds, const Names& later_inputs, const Names& later_outputs, int threads) {
+    const std::string recorded = write_model(model);
+    const nb::gil_scoped_release released;
+    Module copy = read_model(recorded, "the model");
+    has_indices = looks_up(copy);
+    CompileOptions options{.target = target_of(gpu),
+                           .precision = parse_precision(precision),
+                           .dimensions = bounds,
+                           .is_stateless = true,
+                           .later = {later_inputs.begin(), later_inputs.end()}};
+    options.later.insert(later_outputs.begin(), later_outputs.end());
+    Compilation compilation = compile(std::move(copy), options);
+    explanation = std::move(compilation.explanation);
+    plan_ = load_plan(compilation.plan, "the compiled step");
+    function_ = create_function(*plan_, threads, gpu.value_or(0));
+    for (const auto& bound : bounds) bounds_.push_back(bound.second);
+  }
+
+  std::tuple<int64_t, int64_t, int64_t> sizes(const Extents& dims) const {
+    require_bounds(dims);
+    lmc_call_sizes sizes{};
+    lmc::check(lmc_function_sizes(function_.get(), &sizes));
+    return {sizes.saved_bytes, sizes.forward_workspace_bytes, sizes.backward_workspace_bytes};
+  }
+
+  template <auto kRun>
+  void run(const Pointers& pointers, const Extents& dims, uintptr_t saved, uintptr_t workspace,
+           uintptr_t stream) const {
+    require_bounds(dims);
+    std::vector<const void*> tensors;
+    tensors.reserve(pointers.size());
+    for (const uintptr_t pointer : pointers) tensors.push_back(reinterpret_cast<void*>(pointer));
+    const lmc_call call{.size = sizeof call,
+                        .tensors = tensors.data(),
+                        .tensor_count = tensors.size(),
+                        .saved = reinterpret_cast<void*>(saved),
+                        .workspace = reinterpret_cast<void*>(workspace),
+                        .stream = reinterpret_cast<void*>(stream)};
+    lmc::check(kRun(function_.get(), &call));
+  }
+
+  void check(bool waits) const { lmc::check(lmc_function_check(function_.get(), waits ? 1 : 0)); }
+
+  std::string explanation;
+  bool has_indices = false;
+
+ private:
+  void require_bounds(const Extents& dims) const {
+    if (dims != bounds_)
+      throw Error("the dimensions are [{}], not [{}]", join(bounds_, ","), join(dims, ","));
+  }
+
+  Extents bounds_;
+  PlanHandle plan_;
+  FunctionHandle function_;
+};
+
+}  // namespace
+
+void bind_calls(nb::module_& module) {
+  const nb::call_guard<nb::gil_scoped_release> without_gil;
+  nb::class_<Call>(module, "_Call", "A compiled entry point, as a forward and a backward call.")
+      .def(nb::init<const Module&, std::optional<int>, const std::string&, const Bindings&,
+                    const Names&, const Names&, int>(),
+           "model"_a, nb::kw_only(), "gpu"_a.none(), "precision"_a, "bounds"_a, "later_inputs"_a,
+           "later_outputs"_a, "threads"_a)
+      .def_ro("explanation", &Call::explanation)
+      .def_ro("has_indices", &Call::has_indices)
+      .def("sizes", &Call::sizes, "dims"_a, without_gil,
+           "The bytes of what is saved, and of the forward and the backward workspace.")
+      .def("forward", &Call::run<lmc_function_forward>, "pointers"_a, "dims"_a, "saved"_a,
+           "workspace"_a, "stream"_a, without_gil,
+           "Takes the earlier inputs, then the earlier outputs, each in the model's order.")
+      .def("backward", &Call::run<lmc_function_backward>, "pointers"_a, "dims"_a, "saved"_a,
+           "workspace"_a, "stream"_a, without_gil,
+           "Takes the earlier inputs, the later inputs, then the later outputs.")
+      .def("check", &Call::check, "wait"_a, without_gil, "Raises the fault of an earlier call.");
+}
+
+}  // namespace lmc::python
