@@ -13,7 +13,6 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "tools/python/bindings/crossing.h"
-#include "tools/python/bindings/pure_function.h"
 #include "tools/python/bindings/watched_layer.h"
 
 namespace lmc::python {
@@ -191,11 +190,6 @@ void bind_model(nb::module_& module) {
                     : record_stock_model(name, settings);
       },
       "name"_a, "settings"_a, "cell"_a.none());
-  module.def("_pure_function", pure_function, "model"_a, "entry"_a, "stacks"_a)
-      .def("_gradient_function", gradient_function, "model"_a, "entry"_a, "stacks"_a, "outputs"_a,
-           "inputs"_a)
-      .def("_input_names", input_names, "model"_a, "entry"_a)
-      .def("_has_indices", has_indices, "model"_a);
 }
 
 void bind_entry_point(nb::module_& module) {

@@ -11,6 +11,7 @@ namespace nb = nanobind;
 
 void bind_ops(nb::module_& module);
 void bind_builder(nb::module_& module);
+void bind_functions(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_calls(nb::module_& module);
 void bind_commands(nb::module_& module);

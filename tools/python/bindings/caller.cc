@@ -7,7 +7,16 @@
 
 namespace lmc::python {
 
+namespace {
+
+thread_local std::string given_origin;
+
+}  // namespace
+
+void set_origin(std::string origin) { given_origin = std::move(origin); }
+
 Origin at_callers_line() {
+  if (!given_origin.empty()) return Origin(given_origin);
   PyFrameObject* frame = PyEval_GetFrame();
   if (frame == nullptr) return Origin::at("");
   const nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));

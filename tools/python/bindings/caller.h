@@ -8,4 +8,7 @@ namespace lmc::python {
 /// file's name, since its folders may be private.
 Origin at_callers_line();
 
+/// For this thread, in place of that line: where a traced operator was called. Empty ends it.
+void set_origin(std::string origin);
+
 }  // namespace lmc::python

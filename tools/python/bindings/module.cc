@@ -30,6 +30,7 @@ NB_MODULE(_core, module) {
 
   bind_ops(module);
   bind_builder(module);
+  bind_functions(module);
   bind_runtime(module);
   bind_calls(module);
   bind_commands(module);

@@ -1,11 +1,11 @@
 #include "tools/python/bindings/pure_function.h"
 
-#include <functional>
-
+#include <algorithm>
 #include "compiler/builder/builder.h"
-#include "compiler/ir/axis_map.h"
+#include "compiler/formats/model_file.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/checks.h"
+#include "compiler/passes/prepare/bind_dimensions.h"
 #include "support/error.h"
 
 namespace lmc::python {
@@ -13,19 +13,14 @@ namespace {
 
 using Named = std::map<std::string, Value>;
 
-struct Ports {
-  Named inputs;
-  Named outputs;
-};
-
 /// Declares the inputs that hold the stacks, and returns each member's part.
-Named take_stacks(EntryPoint& entry, const Module& model, const Stacks& stacks, Named& inputs) {
+Named take_stacks(EntryPoint& entry, const Module& model, const Stacks& stacks) {
   Named parts;
   for (const auto& [name, members] : stacks) {
     const Type& type = model.global(members.at(0)).type;
-    inputs[name] = entry.input(name, {type.dtype, joined({std::ssize(members)}, type.shape)});
+    const Value whole = entry.input(name, {type.dtype, joined({std::ssize(members)}, type.shape)});
     for (int64_t index = 0; const std::string& member : members) {
-      parts[member] = reshape(slice(inputs[name], 0, index++, 1), type.shape);
+      parts[member] = reshape(slice(whole, 0, index++, 1), type.shape);
     }
   }
   return parts;
@@ -40,22 +35,23 @@ Value stack(const std::vector<std::string>& members, const Named& globals) {
   return concat(parts, 0);
 }
 
-Ports repeat_without_globals(EntryPoint& entry, const Module& model, const Function& function,
-                             const Stacks& stacks) {
-  Ports ports;
+void repeat_without_globals(EntryPoint& entry, const Module& model, const Function& function,
+                            const Stacks& stacks) {
   ValueMap map;
-  const auto take = [&](const std::string& name, const Type& type) {
-    return ports.inputs[name] = entry.input(name, type);
-  };
   for (Value argument : function.body.arguments()) {
-    map[argument] = take(argument.name(), argument.type());
+    map[argument] = entry.input(argument.name(), argument.type());
   }
-  Named first = take_stacks(entry, model, stacks, ports.inputs);
+  Named first = take_stacks(entry, model, stacks);
   Named last = first;
+  first["random.counter"] = zeros({DType::kI64, {}});
+  for (const Global& global : model.globals) {
+    if (global.kind == Global::Kind::kParameter)
+      first[global.name] = entry.input(global.name, global.type);
+  }
   for (const Node& node : function.body.nodes) {
     if (node.is(kLoad)) {
       Value& global = first[node.text("global")];
-      if (!global) global = take(node.text("global"), node.result().type());
+      if (!global) global = entry.input(node.text("global"), node.result().type());
       map[node.result()] = global;
     } else if (node.is(kStore)) {
       if (model.global(node.text("global")).kind == Global::Kind::kParameter) {
@@ -67,67 +63,58 @@ Ports repeat_without_globals(EntryPoint& entry, const Module& model, const Funct
       clone(node, map);
     }
   }
-  for (const auto& [name, members] : stacks) ports.outputs[name + ".next"] = stack(members, last);
   for (size_t i = 0; i < function.output_names.size(); ++i) {
-    ports.outputs[function.output_names[i]] = lookup(map, function.body.yields[i]);
+    entry.output(function.output_names[i], lookup(map, function.body.yields[i]));
   }
-  return ports;
+  for (const auto& [name, members] : stacks) entry.output(name + ".next", stack(members, last));
 }
 
-Module rebuild(const Module& model, const std::string& name, const Stacks& stacks,
-               const std::function<void(EntryPoint&, const Ports&)>& finish) {
-  Builder builder(Module{.dimensions = model.dimensions});
-  builder.entry_point(name, [&](EntryPoint& entry) {
-    finish(entry, repeat_without_globals(entry, model, model.function(name), stacks));
-  });
-  return builder.finish();
-}
-
-Value find_port(const Named& ports, const std::string& name) {
-  if (!ports.contains(name)) throw Error("there is no tensor '{}' to differentiate", name);
-  return ports.at(name);
+const Function& only_function(const Module& model) {
+  if (model.functions.empty()) throw Error("the model has no entry point");
+  return model.functions.front();
 }
 
 }  // namespace
 
 Module pure_function(const Module& model, const std::string& entry, const Stacks& stacks) {
-  return rebuild(model, entry, stacks, [](EntryPoint& pure, const Ports& ports) {
-    for (const auto& [name, value] : ports.outputs) pure.output(name, value);
+  Builder builder(Module{.dimensions = model.dimensions});
+  builder.entry_point(entry, [&](EntryPoint& pure) {
+    repeat_without_globals(pure, model, model.function(entry), stacks);
   });
+  return builder.finish();
 }
 
-Module gradient_function(const Module& model, const std::string& entry, const Stacks& stacks,
-                         const std::vector<std::string>& outputs,
-                         const std::vector<std::string>& inputs) {
-  return rebuild(model, entry, stacks, [&](EntryPoint& backward, const Ports& ports) {
-    Value product;
-    for (const std::string& name : outputs) {
-      const Value output = find_port(ports.outputs, name);
-      const Value term = sum(output * backward.input(name + ".cotangent", output.type()));
-      product = product ? product + term : term;
-    }
-    Values wanted;
-    for (const std::string& name : inputs) wanted.push_back(find_port(ports.inputs, name));
-    const Values gradients = gradient(product, wanted);
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      backward.output(inputs[i] + ".gradient", gradients[i]);
-    }
-  });
+Ports inputs_of(const Module& model) {
+  Ports ports;
+  for (Value input : only_function(model).body.arguments())
+    ports.emplace_back(input.name(), input.type());
+  return ports;
 }
 
-std::vector<std::string> input_names(const Module& model, const std::string& entry) {
-  std::vector<std::string> names;
-  for (Value input : model.function(entry).body.arguments()) names.push_back(input.name());
-  return names;
+Ports outputs_of(const Module& model) {
+  const Function& function = only_function(model);
+  Ports ports;
+  for (size_t i = 0; i < function.output_names.size(); ++i)
+    ports.emplace_back(function.output_names[i], function.body.yields[i].type());
+  return ports;
 }
 
-bool has_indices(Module& model) {
-  bool found = false;
-  for (Function& function : model.functions) {
-    walk(function.body,
-         [&](const Node& node) { found |= has_axis(node, AxisUse::Kind::kIndexed); });
-  }
-  return found;
+Values inline_function(const Module& model, const Values& inputs) {
+  const Region& body = only_function(model).body;
+  if (!std::ranges::equal(inputs, body.arguments(), {}, &Value::type, &Value::type))
+    throw Error("the inputs do not have the function's types");
+  ValueMap map;
+  for (Value argument : body.arguments()) map[argument] = inputs[argument.index()];
+  for (const Node& node : body.nodes) clone(node, map);
+  Values outputs;
+  for (Value yielded : body.yields) outputs.push_back(lookup(map, yielded));
+  return outputs;
+}
+
+Module with_dimensions(const Module& model, const Bindings& dimensions) {
+  Module copy = read_model(write_model(model), "the model");
+  bind_dimensions(copy, dimensions);
+  return copy;
 }
 
 }  // namespace lmc::python

@@ -10,22 +10,22 @@
 namespace lmc::python {
 
 /// Groups of globals that cross as one tensor, along a new first axis: its name, and theirs.
-using Stacks = std::map<std::string, std::vector<std::string>>;
+using Stacks = std::vector<std::pair<std::string, std::vector<std::string>>>;
 
-/// A model with this one entry point, and no globals. Each stack, and each other global that it
-/// loads, becomes an input of that name. The last value of a stack is the output NAME.next.
+/// A model with this one entry point, and no globals. After its own inputs come the stacks, the
+/// parameters, and each other global that it loads. The last value of a stack is the output
+/// NAME.next. Random numbers depend on the input `random.seed` alone.
 Module pure_function(const Module& model, const std::string& entry, const Stacks& stacks);
 
-/// Of such a model, the product of its Jacobian with a cotangent. It has the same inputs, and
-/// NAME.cotangent for each of `outputs`; it gives NAME.gradient for each of `inputs`. It computes
-/// the function again, so a caller keeps only the inputs between the two.
-Module gradient_function(const Module& model, const std::string& entry, const Stacks& stacks,
-                         const std::vector<std::string>& outputs,
-                         const std::vector<std::string>& inputs);
+/// The names and types of the inputs, or of the outputs, of a model's first entry point.
+using Ports = std::vector<std::pair<std::string, Type>>;
+Ports inputs_of(const Module& model);
+Ports outputs_of(const Module& model);
 
-std::vector<std::string> input_names(const Module& model, const std::string& entry);
+/// Records a pure function again, on other inputs, and returns its outputs.
+Values inline_function(const Module& model, const Values& inputs);
 
-/// Whether the model has an index that could be out of range.
-bool has_indices(Module& model);
+/// A copy whose extents are numbers.
+Module with_dimensions(const Module& model, const Bindings& dimensions);
 
 }  // namespace lmc::python

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor, nn
 
 import lmc
-from lmc._core import _input_names
-from lmc.torch._compiled import ENTRY, Calls, Variant
+from lmc import _core
+from lmc.torch._layer_call import checked_lengths, run_layers
+from lmc.torch._running.function import ENTRY, Function
+from lmc.torch._running.sized_call import synchronize
 
-# How the builder's layers name their tensors, and its random numbers' key.
+# How the builder's layers name their tensors.
 PARAMETER_PREFIX = "rnn."
 STATE_PREFIX = "rnn.state."
-SEED = "random.seed"
 
 
 class Form(NamedTuple):
@@ -24,24 +25,11 @@ class Form(NamedTuple):
     dropout: float
 
 
-class Recording(NamedTuple):
-    model: lmc.Model
-    draws: bool
-    takes_padding: bool
-
-
-def rounded_up(steps: int) -> int:
-    """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24, ...: two sizes for each doubling."""
-    unit = 1 << max(steps.bit_length() - 2, 0)
-    return -(-steps // unit) * unit
-
-
 class Recurrent(nn.Module):
     """Layers of a cell: a function of an `lmc.Layer`, or the name of a stock one.
 
     Arguments, shapes and parameter names are those of `torch.nn.LSTM`. `precision` is that of
-    `lmc compile`. Unless `round_steps` is false, calls of about the same length share a plan,
-    where that is sure to change no result.
+    `lmc compile`. `round_steps` has no effect, since no call is padded.
     """
 
     def __init__(
@@ -62,12 +50,12 @@ class Recurrent(nn.Module):
             raise ValueError("input_size, hidden_size and num_layers must be at least 1")
         self.cell, self.input_size, self.hidden_size = cell, input_size, hidden_size
         self.num_layers, self.batch_first, self.dropout = num_layers, batch_first, dropout
-        self.bidirectional, self.precision, self.round_steps = bidirectional, precision, round_steps
-        self._recordings: dict[Form, Recording] = {}
-        self._first_steps: int | None = None
+        self.bidirectional, self.precision = bidirectional, precision
+        self._functions: dict[Form, str] = {}
 
-        model = self._recording(Form(is_training=True, has_lengths=False, dropout=dropout)).model
-        self._recording(Form(is_training=False, has_lengths=False, dropout=dropout))  # checks it
+        model, evaluating = (self._record(Form(each, False, dropout)) for each in (True, False))
+        if _shapes(model) != _shapes(evaluating):
+            raise lmc.Error("a cell must have the same parameters and states in training and evaluation")
         self._fills = {p.name: (p.fill.kind, p.fill.a, p.fill.b) for p in model.parameters}
         for parameter in model.parameters:
             tensor = torch.empty(_extents(parameter.name, parameter.shape))
@@ -91,7 +79,6 @@ class Recurrent(nn.Module):
                     )
             elif not state.name.startswith("random."):
                 raise lmc.Error(f"a cell's state must come from layer.state, unlike {state.name}")
-        self._calls = Calls(steady=self._fills, stacks=self._states)
 
     def reset_parameters(self) -> None:
         for name, (kind, a, b) in self._fills.items():
@@ -113,39 +100,17 @@ class Recurrent(nn.Module):
         tuple of them if the cell has several. With `lengths` [batch], each row runs only its first
         so many steps.
         """
-        inputs = {name: getattr(self, _short(name)) for name in self._fills}
-        precision = self._check(x, inputs)
+        parameters = {name: getattr(self, _short(name)) for name in self._fills}
+        self._check(x, parameters)
         if self.batch_first:
             x = x.transpose(0, 1)
         steps, batch = x.shape[:2]
+        inputs: list[Tensor | None] = [x]
         if lengths is not None:
-            lengths = _checked_lengths(torch.as_tensor(lengths), batch).to(x.device).clamp(0, steps)
-        if hx is not None:
-            inputs |= self._checked_state(hx, batch)
-
-        # The first length gets a plan of its own, so that windows of one length pay for no padding.
-        self._first_steps = self._first_steps or steps
-        form = Form(self.training, lengths is not None, self.dropout)
-        room = steps
-        is_shared = self.round_steps and steps not in (1, self._first_steps)
-        if is_shared and self._recording(form).takes_padding:
-            room = rounded_up(steps)
-            x = nn.functional.pad(x, (0, 0, 0, 0, 0, room - steps))
-            if lengths is None:
-                lengths = torch.full([batch], steps, device=x.device)
-
-        model, draws, _ = self._recording(form._replace(has_lengths=lengths is not None))
-        inputs["x"] = x
-        if lengths is not None:
-            inputs["lengths"] = lengths
-        if draws:
-            inputs[SEED] = torch.randint(1 << 62, [], device=x.device)
-        variant = Variant(model, (("steps", room), ("batch", batch)), x.device, precision)
-        finals = [f"{kind}.next" for kind in self._states]
-        y, *last = self._calls.apply(variant, inputs, ("y", *finals))
-
-        if room != steps:
-            y = y[:steps]
+            inputs.append(checked_lengths(lengths, batch, steps).to(x.device))
+        inputs += [None] * len(self._states) if hx is None else self._checked_state(hx, x)
+        text = self._function(self.training, lengths is not None, self.dropout)
+        y, *last = run_layers(text, [*inputs, *parameters.values()], self.precision)
         state = last[0] if len(last) == 1 else tuple(last)
         return y.transpose(0, 1) if self.batch_first else y, state
 
@@ -153,40 +118,30 @@ class Recurrent(nn.Module):
         """Does nothing. Code that was written for torch.nn.LSTM calls it."""
 
     def synchronize(self) -> None:
-        """Waits for this module's work on the GPU, and raises lmc.Error if it met a fault."""
-        self._calls.wait()
+        """Waits for lmc's work on the GPU, and raises lmc.Error if it met a fault."""
+        synchronize()
 
     def extra_repr(self) -> str:
         cell = getattr(self.cell, "__name__", self.cell)
         return f"{cell}, {self.input_size}, {self.hidden_size}, num_layers={self.num_layers}"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_recordings": {}}
+        return {**self.__dict__, "_functions": {}}
 
-    def _recording(self, form: Form) -> Recording:
-        if form not in self._recordings:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        outdated = "_calls", "_recordings", "_first_steps", "round_steps"  # of lmc 0.1
+        kept = {name: value for name, value in state.items() if name not in outdated}
+        super().__setstate__({**kept, "_functions": {}})
+
+    @torch.compiler.assume_constant_result
+    def _function(self, *choices: Any) -> str:
+        """Its inputs are x, lengths if it has them, the states, and the parameters."""
+        form = Form(*choices)
+        if form not in self._functions:
             model = self._record(form)
-            if any(_shapes(model) != _shapes(other.model) for other in self._recordings.values()):
-                raise lmc.Error(
-                    "a cell must have the same parameters and states in training and evaluation"
-                )
-            own = ["x", "lengths"] if form.has_lengths else ["x"]
-            if others := _input_names(model, ENTRY)[len(own) :]:
-                raise lmc.Error(
-                    f"the cell asks for the input '{others[0]}', which nobody gives: "
-                    "join it to x, or make it a state"
-                )
-            draws = any(state.name == SEED for state in model.states)
-            self._recordings[form] = Recording(model, draws, self._takes_padding(form))
-        return self._recordings[form]
-
-    def _takes_padding(self, form: Form) -> bool:
-        """The builder refuses lengths unless it can prove that padding changes nothing."""
-        try:
-            self._record(form._replace(has_lengths=True))
-        except lmc.Error:
-            return False
-        return True
+            stacks = list(self._states.items())
+            self._functions[form] = Function.of(_core._pure_function(model, ENTRY, stacks)).text
+        return self._functions[form]
 
     def _record(self, form: Form) -> lmc.Model:
         builder = lmc.Builder()
@@ -216,10 +171,15 @@ class Recurrent(nn.Module):
             entry.output("y", x)
 
         builder.entry_point(ENTRY, layers)
-        return builder.finish()
+        model = builder.finish()
+        if others := _core._inputs_of(model)[1 + form.has_lengths :]:
+            raise lmc.Error(
+                f"the cell asks for the input '{others[0][0]}', which nobody gives: "
+                "join it to x, or make it a state"
+            )
+        return model
 
-    def _check(self, x: Tensor, parameters: dict[str, Tensor]) -> str | None:
-        """Returns the precision that suits the tensors."""
+    def _check(self, x: Tensor, parameters: dict[str, Tensor]) -> None:
         if not isinstance(x, Tensor):
             raise TypeError(
                 f"expected a tensor, not a {type(x).__name__}: pad it, and give lengths"
@@ -239,19 +199,16 @@ class Recurrent(nn.Module):
                     f"an input of {x.dtype} needs parameters of {dtype} on {x.device}, "
                     f"and {_short(name)} is {parameter.dtype} on {parameter.device}"
                 )
-        if self.precision is None:
-            return "f64" if dtype == torch.float64 else None
-        if (self.precision == "f64") != (dtype == torch.float64):
+        if self.precision is not None and (self.precision == "f64") != (dtype == torch.float64):
             raise ValueError(f"precision {self.precision} does not suit tensors of {dtype}")
-        return self.precision
 
-    def _checked_state(self, state: Tensor | Sequence[Tensor], batch: int) -> dict[str, Tensor]:
-        parts = [state] if isinstance(state, Tensor) else state
+    def _checked_state(self, state: Tensor | Sequence[Tensor], x: Tensor) -> list[Tensor]:
+        parts, batch = [state] if isinstance(state, Tensor) else state, x.shape[1]
         shapes = [[len(self._states[k]), batch, *rest] for k, rest in self._state_shapes.items()]
         if (given := [list(part.shape) for part in parts]) != shapes:
             kinds = [kind.removeprefix(STATE_PREFIX) for kind in self._states]
             raise ValueError(f"expected the state {kinds} as {shapes}, not {given}")
-        return dict(zip(self._states, parts, strict=True))
+        return [part.to(x.device) for part in parts]
 
 
 def _short(name: str) -> str:
@@ -268,11 +225,3 @@ def _extents(name: str, shape: Sequence[int | lmc.Dim]) -> list[int]:
     if len(extents) < len(shape):
         raise lmc.Error(f"the size of {name} must not change from call to call, as {shape} does")
     return extents
-
-
-def _checked_lengths(lengths: Tensor, batch: int) -> Tensor:
-    if lengths.shape != (batch,) or lengths.dtype not in (torch.int32, torch.int64):
-        raise ValueError(
-            f"expected lengths [{batch}] of integers, not {list(lengths.shape)} of {lengths.dtype}"
-        )
-    return lengths

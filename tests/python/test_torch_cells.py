@@ -1,0 +1,91 @@
+"""Published recurrences and seeded random steps, against the plain loop."""
+
+import os
+import random
+from unittest import mock
+
+import torch
+from torch.nn import functional as F
+
+import cells
+import lmc.torch
+from torch_case import TorchCase, with_gradients
+
+IS_LARGE = os.environ.get("LMC_TEST_LARGE") == "1"
+# Their spikes and samples flip with rounding.
+ONLY_F64 = "alif", "rssm"
+
+UNARY = [
+    *(torch.tanh, torch.sigmoid, torch.sin, F.silu, F.gelu, F.softplus, F.elu, F.normalize),
+    lambda x: x.softmax(-1),
+    lambda x: F.layer_norm(x, x.shape[-1:]),
+    lambda x: x.roll(1, -1),
+    lambda x: x.flip(-1),
+    lambda x: x.cumsum(-1) / 3,
+    lambda x: x - x.mean(-1, keepdim=True),
+    lambda x: x.unflatten(-1, (2, -1)).transpose(-1, -2).flatten(-2),
+    lambda x: x.clone().mul_(0.5).add_(x.detach(), alpha=0.1),
+]
+BINARY = [
+    *(torch.add, torch.sub, torch.mul, torch.maximum, torch.logaddexp),
+    lambda a, b: a / (1 + b * b),
+    lambda a, b: torch.where(b > 0, a, b),
+    lambda a, b: torch.cat([a[..., :2], b[..., 2:]], -1),
+    lambda a, b: torch.einsum("...i,...j,...j->...i", a, b, b.tanh()) / 4,
+]
+
+
+def random_step(rng, weights, carries):
+    """Each instruction is a function, and which of the values so far it takes."""
+    products = [lambda x, w=w: F.linear(x, w, w[0]) / 2 for w in weights]
+    program = []
+    for count in range(carries + 2, carries + 2 + rng.randint(4, 10)):
+        pool = rng.choice([UNARY, BINARY, BINARY, products])
+        places = [rng.randrange(count - 3, count), rng.randrange(count)]
+        program.append((rng.choice(pool), places[: 1 + (pool is BINARY)]))
+
+    def step(carry, x):
+        values = [*x, *carry]
+        for function, places in program:
+            values.append(function(*(values[i] for i in places)))
+        return [each.tanh() for each in values[-carries:]], values[-2]
+
+    return step
+
+
+class CpuTest(TorchCase):
+    def compare(self, name, size, dtype):
+        kind, (sizes, steps, batch) = cells.CASES[name][0], cells.CASES[name][size]
+        with torch.device(self.device):
+            module = kind(*sizes).to(dtype)
+            inputs = module.inputs(steps, batch)
+        for key, x in inputs.items():
+            inputs[key] = x.to(dtype).requires_grad_() if x.is_floating_point() else x
+        leaves = [*module.parameters(), *inputs.values()]
+        expected = with_gradients(module(**inputs), leaves)
+        with mock.patch.object(cells, "scan", lmc.torch.scan):
+            self.assert_close(with_gradients(module(**inputs), leaves), expected)
+
+    def test_published_recurrences(self):
+        for name in cells.CASES:
+            for dtype in torch.float64, torch.float32:
+                if name != "conv-lstm" and (dtype == torch.float64 or name not in ONLY_F64):
+                    with self.subTest(name, dtype=dtype):
+                        self.compare(name, 2, dtype)
+
+    def test_random_steps(self):
+        for seed in range(100 if IS_LARGE else 10):
+            rng = random.Random(seed)
+            width = rng.choice([4, 6, 18])
+            shape = [*rng.choice([[3], [1], [2, 3]]), width]
+            steps, dim = rng.choice([1, 2, 7]), rng.randrange(len(shape) + 1)
+            weights = [self.randn(width, width) for _ in range(2)]
+            init = [self.randn(*shape) for _ in range(rng.randint(1, 3))]
+            xs = [self.randn(steps, *shape).movedim(0, dim) for _ in range(2)]
+            step = random_step(rng, weights, len(init))
+            with self.subTest(seed=seed):
+                self.assert_as_loop(step, init, xs, weights, dim=dim, reverse=rng.random() < 0.3)
+
+
+class GpuTest(CpuTest):
+    device = "cuda"

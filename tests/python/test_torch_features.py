@@ -1,0 +1,193 @@
+"""lmc.torch under PyTorch's own features: compiling, exporting, transforms and other ranks."""
+
+import copy
+import io
+import tempfile
+
+import torch
+from torch import distributed, nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.utils.checkpoint import checkpoint
+
+import cells
+import lmc.torch
+from torch_case import TorchCase, loop, with_gradients
+
+
+class Model(nn.Module):
+    """A scan, and a layer."""
+
+    def __init__(self):
+        super().__init__()
+        self.cell, self.layer = nn.Linear(8, 8), nn.GRU(8, 8, batch_first=True)
+        self.is_compiled = False
+
+    def forward(self, x):
+        gain = self.cell.bias.sigmoid()
+
+        def step(state, x):
+            h = torch.tanh(self.cell(state["h"]) + x) * gain
+            return {"h": h}, h + 0 * cells.Spike.apply(h)
+
+        scan = lmc.torch.scan if self.is_compiled else loop
+        last, ys = scan(step, {"h": x.new_zeros(len(x), 8)}, x, dim=1)
+        return self.layer(ys)[0] + last["h"][:, None]
+
+
+def twins(device="cpu", dtype=torch.float64):
+    torch.manual_seed(0)
+    theirs = Model().to(device, dtype)
+    ours = lmc.torch.convert(copy.deepcopy(theirs))
+    ours.is_compiled = True
+    return ours, theirs
+
+
+def train_on_a_rank(rank, folder):
+    distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+    x = torch.randn(2, 3, 4, 8, dtype=torch.float64, generator=torch.Generator().manual_seed(1))
+    for is_sharded in False, True:
+        ours, theirs = twins()
+        if is_sharded:
+            for part in ours.layer, ours:
+                fully_shard(part, mesh=init_device_mesh("cpu", (2,)))
+        ours = ours if is_sharded else nn.parallel.DistributedDataParallel(ours)
+        for model, rows in (ours, x[rank]), (theirs, x.flatten(0, 1)):
+            optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
+            for _ in range(2):
+                optimizer.zero_grad()
+                model(rows).square().mean().backward()
+                optimizer.step()
+        weights = [each.full_tensor() if is_sharded else each for each in ours.parameters()]
+        torch.testing.assert_close(weights, list(theirs.parameters()), rtol=1e-9, atol=1e-12)
+    distributed.destroy_process_group()
+
+
+class Cases:
+    def assert_same(self, ours, theirs, run, run_ours=None, tolerance=None):
+        x = self.randn(3, 4, 8, dtype=theirs.cell.bias.dtype)
+        found = with_gradients((run_ours or run)(ours, x), [x, *ours.parameters()])
+        self.assert_close(found, with_gradients(run(theirs, x), [x, *theirs.parameters()]), tolerance)
+
+    def test_compile_takes_it_as_one_graph(self):
+        ours, theirs = twins(self.device)
+        for backend in "aot_eager", "inductor":
+            compiled = torch.compile(ours, fullgraph=True, backend=backend)
+            self.assert_same(ours, theirs, Model.forward, lambda _, x, run=compiled: run(x))
+        with torch.no_grad():
+            x = self.randn(2, 5, 8)
+            self.assert_close([compiled(x)], [theirs(x)])
+
+    def test_an_exported_program_holds_all_that_it_needs(self):
+        ours, theirs = twins(self.device)
+        file = io.BytesIO()
+        with torch.no_grad():
+            torch.export.save(torch.export.export(ours, (self.randn(3, 4, 8).detach(),)), file)
+        file.seek(0)
+        lmc.torch._running.function.Function._known.clear()
+        self.assert_same(torch.export.load(file).module(), theirs, lambda m, x: m(x))
+
+    def test_func_grad(self):
+        x = self.randn(3, 4, 8)
+
+        def gradients(model):
+            def loss(weights):
+                return torch.func.functional_call(model, weights, x).square().sum()
+
+            return torch.func.grad(loss)(dict(model.named_parameters()))
+
+        ours, theirs = twins(self.device)
+        found = list(gradients(ours).values())
+        self.assert_close(found, torch.autograd.grad(theirs(x).square().sum(), [*theirs.parameters()]))
+
+    def test_checkpoints_and_moved_activations(self):
+        ours, theirs = twins(self.device)
+        self.assert_same(ours, theirs, Model.forward, lambda m, x: checkpoint(m, x, use_reentrant=False))
+        with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.contiguous, lambda x: x):
+            self.assert_same(ours, theirs, Model.forward)
+
+    def test_results_may_change_in_place_and_be_differentiated_twice_over(self):
+        ours, theirs = twins(self.device)
+        x = self.randn(3, 4, 8)
+        y = ours.layer(x)[0].mul_(2).sum()
+        first, second = (torch.autograd.grad(y, x, retain_graph=True) for _ in range(2))
+        self.assert_close([*first, *second], 2 * torch.autograd.grad(2 * theirs.layer(x)[0].sum(), x))
+
+    def test_second_derivatives_raise(self):
+        (ours, _), x = twins(self.device), self.randn(3, 4, 8)
+        (gradient,) = torch.autograd.grad(ours(x).sum(), x, create_graph=True)
+        with self.assertRaisesRegex(lmc.Error, "no second derivatives"):
+            gradient.square().sum().backward()
+        first = torch.func.grad(lambda x: ours(x).sum())
+        with self.assertRaisesRegex(lmc.Error, "no second derivatives"):
+            torch.func.grad(lambda x: first(x).square().sum())(x)
+
+    def test_16_bits_give_the_loops_types_and_at_most_twice_its_error(self):
+        cell, xs = nn.LSTMCell(32, 32).to(self.device), self.randn(20, 8, 32, dtype=torch.float32)
+
+        def results(run, dtype, autocast=None):
+            module, x = copy.deepcopy(cell).to(dtype), xs.detach().to(dtype).requires_grad_()
+
+            def step(state, x):
+                state = module(x, state)
+                return state, state[0]
+
+            with torch.autocast(self.device, autocast, enabled=autocast is not None):
+                found = run(step, (torch.zeros_like(x[0]),) * 2, x)
+            return with_gradients(found, [x, *module.parameters()])
+
+        exact = results(loop, torch.float64)
+
+        def error(found):
+            return max(float((a - b).norm() / b.norm()) for a, b in zip(found, exact, strict=True))
+
+        for how in (torch.bfloat16,), (torch.float16,), (torch.float32, torch.bfloat16):
+            ours, theirs = results(lmc.torch.scan, *how), results(loop, *how)
+            self.assertEqual([x.dtype for x in ours], [x.dtype for x in theirs])
+            self.assertLess(error(ours), 2 * error(theirs))
+
+    def test_layers_of_16_bits(self):
+        ours, theirs = (model.layer for model in twins(self.device))
+        x = self.randn(3, 4, 8)
+        for dtype in torch.float16, torch.bfloat16:
+            y, h = copy.deepcopy(ours).to(dtype)(x.to(dtype))
+            self.assertEqual([y.dtype, h.dtype], [dtype] * 2)
+            self.assert_close([y.double()], [theirs(x)[0]], 4 * torch.finfo(dtype).eps)
+
+
+class CpuTest(Cases, TorchCase):
+    def test_pickles_and_copies(self):
+        ours, theirs = twins()
+        file = io.BytesIO()
+        torch.save(ours, file)
+        file.seek(0)
+        for other in copy.deepcopy(ours), torch.load(file, weights_only=False):
+            self.assert_same(other, theirs, Model.forward)
+
+    def test_tracing_says_why_not(self):
+        (ours, _), x = twins(), self.randn(3, 4, 8)
+        for module in ours, ours.layer:
+            with self.assertRaisesRegex(lmc.Error, "cannot be traced .* ONNX"):
+                torch.jit.trace(module, x)
+
+    def test_two_ranks_train_as_one(self):
+        with tempfile.TemporaryDirectory() as folder:
+            torch.multiprocessing.spawn(train_on_a_rank, (folder,), nprocs=2)
+
+
+class GpuTest(Cases, TorchCase):
+    device = "cuda"
+
+    def test_a_cuda_graph_holds_both_passes(self):
+        ours, theirs = twins("cuda")
+        x = self.randn(3, 4, 8)
+        graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(side):
+            with_gradients(ours(x), [x, *ours.parameters()])
+        with torch.cuda.graph(graph, stream=side):
+            found = with_gradients(ours(x), [x, *ours.parameters()])
+        for _ in range(2):
+            x.data.normal_()
+            graph.replay()
+            self.assert_close(found, with_gradients(theirs(x), [x, *theirs.parameters()]))

@@ -1,0 +1,223 @@
+"""PyTorch's operators inside lmc.torch.scan, with their gradients."""
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+import lmc.torch
+from torch_case import TorchCase, loop, with_gradients
+
+
+class Twice(torch.autograd.Function):
+    """It has two results, and a backward pass that is not linear."""
+
+    @staticmethod
+    def forward(x, gain, limit):
+        return (x * gain).round(), x.sum(1), x > 0
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        ctx.save_for_backward(inputs[0], output[0])
+        ctx.limit = inputs[2]
+
+    @staticmethod
+    def backward(ctx, rounded, total, _):
+        x, y = ctx.saved_tensors
+        dx = (rounded + total[:, None]).clamp(-ctx.limit, ctx.limit).clone()
+        dx[x.abs() > 1] = 0
+        return dx, (rounded * y).sum(0), None
+
+
+twice = Twice.apply
+
+
+def in_place(x, _):
+    y = x.clone()
+    early = y[:, 1:]
+    y[:, 0] = x[:, 5] * 2
+    y[:, 1::2] *= 3
+    y.t()[2].mul_(-2)
+    y.view(3, 2, 3).diagonal(0, 1, 2).add_(1)
+    y[y > 1] = 0.5
+    y.unsqueeze_(0).mul_(2)
+    with torch.no_grad():
+        y[0, 1].clamp_(max=0)
+    return y, early + 1, torch.zeros_like(x).copy_(x[0]).masked_fill_(x > 0, 2)
+
+
+def put(x, _):
+    y, ids = x.clone(), x.argmax(1)
+    y[torch.arange(3, device=x.device), ids] = x[:, 0] * 3
+    return y, x.index_put((ids[:2] % 3,), x[:2] * 2, accumulate=True), x.index_add(1, ids, x[:, :3])
+
+
+def without_gradient(x, _):
+    with torch.no_grad():
+        scale = x.abs().mean()
+    return x * scale + x.data * x.detach()
+
+
+def matrices(x):
+    return x.view(2, 3, 3) + 0.5 * torch.eye(3, device=x.device)
+
+
+def definite(x):
+    return matrices(x) @ matrices(x).mT + torch.eye(3, device=x.device)
+
+
+def gaussian(x, w):
+    belief = torch.distributions.MultivariateNormal(w[:3], definite(x), validate_args=False)
+    return belief.log_prob(x[:2, :3]), belief.entropy()
+
+
+# Each takes x [3, 6] and w [6].
+GROUPS = {
+    "arithmetic": [
+        lambda x, w: (x + w, x - 2, 2 - x, x * w, x / w, 1 / x, -x, x.add(w, alpha=3)),
+        lambda x, w: (x**2, x**3, x.abs() ** 0.5, x.abs() ** -1.5, 2**x, x.abs() ** w, x.square()),
+        lambda x, w: (x % 0.7, x.fmod(0.7), x.detach() // 0.3, x.div(w, rounding_mode="trunc")),
+        lambda x, w: (x.floor(), x.ceil(), x.trunc(), x.round(), x.sign(), x.frac()),
+        lambda x, w: (x.lerp(w, 0.3), x.lerp(w, x.sigmoid()), x.addcmul(x, w), x.addcdiv(x, w)),
+        lambda x, w: (x.maximum(w), torch.min(x, w), x.clamp(-0.5, 1), x.clamp(min=w), x.clip(max=0)),
+        lambda x, w: (x.exp(), x.expm1(), x.exp2(), x.abs().log(), x.abs().log1p(), x.abs().log2()),
+        lambda x, w: (x.sin(), x.cos(), x.tan(), x.sinh(), x.cosh(), x.erf(), x.tanh().atanh()),
+        lambda x, w: (x.logaddexp(w), x.sigmoid().logit(), torch.xlogy(x, w.abs()), x.nan_to_num()),
+        lambda x, w: (x.float().double().round(), x.bfloat16().double().detach()),
+    ],
+    "logic": [
+        lambda x, w: (x > w, x <= 0, x != x, (x > 0) & (w < 0), ~(x > 0) | (x > 1), x.isfinite()),
+        lambda x, w: (torch.where(x > 0, x, w), torch.where(x > 0, 1, 2), (x > 0) * x, (x > 0).sum(1)),
+        lambda x, w: ((x * 9).long() // 4, (x * 9).int() % 4, (x * 9).long() / 2, (x * 9).long() > 1.5),
+        lambda x, w: ((x > 1).any(1), (x > -1).all(0), (x > 0).any(), torch.heaviside(x.detach(), w.detach())),
+    ],
+    "activations": [
+        lambda x, w: (F.relu(x), F.silu(x), F.gelu(x), F.gelu(x, approximate="tanh"), F.mish(x)),
+        lambda x, w: (F.elu(x * 500), F.selu(x), F.celu(x, 2), F.leaky_relu(x, 0.2), F.prelu(x, w)),
+        lambda x, w: (F.softplus(x), F.softplus(x, 3, 2), F.logsigmoid(x), F.softsign(x), F.glu(x)),
+        lambda x, w: (F.hardtanh(x), F.relu6(x * 9), F.hardswish(x * 3), F.threshold(x, 0.1, 2)),
+        lambda x, w: (F.softshrink(x), F.tanhshrink(x), F.relu(x * 1, inplace=True)),
+    ],
+    "reductions": [
+        lambda x, w: (x.sum(), x.sum(1), x.mean(0, True), x.amax(1), x.amin((0, 1)), x.max()),
+        lambda x, w: (*x.max(1), *x.min(0, True), x.argmax(), x.argmin(1), x.logsumexp(1)),
+        lambda x, w: (x.var(1), x.std(0, correction=0), *torch.var_mean(x, 1, keepdim=True)),
+        lambda x, w: (x.norm(dim=1), x.norm(1), x.norm(3, 0), x.norm(torch.inf, 1), F.normalize(x)),
+        lambda x, w: (x.softmax(0), x.log_softmax(1), x.cumsum(1), x.cumprod(1), x.prod(1)),
+        lambda x, w: (*x.sort(1), *x.topk(2), *x.topk(2, 0, largest=False), x.argsort(descending=True)),
+    ],
+    "norms": [
+        lambda x, w: (F.layer_norm(x, [6], w, w), F.layer_norm(x.view(3, 2, 3), [2, 3])),
+        lambda x, w: (F.rms_norm(x, [6], w), F.group_norm(x, 2, w, w), F.cosine_similarity(x, w[None])),
+        lambda x, w: F.batch_norm(x, w.detach(), w.detach().exp(), w, w),
+        lambda x, w: F.batch_norm(x, None, None, w, training=True),
+        lambda x, w: (F.mse_loss(x, x * w), F.cross_entropy(x, x.argmin(1), reduction="none")),
+    ],
+    "movement": [
+        lambda x, w: (x.t(), x.view(3, 2, 3).permute(2, 0, 1).flatten(1), x[None, :, None].squeeze()),
+        lambda x, w: (x[1], x[:, -2], x[:, 1:-1], x[:, ::4], x[-9:2, 4:99], x[..., None].expand(3, 6, 2)),
+        lambda x, w: (*x.chunk(4, 1), *x.split([1, 5], 1), *x.unbind(), x.narrow(1, 2, 3)),
+        lambda x, w: (torch.cat([x, w[None]]), torch.stack([x, x * w], -1), x.repeat(2, 1, 2)),
+        lambda x, w: (x.flip(1), x.roll(2, 1), x.roll(-1), x.repeat_interleave(2, 1), x.tril(1), x.triu(-1)),
+        lambda x, w: (F.pad(x, (1, -2, 2, 0), value=3), F.pad(x[None], (1, 2), "circular"), x.diff()),
+        lambda x, w: (x.diagonal(1), x.t().diagonal(-2), torch.diag_embed(x, 1), w.diag(), x.trace()),
+        lambda x, w: (x.new_ones(2), torch.full_like(x, 3), x.new_tensor([[1, 2.5]]), x * torch.tensor(2)),
+        lambda x, w: (torch.arange(1, 9, 3, device=x.device), x.new_zeros(3, 0), torch.linspace(0, 1, 5)),
+        in_place,
+        without_gradient,
+    ],
+    "indexing": [
+        lambda x, w: (x.gather(1, x.argsort()[:2, :4]), w[x.argmax(1)], x[:, [4, -1]], x[[0, 2], [1, 1]]),
+        lambda x, w: (x.view(3, 2, 3)[[0, 1], :, [2, 0]], x.index_select(1, x.argmax(1))),
+        lambda x, w: (F.embedding(x.argmax(0), x, padding_idx=1), F.one_hot(x.argmax(1), 6)),
+        lambda x, w: (x.scatter(1, x.argmax(1, True), 2), x.scatter(1, x.argsort()[:2, :2], x[:2, :2] * 2)),
+        lambda x, w: x.scatter_add(0, (x > 0).long(), x * w),
+        put,
+    ],
+    "products": [
+        lambda x, w: (x @ w, w @ x.t(), w @ w, x @ x.t(), torch.outer(w, x[0]), F.linear(x, x, w[:3])),
+        lambda x, w: (torch.bmm(x.view(3, 2, 3), x.view(3, 3, 2)), x.addmm(x[:, :3], x, beta=2, alpha=3)),
+        lambda x, w: (torch.einsum("bi,bj->bij", x, x), torch.einsum("bi,i,ci", [x, w, x])),
+        lambda x, w: (torch.baddbmm(w[:2], x.view(3, 2, 3), x.view(3, 3, 2)), torch.tensordot(x, x, 2)),
+        lambda x, w: F.scaled_dot_product_attention(x[None], x[None] * w, x[None], is_causal=True),
+        lambda x, w: F.bilinear(x[:, :3], x[:, 3:], x.view(2, 3, 3), w[:2]),
+    ],
+    "factors": [
+        lambda x, w: (matrices(x).inverse(), torch.linalg.solve(matrices(x), w.view(2, 3))),
+        lambda x, w: (matrices(x).det(), *matrices(x).slogdet(), definite(x).logdet()),
+        lambda x, w: torch.cholesky_solve(matrices(x), torch.linalg.cholesky(definite(x))),
+        gaussian,
+    ],
+    "custom": [lambda x, w: twice(x, w, 0.5)],
+}
+
+
+class CpuTest(TorchCase):
+    def check(self, functions, others=()):
+        xs, w = self.randn(2, 3, 6), self.randn(6)
+        with torch.device(self.device):
+            self.assert_as_loop(
+                lambda h, x: (h + x, [each(h * x, w) for each in functions]),
+                self.randn(3, 6),
+                xs,
+                [w, *others],
+            )
+
+    def test_modules(self):
+        modules = nn.ModuleDict(
+            {
+                "cell": nn.GRUCell(6, 6),
+                "plain": nn.RNNCell(6, 6, nonlinearity="relu"),
+                "layers": nn.LSTM(6, 4, 2, bidirectional=True),
+                "block": nn.TransformerEncoderLayer(6, 2, 5, dropout=0),
+                "normed": nn.utils.parametrizations.weight_norm(nn.Linear(6, 2)),
+            }
+        ).to(self.device, torch.float64)
+        functions = [
+            lambda x, _: (modules.cell(x, x), modules.plain(x), modules.normed(x)),
+            lambda x, _: (modules.layers(x.view(1, 3, 6)), modules.block(x[:, None])),
+        ]
+        self.check(functions, modules.parameters())
+
+    def test_random_numbers_have_their_distributions_and_follow_the_seed(self):
+        def step(h, x):
+            odds = torch.tensor([1.0, 3, 0, 4], device=x.device)
+            return h, {
+                (0.5, 1 / 12): torch.rand_like(x),
+                (1, 4): 1 + 2 * torch.randn(x.shape, device=x.device),
+                (0.3, 0.21): torch.bernoulli(0.3 * x),
+                (1, 1 / 3): F.dropout(x, 0.25),
+                (0.5, 0.25): torch.empty_like(x).exponential_(2),
+                (3, 1 / 3): torch.empty_like(x).uniform_(2, 4),
+                (2, 9): torch.empty_like(x).normal_(2, 3),
+                (4, 2): torch.randint(2, 7, x.shape, device=x.device).float(),
+                (15 / 8, 87 / 64): torch.multinomial(odds * x[:, None], 1).float(),
+                (0.25, 3 / 16): F.gumbel_softmax(x[:, None].expand(-1, 4), hard=True)[:, 0],
+            }
+
+        ones = torch.ones(100, 400, device=self.device)
+        draws = []
+        for seed in 1, None, 1:
+            if seed:
+                torch.manual_seed(seed)
+            draws.append(lmc.torch.scan(step, (), ones)[1])
+        for (mean, variance), first in draws[0].items():
+            self.assertAlmostEqual(float(first.mean()), mean, delta=0.025 * variance**0.5)
+            self.assertAlmostEqual(float(first.var()), variance, delta=0.06 * variance)
+            self.assertFalse(torch.equal(first[0], first[1]), "each step draws anew")
+            self.assertFalse(torch.equal(first, draws[1][mean, variance]), "and so does each call")
+            self.assertTrue(torch.equal(first, draws[2][mean, variance]))
+
+    def test_the_backward_pass_sees_the_forward_masks(self):
+        xs = self.randn(6, 50)
+        ys = lmc.torch.scan(lambda h, x: (h, F.dropout(x, 0.5)), (), xs)[1]
+        masks = (ys / xs).detach().round()
+        expected = loop(lambda h, x: (h, x[0] * x[1]), (), (xs, masks))[1]
+        self.assert_close(with_gradients(ys, [xs]), with_gradients(expected, [xs]))
+
+
+for name, functions in GROUPS.items():
+    setattr(CpuTest, f"test_{name}", lambda self, functions=functions: self.check(functions))
+
+
+class GpuTest(CpuTest):
+    device = "cuda"

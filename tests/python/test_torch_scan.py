@@ -1,0 +1,242 @@
+"""What lmc.torch.scan promises about its arguments, and about what a step reads."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+import inspect
+import io
+import random
+import time
+import types
+from unittest import mock
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+import lmc
+from lmc.torch import scan
+from lmc.torch._running import function
+from lmc.torch._tracing import step as tracing
+from torch_case import TorchCase, loop, plans_compiled, with_gradients
+
+State = collections.namedtuple("State", ["h", "count"])
+SETTINGS = {"gain": 1.0}
+OFFSET = 0.0
+
+
+def offset():
+    return OFFSET
+
+
+@dataclasses.dataclass
+class Config:
+    rounds: int = 1
+
+
+class Cell(nn.Module):
+    leak = 0.5
+
+    def __init__(self):
+        super().__init__()
+        self.config, self.act = Config(), torch.tanh
+        self.net = nn.Sequential(nn.Linear(4, 4), nn.LeakyReLU())
+        self.table = np.ones(2)
+
+    @property
+    def gain(self):
+        return SETTINGS["gain"] * float(self.table[1])
+
+    def forward(self, h, x):
+        for _ in range(self.config.rounds):
+            h = self.act(self.net(h) * self.gain + x * self.leak + offset())
+        return (h if self.training else -h), h
+
+
+class CpuTest(TorchCase):
+    def test_trees_axes_and_directions(self):
+        w = self.randn(4, 4)
+
+        def step(carry, x):
+            h = torch.tanh(x["a"] + carry["state"].h @ w) * x["b"][0]
+            state = State(h, carry["state"].count + 1)
+            return {"state": state, "fixed": carry["fixed"]}, [h, None, (x["a"], w[0])]
+
+        h, counts = self.randn(3, 4), torch.zeros(3, dtype=torch.int64, device=self.device)
+        init = {"state": State(h, counts), "fixed": h}
+        for dim, reverse in (1, True), (-1, False):
+            wide = self.randn(5, 3, 12).movedim(0, dim)
+            a, _, b = wide.chunk(3, 2 if dim == 1 else 1)
+            self.assert_as_loop(step, init, {"b": [b], "a": a}, [w], dim=dim, reverse=reverse)
+
+    def test_inputs_of_any_strides_that_alias(self):
+        x = self.randn(6, 6, 6)
+        for xs in (x, x.mT), (x[:, :, 1:2].expand(6, 6, 6), x.flip(0)), (x[::2, :, 1::2], x[:3, :, 3:]):
+            self.assert_as_loop(lambda h, x: (h * x[0] + x[1], h), xs[0][0], xs, [x])
+
+    def test_a_first_step_may_broadcast_or_convert_the_carry(self):
+        def step(h, x):
+            h = h.sum(0) + x
+            return h, h
+
+        xs = self.randn(4, 3, 2)
+        for init in self.randn(1, 2), torch.tensor([1], device=self.device), xs[0].detach().float():
+            inputs = [init, xs]
+            results = [with_gradients(run(step, init, xs, reverse=True), inputs) for run in (scan, loop)]
+            self.assert_close(*results, 1e-6)
+
+    def test_lengths_and_resets(self):
+        w, h0, fresh, xs = self.randn(4, 4), self.randn(3, 4), self.randn(4), self.randn(5, 3, 4)
+        lengths = [5, 0, 3]
+        resets = torch.tensor([[1, 0, 0], [0, 0, 1], [1, 1, 0], [0, 0, 1], [0, 0, 0]], device=self.device)
+
+        def step(h, x):
+            h = (h @ w).square().add(1).log() / x
+            return h, h * 2
+
+        def by_rows(reset_to):
+            lasts, ys = [], torch.zeros_like(xs)
+            for row, length in enumerate(lengths):
+                h = h0[row]
+                for t in range(length):
+                    h, ys[t, row] = step(reset_to if resets[t, row] else h, xs[t, row])
+                lasts.append(h)
+            return torch.stack(lasts), ys
+
+        is_live = torch.arange(5)[:, None] < torch.tensor(lengths)
+        padded = xs.masked_fill(~is_live.to(self.device)[..., None], torch.nan)
+        for given in None, fresh:
+            found = scan(step, h0, padded, lengths=lengths, resets=resets, reset_to=given)
+            expected = by_rows(0 * fresh if given is None else fresh)
+            self.assert_close(*(with_gradients(each, [w, h0, fresh]) for each in (found, expected)))
+
+    def test_nothing_that_a_step_reads_is_stale(self):
+        cell = Cell().to(self.device, torch.float64)
+        h, xs = self.randn(3, 4), self.randn(3, 3, 4)
+        changes = [
+            lambda: None,
+            lambda: cell.net[0].weight.data.mul_(2),
+            lambda: setattr(cell.net[0], "weight", nn.Parameter(self.randn(4, 4))),
+            lambda: SETTINGS.update(gain=0.5),
+            lambda: cell.table.fill(3),
+            lambda: globals().update(OFFSET=0.25),
+            lambda: setattr(Cell, "leak", 2.0),
+            lambda: setattr(cell, "leak", 3.0),
+            lambda: setattr(cell.net[1], "negative_slope", 0.3),
+            lambda: setattr(cell.config, "rounds", 2),
+            lambda: setattr(cell, "act", torch.sigmoid),
+            lambda: cell.net.register_forward_hook(lambda module, x, y: y * OFFSET),
+            cell.eval,
+        ]
+        for number, change in enumerate(changes):
+            change()
+            with self.subTest(number):
+                self.assert_as_loop(cell, h, xs, [*cell.parameters()])
+
+    def test_fresh_closures_are_not_traced_again(self):
+        def run(w, options):
+            step = functools.partial(lambda v, h, x: ((h @ w + x * v).tanh(), options.b), w[0])
+            self.assert_as_loop(step, self.randn(3, 4), self.randn(2, 3, 4), [w, options.b])
+
+        run(self.randn(4, 4), types.SimpleNamespace(b=self.randn(2)))
+        with mock.patch.object(tracing, "_trace", side_effect=AssertionError):
+            run(self.randn(4, 4), types.SimpleNamespace(b=self.randn(2), unread=time.time()))
+
+    def test_an_annealed_number_compiles_once_more(self):
+        plans, h, xs = plans_compiled(self), self.randn(3, 4), self.randn(2, 3, 4)
+        for epoch in range(1, 7):
+            heat = 0.9**epoch
+
+            def step(h, x, heat=heat, epoch=epoch):
+                return F.softplus(h / heat + x / epoch).clamp(max=1 + heat), h.lerp(x, 1 - heat)
+
+            self.assert_as_loop(step, h, xs)
+        self.assertEqual(len(plans), 2)
+
+    def test_changing_shapes_share_plans(self):
+        plans, cell = plans_compiled(self), nn.GRUCell(5, 8).to(self.device, torch.float64)
+
+        def step(h, x):
+            h = cell(x, h)
+            return h, h.view(len(h), 2, -1).sum(1)
+
+        for steps, batch in (5, 20), (3, 32), (9, 7), (1, 12), (40, 2), (2, 1):
+            xs = self.randn(steps, batch, 5)
+            self.assert_as_loop(step, self.randn(batch, 8), xs, [*cell.parameters()])
+        self.assertLessEqual(len(plans), 3)
+
+    def test_what_it_cannot_take_is_an_error_with_the_line(self):
+        total, seen, draws = torch.zeros(3, 4, device=self.device), [], np.random.default_rng(0)
+        tokens = iter(range(9))
+        norm = nn.BatchNorm1d(4).to(self.device)
+        named = {
+            "fft_rfft": lambda h, x: (h, torch.fft.rfft(x).abs()),
+            "bool .*reads a tensor's value": lambda h, x: (h if x.sum() > 0 else x, x),
+            "item .*reads a tensor's value": lambda h, x: (h * x[0, 0].item(), x),
+            "add_ .*a tensor from outside": lambda h, x: (h, total.add_(x)),
+            "mul_ .*its carry in place": lambda h, x: (h.mul_(2), x),
+            "setitem .*its input in place": lambda h, x: (h, x.__setitem__(0, 1)),
+            "getitem": lambda h, x: (h, x[x > 0]),
+            "grad .*autograd": lambda h, x: (h, torch.autograd.grad(h.sum(), h)[0]),
+            "linalg_inv .*at most 32": lambda h, x: (h, torch.linalg.inv(x[0, 0].expand(40, 40))),
+        }
+        others = {
+            "changes something outside": [
+                lambda h, x: (h, seen.append(x)),
+                lambda h, x: (h if random.random() < 2 else x, x),
+                lambda h, x: (h if draws.random() < 2 else x, x),
+                lambda h, x: (h if next(tokens) < 99 else x, x),
+            ],
+            "does not compute the same": [lambda h, x: (h * time.perf_counter(), x)],
+            "from outside the step in place": [lambda h, x: (norm(h), x)],
+            "changes its carry from": [lambda h, x: (torch.cat([h, x]), x)],
+            "must return a pair": [lambda h, x: h],
+            "same structure": [lambda h, x: ((h, h), x)],
+            "cannot call lmc.torch.scan": [lambda h, x: scan(lambda a, b: (a, b), h, x)],
+        }
+        for pattern, step in named.items():
+            name, _, reason = pattern.partition(" ")
+            others[f"{name} at test_torch_scan.py:{inspect.getsourcelines(step)[1]}:{reason}"] = [step]
+        for pattern, steps in others.items():
+            for step in steps:
+                with self.subTest(pattern), self.assertRaisesRegex((lmc.Error, TypeError), pattern):
+                    scan(step, torch.ones_like(total), torch.ones(2, 3, 4, device=self.device))
+        self.assertFalse(total.any() or norm.num_batches_tracked)
+
+    def test_bad_arguments(self):
+        h, xs = self.randn(3, 4), self.randn(2, 3, 4)
+        for pattern, arguments, options in (
+            ("init must be tensors.* not int", ((h, 0), xs), {}),
+            ("xs must hold a tensor", (h, ()), {}),
+            (r"one number of steps .*\[2, 3\]", (h, (xs, h)), {}),
+            (r"above 0, not \[0\]", (h, xs[:0]), {}),
+            ("no dim 3", (h, xs), {"dim": 3}),
+            (r"lengths \[3\]", (h, xs), {"lengths": [1]}),
+            (r"resets \[2, 3\]", (h, xs), {"resets": h}),
+            ("reset_to needs resets", (h, xs), {"reset_to": h}),
+            ("precision f32 does not suit", (h, xs), {"precision": "f32"}),
+        ):
+            with self.assertRaisesRegex((ValueError, TypeError), pattern):
+                scan(lambda h, x: (h + x, h), *arguments, **options)
+
+    def test_explain_lists_each_scan(self):
+        h, xs = self.randn(3, 4), self.randn(20, 3, 4)
+        with lmc.torch.explain() as lines:
+            scan(lambda h, x: ((h - h.mean(0)) * x, h), h, xs)
+        cause = "mean at test_torch_scan.py:\\d+ mixes" if self.device == "cuda" else "not a GPU"
+        self.assertRegex(str(lines), f"stepwise, since .*{cause}")
+        self.assertEqual(len(lines), 2, "forward and backward")
+
+    def test_a_long_compile_says_so(self):
+        with (
+            mock.patch.object(function, "SECONDS_BEFORE_NOTE", 0),
+            contextlib.redirect_stderr(io.StringIO()) as log,
+        ):
+            scan(lambda h, x: (h.cos() + x, h), self.randn(7), self.randn(2, 7))
+        self.assertIn("lmc: compiling", log.getvalue())
+
+
+class GpuTest(CpuTest):
+    device = "cuda"

@@ -1,0 +1,89 @@
+"""Random numbers. Each step draws anew, from a seed that PyTorch's generator gives each call."""
+
+import itertools
+import math
+from typing import Any
+
+import torch
+
+import lmc
+from lmc import Value
+from lmc.torch._operators.table import OPERATORS, Call, Operand, as_type, operator
+from lmc.torch._types import Shape
+
+SMALLEST_DRAW = 2.0**-25  # half the spacing of the draws
+
+
+def _refuse_generator(arguments: tuple[Any, ...]) -> None:
+    if any(isinstance(each, torch.Generator) for each in arguments):
+        raise lmc.Error("lmc follows torch.manual_seed, and takes no generator")
+
+
+def uniform(call: Call, shape: Shape | None = None) -> Value:
+    """Above 0 and below 1."""
+    return lmc.maximum(call.entry.random_uniform(shape or call.shape), SMALLEST_DRAW)
+
+
+def standard_normal(call: Call) -> Any:
+    radius = lmc.sqrt(-2 * lmc.log(uniform(call)))
+    return call.typed(radius * lmc.cos(2 * math.pi * uniform(call)))
+
+
+def _drawing(draw: Any) -> Any:
+    def entry(call: Call, *arguments: Any) -> Any:
+        _refuse_generator(arguments)
+        return draw(call, *arguments)
+
+    return entry
+
+
+def _bernoulli(call: Call, x: Value, probability: Any = None, *_: Any) -> Value:
+    return uniform(call) < as_type(x if probability is None else probability, "f32")
+
+
+def _between(call: Call, _: Value, low: Operand, high: Operand, *__: Any) -> Any:
+    return call.typed(low) + (call.typed(high) - call.typed(low)) * call.typed(uniform(call))
+
+
+def _normal(call: Call, mean: Operand, deviation: Operand, *_: Any) -> Any:
+    """As in PyTorch, no gradient reaches either."""
+    return lmc.stop_gradient(call.typed(mean) + call.typed(deviation) * standard_normal(call))
+
+
+def _integers(call: Call, *arguments: Any) -> Value:
+    bounds = arguments[isinstance(arguments[0], Value) :]
+    low, high = [0, *itertools.takewhile(lambda each: type(each) is int, bounds)][-2:]
+    if high - low > 1 << 16:
+        raise lmc.Error("lmc draws integers from a range of at most 65,536")
+    return low + lmc.cast(lmc.floor(lmc.cast(uniform(call), "f64") * (high - low)), "i64")
+
+
+def _multinomial(call: Call, weights: Value, count: int, replaces: bool, *_: Any) -> Value:
+    if count > 1 and not replaces:
+        raise lmc.Error("lmc draws several samples only with replacement")
+    *rows, classes = weights.shape
+    waits = -lmc.log(uniform(call, [*rows, count, classes]))
+    return lmc.argmax(lmc.reshape(lmc.cast(weights, "f32"), [*rows, 1, classes]) / waits)
+
+
+DRAWS = {
+    **dict.fromkeys(["rand", "rand_like"], lambda call, *_: uniform(call)),
+    **dict.fromkeys(["randn", "randn_like"], lambda call, *_: standard_normal(call)),
+    **dict.fromkeys(["randint", "randint_like"], _integers),
+    "bernoulli": _bernoulli,
+    "uniform": _between,
+    "normal": _normal,
+    "normal_functional": lambda call, _, *parameters: _normal(call, *parameters),
+    "exponential": lambda call, _, rate, *__: call.typed(-lmc.log(uniform(call))) / call.typed(rate),
+    "multinomial": _multinomial,
+}
+OPERATORS |= {name: _drawing(draw) for name, draw in DRAWS.items()}
+
+
+@operator("native_dropout")
+def dropout(call: Call, x: Value, rate: Operand, is_training: bool | None) -> tuple[Value, Any]:
+    if is_training is False:
+        return x, 1
+    is_kept = uniform(call) >= as_type(rate, "f32")
+    scale = lmc.select(call.typed(rate) < 1, 1 / (1 - call.typed(rate)), 0)
+    return x * lmc.select(is_kept, scale, 0), is_kept

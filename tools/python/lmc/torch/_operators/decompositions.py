@@ -1,0 +1,120 @@
+"""Operators that are traced as others. PyTorch has most such rules, and these add to them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._decomp import decomposition_table
+
+from lmc.torch._operators.table import OPERATORS
+
+aten = torch.ops.aten
+
+
+def _split(x: Tensor, sizes: int | list[int], dim: int = 0) -> list[Tensor]:
+    extent = x.shape[dim]
+    if isinstance(sizes, int):
+        sizes = [min(sizes, extent - start) for start in range(0, extent, sizes)]
+    starts = [sum(sizes[:i]) for i in range(len(sizes))]
+    return [aten.slice(x, dim, a, a + n) for a, n in zip(starts, sizes, strict=True)]
+
+
+def _lstm_cell(
+    from_x: Tensor, from_h: Tensor, c: Tensor, *biases: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    # What no carry feeds is summed first, so that it leaves the loop.
+    if biases and biases[0] is not None and biases[1] is not None:
+        from_x = from_x + (biases[0] + biases[1])
+    gates = from_x + from_h
+    i, f, g, o = gates.chunk(4, 1)
+    c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+    return o.sigmoid() * c.tanh(), c, gates
+
+
+def _gru_cell(from_x: Tensor, from_h: Tensor, h: Tensor, *biases: Tensor | None) -> tuple[Tensor, Tensor]:
+    if biases and biases[0] is not None and biases[1] is not None:
+        from_x, from_h = from_x + biases[0], from_h + biases[1]
+    (xr, xz, xn), (hr, hz, hn) = from_x.chunk(3, 1), from_h.chunk(3, 1)
+    n = (xn + (xr + hr).sigmoid() * hn).tanh()
+    return n + (xz + hz).sigmoid() * (h - n), from_x
+
+
+def _cholesky_solve(b: Tensor, factor: Tensor, upper: bool = False) -> Tensor:
+    lower = factor.mT if upper else factor
+    half = torch.linalg.solve_triangular(lower, b, upper=False)
+    return torch.linalg.solve_triangular(lower.mT, half, upper=True)
+
+
+def _batch_norm(x: Tensor, gain: Any, bias: Any, mean: Any, variance: Any, *options: Any) -> Any:
+    is_training, _, epsilon = options[-3:] if len(options) > 2 else (False, *options)
+    if is_training and mean is not None:
+        mean.add_(0)  # It would change the running statistics, which the tracer refuses.
+    if is_training:
+        variance, mean = torch.var_mean(x, [0, *range(2, x.dim())], correction=0)
+    shape = [-1] + [1] * (x.dim() - 2)
+    scale = (variance + epsilon).rsqrt()
+    y = (x - mean.view(shape)) * scale.view(shape)
+    y = y if gain is None else y * gain.view(shape)
+    return (y if bias is None else y + bias.view(shape)).to(x.dtype), mean, scale
+
+
+def _group_norm(x: Tensor, gain: Any, bias: Any, rows: int, *sizes: Any) -> Any:
+    groups, epsilon = sizes[-2:]
+    grouped = x.reshape(rows, groups, -1)
+    y, mean, scale = torch.native_layer_norm(grouped, grouped.shape[2:], None, None, epsilon)
+    shape = [-1] + [1] * (x.dim() - 2)
+    y = y.view(x.shape) if gain is None else y.view(x.shape) * gain.view(shape)
+    return y if bias is None else y + bias.view(shape), mean[..., 0], scale[..., 0]
+
+
+def _in_dimensions(x: Tensor, shape: list[int], kept: list[int]) -> Tensor:
+    sizes = dict(zip(kept, x.shape, strict=True))
+    return x.reshape([sizes.get(axis, 1) for axis in range(len(shape))]).expand(shape)
+
+
+ATEN: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(["split", "unsafe_split", "split_with_sizes", "unsafe_split_with_sizes"], _split),
+    "unbind": lambda x, dim=0: [x.select(dim, i) for i in range(x.shape[dim])],
+    "stack": lambda parts, dim=0: torch.cat([part.unsqueeze(dim) for part in parts], dim),
+    "_thnn_fused_lstm_cell": _lstm_cell,
+    "_thnn_fused_gru_cell": _gru_cell,
+    "cholesky_solve": _cholesky_solve,
+    "native_group_norm": _group_norm,
+    "native_batch_norm": _batch_norm,
+    "_native_batch_norm_legit_no_training": _batch_norm,
+    "cudnn_batch_norm": lambda x, *rest: (*_batch_norm(x, *rest), x.new_empty(0)),
+    "trace": lambda x: x.diagonal().sum(),
+    "_linalg_check_errors": lambda *_, **__: None,
+    "_assert_tensor_metadata": lambda *_, **__: None,
+}
+# PyTorch's own rules end in these. Each other one is the operator of the same name.
+PRIMITIVES: dict[str, Callable[..., Any]] = {
+    "convert_element_type": lambda x, dtype: x.to(dtype),
+    "broadcast_in_dim": _in_dimensions,
+    "iota": lambda n, *, start, step, requires_grad, **how: start + step * torch.arange(n, **how),
+    "view_of": aten.alias,
+    "transpose": aten.permute,
+    "rev": aten.flip,
+    "sum": lambda x, dims, **_: x.sum(dims),
+    "var": lambda x, dims, correction=1, **_: x.var(dims, correction=correction),
+    "split_dim": lambda x, dim, outer: x.unflatten(dim, (outer, -1)),
+    "collapse_view": torch.flatten,
+    "device_put": lambda x, device, *_: x.to(device),
+    "div": lambda a, b: torch.div(a, b, rounding_mode=None if a.is_floating_point() else "trunc"),
+}
+
+
+def decomposition_of(operator: Any) -> Callable[..., Any] | None:
+    name = operator.overloadpacket.__name__
+    if operator.namespace == "prims":
+        return PRIMITIVES.get(name) or getattr(aten, name, None)
+    if operator.namespace == "aten" and name in ATEN:
+        return ATEN[name]
+    if operator._can_decompose():
+        return operator.decompose  # type: ignore[no-any-return]
+    return None if is_in_table(operator) else decomposition_table.get(operator)
+
+
+def is_in_table(operator: Any) -> bool:
+    return bool(operator.namespace == "aten" and operator.overloadpacket.__name__ in OPERATORS)

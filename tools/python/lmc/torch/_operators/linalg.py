@@ -1,0 +1,135 @@
+"""Matmuls, and the inverses and factors of small matrices."""
+
+from typing import Any, NamedTuple
+
+import lmc
+from lmc import Value
+from lmc.torch._operators.elementwise import scaled
+from lmc.torch._operators.table import Call, Operand, fixed, moved, operator, positions, rank
+
+# Elimination is written out for each column.
+LARGEST_MATRIX = 32
+
+
+@operator("matmul", "mm", "bmm", "mv", "dot", "vdot")
+def matmul(call: Call, a: Value, b: Value) -> Value:
+    return lmc.matmul(call.typed(a), call.typed(b))
+
+
+@operator("addmm")
+def add_matmul(call: Call, bias: Value, a: Value, b: Value, beta: Operand, alpha: Operand) -> Value:
+    product = scaled(call, matmul(call, a, b), alpha)
+    ignores_bias = not isinstance(beta, Value) and beta == 0
+    return product if ignores_bias else product + scaled(call, bias, beta)
+
+
+@operator("linear")
+def linear(call: Call, x: Value, weight: Value, bias: Value | None) -> Value:
+    product = matmul(call, x, lmc.transpose(weight) if rank(weight) == 2 else weight)
+    return product if bias is None else product + call.typed(bias)
+
+
+@operator("einsum")
+def einsum(call: Call, equation: str, operands: list[Value], *_: Any) -> Value:
+    return lmc.einsum(equation, *map(call.typed, operands))
+
+
+def _transposed(a: Value) -> Value:
+    return moved(a, -1, -2)
+
+
+def _side(a: Value) -> int:
+    if fixed(a.shape[-1]) > LARGEST_MATRIX:
+        raise lmc.Error(f"lmc factors matrices of at most {LARGEST_MATRIX} rows, not {a.shape[-1]}")
+    return fixed(a.shape[-1])
+
+
+class Elimination(NamedTuple):
+    inverse: Value
+    sign: Value  # of the determinant, with two axes of extent 1
+    log_size: Value
+
+
+def eliminate(a: Value) -> Elimination:
+    """Gauss and Jordan's, with partial pivoting. Rows stay where they are, so it needs no lookup."""
+    side, a = _side(a), lmc.stop_gradient(a)
+    both = lmc.concat([a, lmc.cast(positions(a, -1) == positions(a, -2), a.dtype)])
+    row = lmc.iota([*a.shape[:-1], 1], -2)
+    is_used, pivot_rows = row < 0, []
+    sign = log_size = lmc.zeros([*a.shape[:-2], 1, 1], a.dtype)
+    sign += 1
+
+    def row_of(is_chosen: Value, matrix: Value) -> Value:
+        return lmc.sum(lmc.select(is_chosen, matrix, 0), [-2], keep_axes=True)
+
+    for column in range(side):
+        entries = lmc.slice(both, -1, column, 1)
+        best = lmc.argmax(_transposed(lmc.select(is_used, -1, lmc.abs(entries))))
+        best = lmc.reshape(best, sign.shape)
+        is_pivot = row == best
+        pivot = row_of(is_pivot, entries)
+        scaled_row = row_of(is_pivot, both) / pivot
+        both = lmc.select(is_pivot, scaled_row, both - entries * scaled_row)
+        for earlier in pivot_rows:
+            sign = lmc.select(earlier > best, -sign, sign)
+        sign, log_size = sign * lmc.sign(pivot), log_size + lmc.log(lmc.abs(pivot))
+        is_used |= is_pivot
+        pivot_rows.append(best)
+    right = lmc.slice(both, -1, side, side)
+    inverse = lmc.concat([row_of(row == best, right) for best in pivot_rows], -2)
+    return Elimination(inverse, sign, lmc.select(sign == 0, -float("inf"), log_size))
+
+
+def inverse_of(a: Value) -> Value:
+    def backward(y: Value, dy: Value) -> list[Value]:
+        return [-(_transposed(y) @ dy @ _transposed(y))]
+
+    return lmc.custom_gradient(eliminate(a).inverse, [a], backward)
+
+
+@operator("linalg_inv_ex")
+def inverse(_: Call, a: Value, __: bool) -> tuple[Value, int]:
+    return inverse_of(a), 0
+
+
+@operator("_linalg_solve_ex")
+def solve(call: Call, a: Value, b: Value, is_left: bool, _: bool) -> tuple[Value, int, int, int]:
+    if rank(b) == 1 or b.shape == a.shape[:-1]:
+        return inverse_of(a) @ lmc.reshape(b, [*b.shape, 1]), 0, 0, 0
+    return inverse_of(a) @ b if is_left else b @ inverse_of(a), 0, 0, 0
+
+
+@operator("linalg_solve_triangular")
+def solve_triangular(_: Call, a: Value, b: Value, is_upper: bool, is_left: bool, is_unit: bool) -> Value:
+    row, column = positions(a, -2), positions(a, -1)
+    a = lmc.select(row <= column if is_upper else row >= column, a, 0)
+    a = lmc.select(row == column, 1, a) if is_unit else a
+    return inverse_of(a) @ b if is_left else b @ inverse_of(a)
+
+
+@operator("_linalg_slogdet")
+def log_determinant(_: Call, a: Value) -> tuple[Value, Value, int, int]:
+    found = eliminate(a)
+    log_size = lmc.custom_gradient(found.log_size, [a], lambda _, dy: [dy * _transposed(found.inverse)])
+    return found.sign, log_size, 0, 0
+
+
+@operator("_linalg_det")
+def determinant(call: Call, a: Value) -> tuple[Value, int, int]:
+    sign, log_size, *_ = log_determinant(call, a)
+    return sign * lmc.exp(log_size), 0, 0
+
+
+@operator("linalg_cholesky_ex")
+def cholesky(_: Call, a: Value, is_upper: bool, __: bool) -> tuple[Value, int]:
+    """It reads one triangle. PyTorch shares the gradient between both."""
+    rest = _transposed(a) if is_upper else a
+    rest = lmc.custom_gradient(rest, [a], lambda _, dy: [(dy + _transposed(dy)) / 2])
+    columns = []
+    for index in range(_side(a)):
+        entries = lmc.slice(rest, -1, index, 1)
+        column = entries * lmc.rsqrt(lmc.slice(entries, -2, index, 1))
+        columns.append(lmc.select(positions(column, -2) >= index, column, 0))
+        rest = rest - columns[-1] * _transposed(columns[-1])
+    lower = lmc.concat(columns)
+    return _transposed(lower) if is_upper else lower, 0

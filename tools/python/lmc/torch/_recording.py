@@ -1,0 +1,204 @@
+"""Records the loop over a traced step with lmc's builder."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+import lmc
+from lmc import _core
+from lmc.torch._operators import OPERATORS, Call
+from lmc.torch._operators.table import moved
+from lmc.torch._running.function import ENTRY
+from lmc.torch._tracing.families import PerRow, Scalar
+from lmc.torch._tracing.graph import CARRY, CUSTOM, OUTSIDE, SLICE, Graph, Meta, Ref, refs_in
+from lmc.torch._tracing.tracer import StepError
+from lmc.torch._types import Shape, computed_as, stored_as
+
+
+class Loop(NamedTuple):
+    """All but the step."""
+
+    sequence_axes: tuple[int, ...]
+    dim: int
+    reverse: bool
+    has_lengths: bool
+    has_resets: bool
+    has_reset_to: bool
+
+
+def live_nodes(graph: Graph) -> list[int]:
+    """Those that a result needs, in order."""
+    live = {ref.node for ref in graph.carries + graph.emits}
+    for index in reversed(range(len(graph.nodes))):
+        if index in live:
+            live.update(ref.node for ref in refs_in(graph.nodes[index].arguments))
+    return sorted(live)
+
+
+class StepRecorder:
+    """Records nodes when their values are first asked for, and after what they need."""
+
+    def __init__(self, graph: Graph, entry: lmc.EntryPoint, batch: lmc.Dim | None) -> None:
+        self.graph, self.entry, self.batch = graph, entry, batch
+        self.values: dict[int, Sequence[lmc.Value]] = {}
+        self.scalars: lmc.Value | None = None
+
+    def give(self, kind: str, values: Sequence[lmc.Value | None]) -> None:
+        places = [i for i, node in enumerate(self.graph.nodes) if node.operator == kind]
+        self.values |= {i: [x] for i, x in zip(places, values, strict=True) if x is not None}
+
+    def shape(self, meta: Meta) -> Shape:
+        return list(self._resolved(meta.shape))
+
+    def results(self, refs: Sequence[Ref]) -> list[lmc.Value]:
+        needed, pending = set(), [ref.node for ref in refs]
+        while pending:
+            index = pending.pop()
+            if index not in needed and index not in self.values:
+                needed.add(index)
+                pending += [ref.node for ref in refs_in(self._needs(index))]
+        for index in sorted(needed):
+            self.values[index] = self._record(index)
+        return [self.values[ref.node][ref.index] for ref in refs]
+
+    def _needs(self, index: int) -> Any:
+        node = self.graph.nodes[index]
+        if node.operator != CUSTOM:
+            return node.arguments
+        values, pairs, _ = node.arguments
+        return values, tuple(x for x, _ in pairs)
+
+    def _resolved(self, item: Any) -> Any:
+        if isinstance(item, Ref):
+            return self.values[item.node][item.index]
+        if isinstance(item, PerRow) and self.batch is not None:
+            return item.factor * self.batch
+        if isinstance(item, Scalar) and self.scalars is not None:
+            return lmc.reshape(lmc.slice(self.scalars, 0, item.index, 1), [])
+        return [self._resolved(part) for part in item] if isinstance(item, tuple) else item
+
+    def _record(self, index: int) -> Sequence[lmc.Value]:
+        node = self.graph.nodes[index]
+        if node.operator == CUSTOM:
+            return self._record_custom(*node.arguments)
+        shapes = [self.shape(meta) for meta in node.results]
+        call = Call(self.entry, shapes[0], node.results[0].dtype)
+        _core._set_origin(self.graph.origins[index])
+        try:
+            found = OPERATORS[node.operator](call, *self._resolved(node.arguments))
+            found = found if isinstance(found, tuple | list) else [found]
+            return [
+                _conformed(value, shape, computed_as(meta.dtype))
+                for value, shape, meta in zip(found, shapes, node.results, strict=True)
+            ]
+        except lmc.Error as error:
+            raise StepError(f"lmc.torch.scan cannot take {self.graph.origins[index]}: {error}") from None
+        finally:
+            _core._set_origin("")
+
+    def _record_custom(
+        self, values: Sequence[Ref], pairs: Sequence[tuple[Ref, Ref]], cotangents: Ref
+    ) -> list[lmc.Value]:
+        """lmc's rule has one result, so several are joined."""
+        outputs = self.results(values)
+        inputs = self.results([x for x, _ in pairs])
+
+        def apart(joined: lmc.Value) -> list[lmc.Value]:
+            if len(outputs) == 1:
+                return [joined]
+            parts, start = [], 0
+            for y in outputs:
+                part = lmc.slice(joined, -1, start, math.prod(y.shape[len(leading) :]))
+                parts.append(lmc.cast(lmc.reshape(part, y.shape), y.dtype))
+                start += part.shape[-1]
+            return parts
+
+        def backward(_: lmc.Value, cotangent: lmc.Value) -> list[lmc.Value]:
+            self.values[cotangents.node] = apart(cotangent)
+            gradients = self.results([gradient for _, gradient in pairs])
+            return [lmc.cast(dx, x.dtype) for dx, x in zip(gradients, inputs, strict=True)]
+
+        if not outputs:
+            return []
+        joined = outputs[0]
+        leading = joined.shape[:1] if all(y.shape[:1] == joined.shape[:1] for y in outputs) else []
+        if len(outputs) > 1:
+            dtype = max(y.dtype for y in outputs)
+            rows = [lmc.reshape(y, [*leading, math.prod(y.shape[len(leading) :])]) for y in outputs]
+            joined = lmc.concat([lmc.cast(row, dtype) for row in rows])
+        return apart(lmc.custom_gradient(joined, inputs, backward))
+
+
+def _conformed(value: lmc.Value | float, shape: Shape, dtype: str) -> lmc.Value:
+    """Operators leave it to this to repeat their result, and to add or drop axes of extent 1."""
+    if not isinstance(value, lmc.Value):
+        return lmc.constant(value, shape, dtype)
+    value = lmc.cast(value, dtype)
+    if [n for n in value.shape if n != 1] == [n for n in shape if n != 1]:
+        return lmc.reshape(value, shape)
+    return lmc.broadcast(value, shape)
+
+
+def record_loop(graph: Graph, loop: Loop, scalars: int, batch_size: int) -> lmc.Model:
+    """The inputs are the carries, the sequences, the live tensors from outside, the scalars, and
+    those of lengths, resets, reset_to and a seed that there are. Then come the loop's results."""
+    builder = lmc.Builder()
+    steps = builder.dimension("steps", 1)
+    extents = (n for node in graph.nodes for meta in node.results for n in meta.shape)
+    has_batch = any(isinstance(extent, PerRow) for extent in extents)
+    batch = builder.dimension("batch", batch_size) if has_batch else None
+    live = set(live_nodes(graph))
+
+    def record(entry: lmc.EntryPoint) -> None:
+        recorder = StepRecorder(graph, entry, batch)
+
+        def take(name: str, meta: Meta, axis: int | None = None) -> lmc.Value:
+            shape = recorder.shape(meta)
+            if axis is None:
+                return entry.input(name, shape, computed_as(meta.dtype))
+            shape.insert(axis, steps)
+            return moved(entry.input(name, shape, computed_as(meta.dtype)), axis, 0)
+
+        carries = graph.metas_of(CARRY)
+        init = [take(f"init{i}", meta) for i, meta in enumerate(carries)]
+        slices = zip(graph.metas_of(SLICE), loop.sequence_axes, strict=True)
+        xs = [take(f"xs{i}", meta, axis) for i, (meta, axis) in enumerate(slices)]
+        outside = [(i, node) for i, node in enumerate(graph.nodes) if node.operator == OUTSIDE]
+        read = [take(f"read{i}", node.results[0]) if i in live else None for i, node in outside]
+        recorder.give(OUTSIDE, read)
+        recorder.scalars = entry.input("scalars", [scalars], "f64") if scalars else None
+
+        options: dict[str, Any] = {}
+        rows = init[0].shape[0] if init and init[0].shape else batch_size
+        if loop.has_lengths:
+            options["lengths"] = entry.input("lengths", [rows], "i32")
+        if loop.has_resets:
+            options["resets"] = entry.input("resets", [steps, rows], "bool")
+            options["reset_to"] = [
+                take(f"reset_to{i}", meta) if loop.has_reset_to else lmc.zeros(x.shape, x.dtype)
+                for i, (meta, x) in enumerate(zip(carries, init, strict=True))
+            ]
+
+        def body(*arguments: lmc.Value) -> tuple[list[lmc.Value], list[lmc.Value]]:
+            recorder.give(CARRY, arguments[: len(init)])
+            recorder.give(SLICE, arguments[len(init) :])
+            results = recorder.results(graph.carries + graph.emits)
+            return results[: len(init)], results[len(init) :]
+
+        finals, stacks = lmc.scan(init, xs, body, reverse=loop.reverse, steps=steps, **options)
+        for i, (ref, final) in enumerate(zip(graph.carries, finals, strict=True)):
+            entry.output(f"carry{i}", lmc.cast(final, stored_as(graph.meta(ref).dtype)).named(f"carry{i}"))
+        for i, (ref, stack) in enumerate(zip(graph.emits, stacks, strict=True)):
+            ys = moved(stack.named(f"ys{i}"), 0, loop.dim % len(stack.shape))
+            entry.output(f"ys{i}", lmc.cast(ys, stored_as(graph.meta(ref).dtype)))
+
+    builder.entry_point(ENTRY, record)
+    return _core._pure_function(builder.finish(), ENTRY, [])
+
+
+def matmul_types(graph: Graph) -> set[torch.dtype]:
+    names = "matmul", "linear", "einsum", "mm", "bmm", "addmm"
+    nodes = (graph.nodes[index] for index in live_nodes(graph))
+    return {node.results[0].dtype for node in nodes if node.operator in names}

@@ -1,0 +1,1 @@
+"""Runs a recorded function on PyTorch's tensors, forward and backward."""

@@ -1,0 +1,208 @@
+"""A recorded function, and the plans that it has been compiled to."""
+
+import contextlib
+import sys
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+import lmc
+from lmc import _core
+from lmc.torch._running.layout import Layout, layout_of
+from lmc.torch._running.sized_call import SizedCall
+from lmc.torch._types import DTYPES, stored_as
+
+ENTRY = "call"
+SEED = "random.seed"
+MOST_FUNCTIONS = 256
+MOST_PLANS = 64
+MOST_SIZES = 4096
+SECONDS_BEFORE_NOTE = 1
+
+Extents = tuple[int, ...]  # of the model's dimensions, in the order of their names
+
+
+class Given(NamedTuple):
+    """What a plan depends on, of one input."""
+
+    dtype: torch.dtype
+    layout: Layout | None
+    wants_gradient: bool
+
+
+class Variant(NamedTuple):
+    """All that decides a plan, but the extents. An input of None is zeros."""
+
+    device: torch.device
+    precision: str
+    inputs: tuple[Given | None, ...]
+
+
+def bound_for(dimension: str, extent: int) -> int:
+    """Tilings are made for the batch's bound, so it stays close. That of the steps costs nothing."""
+    bound, growth = (32, 4) if dimension == "batch" else (256, 16)
+    while bound < extent:
+        bound *= growth
+    return bound
+
+
+@contextlib.contextmanager
+def noting_a_long_compile() -> Iterator[None]:
+    note = "lmc: compiling a recurrence; its kernels are cached for later runs\n"
+    timer = threading.Timer(SECONDS_BEFORE_NOTE, sys.stderr.write, [note])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+class Function:
+    """A model with one entry point and no globals. If it draws numbers, its last input is a seed."""
+
+    _known: "OrderedDict[str, Function]" = OrderedDict()
+    _lock = threading.RLock()
+
+    def __init__(self, model: lmc.Model, text: str) -> None:
+        self.model, self.text = model, text
+        self.dimensions = sorted(model.dimensions)
+        self.inputs, self.outputs = _core._inputs_of(model), _core._outputs_of(model)
+        self.draws = self.inputs[-1][0] == SEED
+        self.plans: OrderedDict[tuple[Variant, Extents, bool], _core._Call] = OrderedDict()
+        self._first_extents: Extents | None = None
+        self._takes_bounds = True
+        self._calls: dict[tuple[Variant, Extents], SizedCall] = {}
+
+    @classmethod
+    def of(cls, source: lmc.Model | str) -> "Function":
+        """Equal models share one, and so their plans."""
+        text = str(source)
+        with cls._lock:
+            if text not in cls._known:
+                cls._known[text] = cls(_core._parse(text) if isinstance(source, str) else source, text)
+            cls._known.move_to_end(text)
+            if len(cls._known) > MOST_FUNCTIONS:
+                cls._known.popitem(last=False)
+            return cls._known[text]
+
+    def call_for(
+        self,
+        tensors: Sequence[Tensor | None],
+        wanted: Sequence[bool],
+        extents: Extents,
+        precision: str,
+    ) -> SizedCall:
+        inputs = [
+            None if tensor is None else (tensor.dtype, layout_of(tensor), is_wanted)
+            for tensor, is_wanted in zip(tensors, wanted, strict=True)
+        ]
+        device = next(tensor for tensor in tensors if tensor is not None).device
+        # Plain tuples equal the named ones, and take a fraction of their time to make.
+        call = self._calls.get(((device, precision, tuple(inputs)), extents))  # type: ignore[arg-type]
+        given = (each and Given(*each) for each in inputs)
+        return call or self.find_call(Variant(device, precision, tuple(given)), extents)
+
+    def find_call(self, variant: Variant, extents: Extents) -> SizedCall:
+        with self._lock:
+            if (variant, extents) not in self._calls:
+                if len(self._calls) >= MOST_SIZES:
+                    self._calls.clear()
+                self._calls[variant, extents] = self._size(variant, extents)
+            return self._calls[variant, extents]
+
+    def _size(self, variant: Variant, extents: Extents) -> SizedCall:
+        named = dict(zip(self.dimensions, extents, strict=True))
+
+        def evaluated(shape: Sequence[int | lmc.Dim]) -> list[int]:
+            return [_core._evaluate(extent, named) for extent in shape]
+
+        def widened(dtype: str) -> torch.dtype:
+            is_wide = variant.precision == "f64" and DTYPES[dtype].is_floating_point
+            return torch.float64 if is_wide else DTYPES[dtype]
+
+        plan, is_bounded = self._plan(variant, extents)
+        return SizedCall(
+            plan,
+            list(extents) if is_bounded else [],
+            variant.device,
+            layouts=[given and given.layout for given in variant.inputs],
+            outputs=[(evaluated(shape), widened(dtype)) for _, dtype, shape in self.outputs],
+            gradients=[
+                (evaluated(shape), given.dtype) if given and given.wants_gradient else None
+                for (_, _, shape), given in zip(self.inputs, variant.inputs, strict=True)
+            ],
+        )
+
+    def _plan(self, variant: Variant, extents: Extents) -> tuple[_core._Call, bool]:
+        """Most models only ever see one shape, so the first gets a plan of its own."""
+        self._first_extents = self._first_extents or extents
+        if extents != self._first_extents and self._takes_bounds:
+            bounds = tuple(map(bound_for, self.dimensions, extents))
+            try:
+                return self._compiled(variant, bounds, are_bounds=True), True
+            except _core._NeedsFixedShape:
+                self._takes_bounds = False
+        return self._compiled(variant, extents, are_bounds=False), False
+
+    def _compiled(self, variant: Variant, extents: Extents, are_bounds: bool) -> _core._Call:
+        key = variant, extents, are_bounds
+        if key not in self.plans:
+            named = dict(zip(self.dimensions, extents, strict=True))
+            model = self.model if are_bounds else _core._with_dimensions(self.model, named)
+            with noting_a_long_compile():
+                self.plans[key] = compile_with_gradients(model, variant, named if are_bounds else {})
+        self.plans.move_to_end(key)
+        if len(self.plans) > MOST_PLANS:
+            self.plans.popitem(last=False)
+            self._calls.clear()
+        return self.plans[key]
+
+
+def compile_with_gradients(model: lmc.Model, variant: Variant, bounds: dict[str, int]) -> _core._Call:
+    """The forward call gives the outputs. The backward one takes a cotangent for each float one."""
+    cotangents: list[str] = []
+    gradients: list[str] = []
+
+    def record(entry: lmc.EntryPoint) -> None:
+        inputs, wanted = [], {}
+        for (name, dtype, shape), given in zip(_core._inputs_of(model), variant.inputs, strict=True):
+            if given is None:
+                inputs.append(lmc.zeros(shape, dtype))
+                continue
+            declare = given.layout.declare if given.layout else lmc.EntryPoint.input
+            x = declare(entry, name, shape, stored_as(given.dtype))
+            inputs.append(lmc.cast(x, dtype))
+            if given.wants_gradient:
+                wanted[f"{name}.gradient"] = x
+        names = [name for name, _, _ in _core._outputs_of(model)]
+        outputs = dict(zip(names, _core._inline(model, inputs), strict=True))
+        for name, y in outputs.items():
+            entry.output(name, y)
+        if not wanted:
+            return
+        product = lmc.zeros([], "f64")
+        for name, y in outputs.items():
+            if DTYPES[y.dtype].is_floating_point:
+                cotangents.append(f"{name}.cotangent")
+                product += lmc.cast(lmc.sum(y * entry.input(cotangents[-1], y.shape, y.dtype)), "f64")
+        gradients.extend(wanted)
+        for name, gradient in zip(wanted, lmc.gradient(product, [*wanted.values()]), strict=True):
+            entry.output(name, gradient)
+
+    builder = lmc.Builder()
+    for name, bound in bounds.items():
+        builder.dimension(name, bound)
+    builder.entry_point(ENTRY, record)
+    return _core._Call(
+        builder.finish(),
+        gpu=variant.device.index if variant.device.type == "cuda" else None,
+        precision=variant.precision,
+        bounds=bounds,
+        later_inputs=cotangents,
+        later_outputs=gradients,
+        threads=torch.get_num_threads(),
+    )

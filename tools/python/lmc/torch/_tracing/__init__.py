@@ -1,0 +1,1 @@
+"""Finds out what a step computes, and what it reads from outside."""

@@ -1,0 +1,78 @@
+"""A traced step, as plain data that can be compared with another."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+
+
+@dataclass(frozen=True)
+class Ref:
+    """One result of a node."""
+
+    node: int
+    index: int = 0
+
+
+class Meta(NamedTuple):
+    shape: tuple[Any, ...]
+    dtype: torch.dtype
+
+
+class Node(NamedTuple):
+    operator: str
+    arguments: tuple[Any, ...]  # in the order of the operator's schema
+    results: tuple[Meta, ...]
+
+
+# Nodes that are not operators. The first three have no arguments, and come in this order.
+CARRY, SLICE, OUTSIDE = "<carry>", "<slice>", "<outside>"
+# The outputs of a torch.autograd.Function. Its arguments are their values, each input with its
+# gradient, and the node of their cotangents. The nodes from that one on are the backward pass.
+CUSTOM, COTANGENTS = "<custom>", "<cotangents>"
+
+
+@dataclass(frozen=True)
+class Graph:
+    nodes: tuple[Node, ...]
+    carries: tuple[Ref, ...]  # the next ones
+    emits: tuple[Ref, ...]
+    origins: tuple[str, ...] = field(compare=False)  # "softmax at model.py:41", for each node
+
+    def meta(self, ref: Ref) -> Meta:
+        return self.nodes[ref.node].results[ref.index]
+
+    def metas_of(self, kind: str) -> list[Meta]:
+        return [node.results[0] for node in self.nodes if node.operator == kind]
+
+    def numbers(self) -> list[int | float]:
+        """Every extent and every number among the arguments."""
+        found: list[int | float] = []
+        self.with_numbers(found.append)
+        return found
+
+    def with_numbers(self, replace: Callable[[Any], Any]) -> "Graph":
+        def visit(item: Any) -> Any:
+            if isinstance(item, tuple):
+                parts = [visit(part) for part in item]
+                return tuple(parts) if type(item) is tuple else type(item)(*parts)
+            return replace(item) if type(item) in (int, float) else item
+
+        return Graph(visit(self.nodes), self.carries, self.emits, self.origins)
+
+
+def refs_in(item: Any) -> Iterator[Ref]:
+    if isinstance(item, Ref):
+        yield item
+    elif isinstance(item, tuple):
+        for part in item:
+            yield from refs_in(part)
+
+
+def frozen(item: Any) -> Any:
+    """Lists become tuples, and NaN becomes the one that equals itself in a tuple."""
+    if isinstance(item, Sequence) and not isinstance(item, str):
+        return tuple(frozen(part) for part in item)
+    return math.nan if isinstance(item, float) and math.isnan(item) else item

@@ -1,0 +1,257 @@
+"""All that a step can read from outside itself, so that a trace is used only while it is true.
+
+A trace notes which code ran, and so which names it can look up. Before each later call, the objects
+that those names lead to are walked again. Their structure and their plain values make a key, and
+their tensors are collected in a fixed order.
+"""
+
+import collections
+import enum
+import functools
+import pickle
+import random
+import sys
+import types
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+MOST_ITEMS = 1024
+# What these hold does not change, or does not change a result.
+TRUSTED = {
+    *("torch", "lmc", "numpy", "einops", "math", "operator", "_operator", "builtins", "typing"),
+    *("functools", "itertools", "collections", "dataclasses", "abc", "enum", "contextlib"),
+    *("types", "warnings", "logging", "sympy", "opt_einsum"),
+}
+# Code that names one of these may look up any attribute.
+LOOKS_UP_ANY = {"getattr", "vars", "__dict__", "attrgetter", "eval", "globals", "asdict", "astuple"}
+LISTS_MEMBERS = {"parameters", "named_parameters", "children", "named_children", "buffers", "modules"}
+MEMBERS = "_parameters", "_buffers", "_modules"
+CONTAINERS = nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict
+PLAIN = {
+    *(int, float, bool, complex, str, bytes, range, type(None), type(...)),
+    *(torch.dtype, torch.device, torch.Size, torch.memory_format, np.ufunc),
+}
+
+
+def is_trusted(module: object) -> bool:
+    name = str(module)
+    return name.partition(".")[0] in TRUSTED and not name.startswith("numpy.random")
+
+
+class Code:
+    """The code that a step has run, in all its traces."""
+
+    def __init__(self) -> None:
+        self.ran: set[types.CodeType] = set()
+        self.names: set[str] = {"__call__"}
+        self.globals: dict[tuple[int, str], dict[str, Any]] = {}
+        self.looks_up_any = False
+
+    def note(self, frame: types.FrameType, event: str, _: object) -> None:
+        """For sys.setprofile."""
+        code = frame.f_code
+        if event != "call" or code in self.ran:
+            return
+        module = frame.f_globals.get("__name__")
+        if is_trusted(module):
+            # PyTorch's modules and distributions read the user's objects too.
+            if str(module).startswith(("torch.nn.", "torch.distributions")):
+                self.ran.add(code)
+                self.names.update(code.co_names)
+            return
+        self.ran.add(code)
+        self.names.update(code.co_names)
+        self.looks_up_any |= not (LOOKS_UP_ANY | LISTS_MEMBERS).isdisjoint(code.co_names)
+        for name in code.co_names:
+            self.globals[id(frame.f_globals), name] = frame.f_globals
+            if name in sys.modules and not is_trusted(name):  # an import inside a function
+                self.globals[id(sys.modules), name] = sys.modules
+
+    def size(self) -> int:
+        return len(self.ran)
+
+
+class Reads:
+    def __init__(self, step: Callable[..., Any], code: Code) -> None:
+        self.key: list[Hashable] = []
+        self.tensors: list[Tensor] = []
+        self.opaque: list[object] = []  # whose state the key cannot hold
+        self._code = code
+        self._seen: dict[int, int] = {}
+        self._walk(step)
+        for (_, name), scope in code.globals.items():
+            if name in scope:
+                self._walk(scope[name])
+
+    def state(self) -> list[object]:
+        """What differs if anything has been changed. It is too slow for every call."""
+
+        def content(thing: object) -> object:
+            try:
+                return pickle.dumps(getattr(thing, "__self__", thing))
+            except Exception:  # A generator has no state to show but its frame.
+                frame = getattr(thing, "gi_frame", None)
+                return frame and (frame.f_lasti, repr(frame.f_locals))
+
+        generators = random.getstate(), pickle.dumps(np.random.get_state())
+        return [self.key, list(map(id, self.tensors)), generators, list(map(content, self.opaque))]
+
+    def _walk(self, thing: Any) -> None:
+        kind = type(thing)
+        if kind in PLAIN:
+            self.key += kind, thing
+        elif id(thing) in self._seen:
+            self.key.append(self._seen[id(thing)])
+        else:
+            self._seen[id(thing)] = len(self._seen)
+            self.key.append(kind if kind is not nn.Parameter else Tensor)
+            _walker_for(kind)(self, thing)
+
+    def _tensor(self, tensor: Tensor) -> None:
+        self.tensors.append(tensor)
+        self.key += tensor.shape, tensor.dtype, tensor.device
+        if tensor.__dict__:
+            self._named(tensor.__dict__)
+
+    def _items(self, items: Any) -> None:
+        if len(items) > MOST_ITEMS:
+            self.opaque.append(items)
+            return
+        self.key.append(len(items))
+        for item in items:
+            self._walk(item)
+
+    def _mapping(self, mapping: Any) -> None:
+        self._items(mapping)
+        if mapping and len(mapping) <= MOST_ITEMS:
+            self._items(mapping.values())
+
+    def _named(self, members: Any, takes_all: bool = False) -> None:
+        names = self._code.names
+        takes_all = takes_all or self._code.looks_up_any
+        for name in members if takes_all else filter(names.__contains__, members):
+            self.key.append(name)
+            self._walk(members[name])
+
+    def _function(self, function: types.FunctionType) -> None:
+        code = function.__code__
+        self.key += code, id(function.__globals__)
+        # A library's decorator holds the user's function in its closure.
+        if code in self._code.ran or hasattr(function, "__wrapped__"):
+            for cell in function.__closure__ or ():
+                try:
+                    self._walk(cell.cell_contents)
+                except ValueError:  # It has no value yet.
+                    self.key.append(None)
+            if function.__defaults__ or function.__kwdefaults__ or function.__dict__:
+                self._all(function.__defaults__, function.__kwdefaults__)
+                self._named(function.__dict__)
+
+    def _all(self, *things: Any) -> None:
+        for thing in things:
+            self._walk(thing)
+
+    def _builtin(self, function: Any) -> None:
+        owner = getattr(function, "__self__", None)
+        self.key.append(function.__name__)
+        if isinstance(owner, types.ModuleType | None):
+            if not is_trusted(getattr(function, "__module__", None) or "builtins"):
+                self.opaque.append(function)
+        else:
+            self._walk(owner)
+
+    def _package(self, package: types.ModuleType) -> None:
+        self.key.append(package.__name__)
+        if not is_trusted(package.__name__):
+            self._named(package.__dict__)
+
+    def _class(self, kind: type) -> None:
+        self.key.append(kind)
+        self._class_members(kind)
+
+    def _class_members(self, kind: type) -> None:
+        for base in _own_bases(kind):
+            names = self._code.names
+            for name, member in base.__dict__.items():
+                if name in names or (self._code.looks_up_any and not name.startswith("__")):
+                    self._walk(member)
+                elif isinstance(member, types.FunctionType) and member.__code__ in self._code.ran:
+                    self._function(member)
+
+    def _object(self, thing: Any) -> None:
+        self._class_members(type(thing))
+        self._named(getattr(thing, "__dict__", ()))
+        for base in _own_bases(type(thing)):
+            slots = base.__dict__.get("__slots__", ())
+            self._all(*(getattr(thing, name, None) for name in slots if name != "__weakref__"))
+
+    def _module(self, module: nn.Module) -> None:
+        self._class_members(type(module))
+        names, takes_all = self._code.names, self._code.looks_up_any
+        is_container = isinstance(module, CONTAINERS)
+        for name, member in module.__dict__.items():
+            if name in MEMBERS:
+                self._named(member, is_container or hasattr(module, "_flat_weights"))
+            elif (name in names or takes_all or is_container) and (name[0] != "_" or member is not None):
+                if not (name.endswith(("hooks", "kwargs", "called")) and not member):
+                    self.key.append(name)
+                    self._walk(member)
+
+    def _array(self, array: Any) -> None:
+        if array.size > MOST_ITEMS or array.dtype.hasobject:
+            self.opaque.append(array)
+        else:
+            self.key += array.dtype.str, array.shape, array.tobytes()
+
+    def _opaque(self, thing: object) -> None:
+        self.opaque.append(thing)
+
+
+@functools.lru_cache(1024)
+def _own_bases(kind: type) -> Iterable[type]:
+    return [base for base in kind.__mro__ if not is_trusted(base.__module__)]
+
+
+def _is_python_class(kind: type) -> bool:
+    """Whether no base keeps state in C."""
+    return all(base is object or base.__flags__ & 0x300 == 0x200 for base in kind.__mro__)
+
+
+@functools.lru_cache(1024)
+def _walker_for(kind: type) -> Callable[[Reads, Any], None]:
+    def with_attributes(walk: Callable[[Reads, Any], None]) -> Callable[[Reads, Any], None]:
+        def both(reads: Reads, thing: Any) -> None:
+            walk(reads, thing)
+            reads._object(thing)
+
+        return both if _own_bases(kind) else walk
+
+    walkers: dict[Any, Callable[[Reads, Any], None]] = {
+        Tensor: Reads._tensor,
+        nn.Module: Reads._module,
+        types.FunctionType: Reads._function,
+        types.MethodType: lambda reads, method: reads._all(method.__func__, method.__self__),
+        (staticmethod, classmethod): lambda reads, method: reads._walk(method.__func__),
+        property: lambda reads, member: reads._walk(member.fget),
+        functools.partial: lambda reads, call: reads._all(call.func, call.args, call.keywords),
+        (tuple, list, set, frozenset, collections.deque): with_attributes(Reads._items),
+        dict: with_attributes(Reads._mapping),
+        slice: lambda reads, span: reads._all(span.start, span.stop, span.step),
+        (np.ndarray, np.generic): Reads._array,
+        (enum.Enum, int, float, str): lambda reads, thing: reads.key.append(thing),
+        types.ModuleType: Reads._package,
+        type: Reads._class,
+        (types.BuiltinFunctionType, types.MethodDescriptorType): Reads._builtin,
+        (types.MemberDescriptorType, types.GetSetDescriptorType): lambda reads, member: None,
+        types.SimpleNamespace: Reads._object,
+    }
+    for kinds, walker in walkers.items():
+        if issubclass(kind, kinds):
+            return walker
+    if kind.__module__ in ("typing", "logging", "torch._ops", "_collections", "numpy"):
+        return lambda reads, thing: reads.key.append(id(thing))
+    return Reads._object if _is_python_class(kind) else Reads._opaque

@@ -1,0 +1,266 @@
+"""Runs a step on tensors that have no data, and records the operators that it calls."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+from torch._subclasses.fake_tensor import DynamicOutputShapeException, FakeTensorMode
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils.weak import WeakIdKeyDictionary
+
+import lmc
+from lmc.torch._operators import decomposition_of, is_in_table
+from lmc.torch._tracing import rewritten_functions
+from lmc.torch._tracing.aliases import WRITE_BACK, Alias, Storage
+from lmc.torch._tracing.graph import OUTSIDE, Meta, Node, Ref, frozen
+
+aten = torch.ops.aten
+LIBRARIES = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (torch, lmc))
+READS_VALUES = {"_local_scalar_dense", "is_nonzero", "equal", "item", "nonzero", "masked_select"}
+DIFFERENTIATES = {"grad", "backward", "requires_grad_", "register_hook", "retain_grad"}
+ROUNDS = {"to", "type", "type_as", "half", "bfloat16"}
+
+
+def _einsum_arguments(equation: Any, *operands: Any) -> tuple[str, tuple[Any, ...]]:
+    listed = operands[0] if operands and isinstance(operands[0], list | tuple) else operands
+    return "einsum" if isinstance(equation, str) else "", (equation, listed)
+
+
+CONTRACTIONS: dict[Any, Callable[..., tuple[str, tuple[Any, ...]]]] = {
+    torch.einsum: _einsum_arguments,
+    torch.nn.functional.linear: lambda input, weight, bias=None: ("linear", (input, weight, bias)),
+    **dict.fromkeys(
+        [torch.matmul, Tensor.matmul, Tensor.__matmul__],
+        lambda input, other: ("matmul", (input, other)),
+    ),
+}
+
+
+class StepError(lmc.Error):
+    """The step does something that lmc cannot take."""
+
+
+def users_line() -> str:
+    frame: Any = sys._getframe()
+    while frame and frame.f_code.co_filename.startswith(LIBRARIES):
+        frame = frame.f_back
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else "?"
+
+
+def with_defaults(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    rest = operator._schema.arguments[len(args) :]
+    return *args, *(kwargs.get(each.name, each.default_value) for each in rest)
+
+
+def call_with(operator: Any, arguments: Sequence[Any]) -> Any:
+    pairs = list(zip(operator._schema.arguments, arguments, strict=True))
+    keywords = {each.name: value for each, value in pairs if each.kwarg_only}
+    return operator(*(value for each, value in pairs if not each.kwarg_only), **keywords)
+
+
+class Fakes(FakeTensorMode):
+    # Without a GPU, PyTorch would leave a stand-in for one behind, which dies with the thread.
+    avoid_device_init = False
+
+
+class Tracer(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.fakes = Fakes()
+        self.nodes: list[Node] = []
+        self.origins: list[str] = []
+        self.outside: list[Tensor] = []  # for each node of that kind
+        self.function = ""  # that the user's code has called
+        self._aliases = WeakIdKeyDictionary()
+        self._stand_ins: dict[int, Tensor] = {}
+
+    def refuse(self, reason: str, cure: str) -> NoReturn:
+        raise StepError(
+            f"lmc.torch.scan cannot take {self.function} at {users_line()}: {reason}"
+            f"\n  to fix: {cure}"
+        )
+
+    def add(self, operator: str, arguments: Any, results: Iterable[Tensor], owner: str | None = None) -> None:
+        """A node, whose results those tensors stand for from now on."""
+        results = list(results)
+        for index, tensor in enumerate(results):
+            self._aliases[tensor] = Alias(Ref(len(self.nodes), index), Storage(owner))
+        metas = tuple(Meta(tuple(each.shape), each.dtype) for each in results)
+        self.nodes.append(Node(operator, frozen(arguments), metas))
+        self.origins.append(f"{self.function or operator} at {users_line()}")
+
+    def empty(self, meta: Meta, device: torch.device) -> Tensor:
+        hidden = torch.empty(meta.shape, dtype=meta.dtype, device="meta")
+        return self.fakes.fake_tensor_converter.from_meta_and_device(self.fakes, hidden, device)
+
+    def placeholder(self, kind: str, meta: Meta, device: torch.device, owner: str) -> Tensor:
+        with torch.utils._python_dispatch._disable_current_modes():
+            tensor = self.empty(meta, device)
+        self.add(kind, (), [tensor], owner)
+        return tensor
+
+    def stand_in(self, tensor: Tensor) -> Tensor:
+        """No tensor from outside is ever touched."""
+        if tensor in self._aliases:
+            return tensor
+        if id(tensor) not in self._stand_ins:
+            with torch._C.DisableTorchFunction():
+                meta = Meta(tuple(map(int, tensor.shape)), tensor.dtype)
+                owner = "a tensor from outside the step"
+                self._stand_ins[id(tensor)] = self.placeholder(OUTSIDE, meta, tensor.device, owner)
+            self.outside.append(tensor)
+        return self._stand_ins[id(tensor)]
+
+    def ref(self, tensor: Tensor) -> Ref:
+        """Of the tensor's present value. The tracer must be active."""
+        alias: Alias = self._aliases[self.stand_in(tensor)]
+        if alias.is_stale():
+            alias.ref = self.ref(call_with(alias.operator, alias.arguments))
+            alias.version = alias.storage.version
+        return alias.ref
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func.namespace == "prim":
+            return func(*args, **kwargs)
+        name = func.overloadpacket.__name__
+        with self:
+            if name in ("lift_fresh", "lift_fresh_copy"):
+                return self._constant(args[0])
+            args, kwargs = tree_map_only(Tensor, self.stand_in, (args, kwargs))
+            if name in READS_VALUES:
+                self.refuse(
+                    "it reads a tensor's value in Python, which is not known until the loop runs",
+                    "use torch.where, or read the value before the scan",
+                )
+            if func._schema.is_mutable:
+                return self._in_place(func, name, args, kwargs)
+            if decompose := decomposition_of(func):
+                result = decompose(*args, **kwargs)
+                if result is not NotImplemented:
+                    return result
+            if not is_in_table(func):
+                self.refuse(f"lmc has no operator {func}", "write it with other operators")
+            arguments = with_defaults(func, args, kwargs)
+            refs = tree_map_only(Tensor, self.ref, arguments)
+        return self._record(func, name, arguments, refs)
+
+    def _record(self, func: Any, name: str, arguments: tuple[Any, ...], refs: Any) -> Any:
+        try:
+            result = call_with(func, arguments)
+        except DynamicOutputShapeException:
+            self.refuse("its result's shape depends on values", "use torch.where")
+        results = [each for each in tree_leaves(result) if isinstance(each, Tensor)]
+        if torch.Tag.pointwise in func.tags and results[0].is_floating_point():
+            refs = [float(each) if type(each) is int else each for each in refs]
+        if name == "_to_copy" and self.function in ROUNDS:
+            name = "_to_rounded"
+        self.add(name, refs, results)
+        if not torch.is_grad_enabled():
+            for tensor in results:
+                self.add("detach", [self._aliases[tensor].ref], [tensor])
+        if func.is_view:
+            storage = self._aliases[arguments[0]].storage
+            ref = self._aliases[result].ref
+            self._aliases[result] = Alias(ref, storage, storage.version, func, arguments)
+        return result
+
+    def contract(self, name: str, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
+        """Records the result anew as one node. PyTorch's own views of it hide the batch's axis."""
+        if name and torch.is_grad_enabled():
+            self.add(name, tree_map_only(Tensor, self.ref, arguments), [result])
+        return result
+
+    def _constant(self, tensor: Tensor) -> Tensor:
+        with torch.utils._python_dispatch._disable_current_modes():
+            elements = tensor.flatten().tolist()
+            fake = self.empty(Meta(tuple(tensor.shape), tensor.dtype), tensor.device)
+        self.add("constant", [elements], [fake])
+        return fake
+
+    def _in_place(self, func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        target = kwargs.pop("out", None) if "out" in kwargs else args[0]
+        pure = getattr(aten, name.removesuffix("_"), None)
+        if name == "zero_":
+            pure = torch.zeros_like
+        elif name == "normal_":
+            pure = aten.normal_functional
+        if pure is None or (name[-1] != "_" and target is args[0]):
+            self.refuse(f"lmc has no operator {func}", "write it with other operators")
+        if torch.Tag.inplace_view in func.tags:
+            view = pure(aten.alias(target), *args[1:], **kwargs)
+            self._reshape_in_place(target, view, lambda: func(*args, **kwargs))
+        else:
+            value = pure(*args, **kwargs)
+            self._write(target, aten.copy(target, value), torch.is_grad_enabled())
+        return target
+
+    def _reshape_in_place(self, target: Tensor, view: Tensor, change: Callable[[], Any]) -> None:
+        old: Alias = self._aliases[target]
+        if old.storage.owner:
+            self.refuse(f"it changes {old.storage.owner} in place", "make a new tensor instead")
+        with torch.utils._python_dispatch._disable_current_modes():
+            before = self.empty(Meta(tuple(target.shape), target.dtype), target.device)
+            with self.fakes:
+                change()
+        # The tensor becomes a view of what it was, and so do those that viewed it.
+        self._aliases[before] = old
+        for alias in self._aliases.values():
+            if alias.arguments and alias.arguments[0] is target:
+                alias.arguments = before, *alias.arguments[1:]
+        self._aliases[target] = self._aliases[view]
+
+    def _write(self, target: Tensor, value: Tensor, has_gradient: bool) -> None:
+        alias: Alias = self._aliases[target]
+        if alias.storage.owner:
+            self.refuse(
+                f"it changes {alias.storage.owner} in place",
+                "make a new tensor instead, as in h = h + x",
+            )
+        with torch.enable_grad():
+            if alias.operator is not None:
+                name = alias.operator.overloadpacket.__name__
+                if name not in WRITE_BACK:
+                    self.refuse(f"it writes through {alias.operator}", "clone the view first")
+                whole, *rest = alias.arguments
+                value = WRITE_BACK[name](whole, value, *rest)
+                return self._write(whole, value, has_gradient and name != "detach")
+            if not has_gradient:
+                self.add("overwrite", [alias.ref, self.ref(value)], [value])
+        alias.ref = self.ref(value)
+        alias.version = alias.storage.version = alias.storage.version + 1
+        return None
+
+
+class Interceptor(TorchFunctionMode):
+    """Sees each call of the user's before PyTorch does."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        super().__init__()
+        self.tracer = tracer
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        tracer = self.tracer
+        name = getattr(func, "__name__", "")
+        if name in ("__get__", "__set__"):
+            name = f"{'setting ' * (name == '__set__')}{func.__self__.__name__}"
+        tracer.function = name.strip("_") if name.startswith("__") else name.lstrip("_")
+        if name.startswith("setting"):
+            tracer.refuse("it changes a tensor's attribute", "make a new tensor instead")
+        if name in DIFFERENTIATES or torch._C._are_functorch_transforms_active():
+            tracer.refuse("a step cannot use autograd itself", "write out the derivative")
+        if name in ("tolist", "numpy", "__array__", "data_ptr"):
+            tracer.refuse("it reads a tensor's value in Python", "read it before the scan")
+        args, kwargs = tree_map_only(Tensor, tracer.stand_in, (args, kwargs or {}))
+        if func in CONTRACTIONS and "out" not in kwargs:
+            return tracer.contract(*CONTRACTIONS[func](*args, **kwargs), func(*args, **kwargs))
+        return rewritten_functions.FUNCTIONS.get(func, func)(*args, **kwargs)

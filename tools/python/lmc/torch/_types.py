@@ -1,0 +1,53 @@
+"""PyTorch's element types and precision rules, in lmc's terms."""
+
+from collections.abc import Collection
+
+import torch
+
+from lmc._core import Dim, Error
+
+Shape = list[int | Dim]
+
+DTYPES = {
+    "bool": torch.bool,
+    "i32": torch.int32,
+    "i64": torch.int64,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "f32": torch.float32,
+    "f64": torch.float64,
+}
+_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+
+def stored_as(dtype: torch.dtype) -> str:
+    if dtype not in _NAMES:
+        raise Error(f"lmc has no {dtype}\n  to fix: use bool, int32, int64 or a float type")
+    return _NAMES[dtype]
+
+
+def computed_as(dtype: torch.dtype) -> str:
+    """Floats of 16 bits are rounded only in matmuls and on their way out, which is closer to exact."""
+    return "f32" if dtype in (torch.float16, torch.bfloat16) else stored_as(dtype)
+
+
+def autocast_dtype(device_type: str) -> torch.dtype | None:
+    return torch.get_autocast_dtype(device_type) if torch.is_autocast_enabled(device_type) else None
+
+
+def matmuls_allow_tf32() -> bool:
+    return bool(torch.backends.cuda.matmul.fp32_precision == "tf32")
+
+
+def layers_allow_tf32() -> bool:
+    return bool(torch.backends.cudnn.rnn.fp32_precision == "tf32")
+
+
+def precision_for(device: torch.device, matmuls: Collection[torch.dtype], allow_tf32: bool) -> str:
+    """The coarsest that is as fine as PyTorch's for matmuls of all those types, but f64."""
+    if device.type != "cuda" or not matmuls or torch.cuda.get_device_capability(device)[0] < 8:
+        return "f32"
+    if torch.float32 in matmuls and not allow_tf32:
+        return "f32"
+    # tf32 has the ten bits of f16.
+    return "bf16" if set(matmuls) == {torch.bfloat16} else "tf32"
