@@ -5,14 +5,13 @@
 //
 // RANK says which of each scan's tilings to take. With `count` it only compiles, and needs no GPU.
 #include <cstdio>
-#include <span>
+#include <nlohmann/json.hpp>
 
 #include "compiler/driver/compile.h"
 #include "compiler/driver/pipeline.h"
 #include "compiler/formats/model_file.h"
 #include "support/error.h"
 #include "tools/common/handles.h"
-#include "tools/common/json.h"
 
 namespace lmc {
 namespace {
@@ -64,10 +63,10 @@ void report(const std::string& path, const Target& target, int rank, bool is_tim
     const Command& command = entry->commands[i];
     const auto* kernel = std::get_if<std::shared_ptr<const OwnKernel>>(&command.action);
     if (kernel == nullptr) continue;
-    const Json line{{"scan", command.knob},
-                    {"counts", count_delays(**kernel, options)},
-                    {"costs", target.costs.nanoseconds},
-                    {"us", is_timed ? Json(times.at(i)) : Json()}};
+    const nlohmann::json line{{"scan", command.knob},
+                              {"counts", count_delays(**kernel, options)},
+                              {"costs", target.costs.nanoseconds},
+                              {"us", is_timed ? times.at(i) : 0}};
     std::puts(line.dump().c_str());
   }
 }
