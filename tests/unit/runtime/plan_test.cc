@@ -103,7 +103,7 @@ TEST(Plan, IsRefusedForEachFlaw) {
       {"extent of -4", [](P& p) { p.tensors[0]->shape.assign(2, -4); }},
       {"a size overflows", [](P& p) { p.tensors[0]->shape.assign(2, kHuge); }},
       {"more than 8 axes", [](P& p) { p.tensors[0]->shape.assign(9, 1); }},
-      {"dtype 6 is unknown", [](P& p) { p.tensors[0]->dtype = DType{6}; }},
+      {"dtype 7 is unknown", [](P& p) { p.tensors[0]->dtype = DType{7}; }},
       {"role 4 is unknown", [](P& p) { p.tensors[0]->role = Role{4}; }},
       {"does not suit f32", [](P& p) { p.tensors[0]->fill = plan::Fill::Seed; }},
       {"another tensor has its name", [](P& p) { p.tensors[1]->name = "x"; }},
