@@ -5,20 +5,16 @@ import io
 import sys
 import unittest
 
+import torch
+from torch import nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
 import lmc
 import manual
 from harness import ROOT, ToolCase, has_gpu
 
-try:
-    import torch
-    from torch import nn
-    from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
-
-    from lmc.torch import Recurrent
-except ModuleNotFoundError as absent:
-    if absent.name != "torch":
-        raise
-    torch = None
+from lmc.torch import Recurrent
+from torch_case import plans_compiled
 
 
 def lstm(layer):
@@ -81,8 +77,6 @@ class Cases:
     """For each device. In f64 a result must equal PyTorch's to rounding."""
 
     def setUp(self):
-        if torch is None:
-            self.skipTest("PyTorch is not installed")
         if self.device == "cuda" and not (has_gpu() and torch.cuda.is_available()):
             self.skipTest("there is no GPU")
         super().setUp()
@@ -109,10 +103,11 @@ class Cases:
 
     def test_changing_batch_sizes_and_lengths(self):
         ours, theirs = self.twins(lstm, nn.LSTM, 3, 5, 2)
+        plans = plans_compiled(self)
         for steps, batch in (5, 2), (8, 3), (7, 3), (5, 2):
             x, h, c = self.randn(steps, batch, 3), self.randn(2, batch, 5), self.randn(2, batch, 5)
             self.assert_same(ours, theirs, [x, h, c], lambda m, x=x, hx=(h, c): m(x, hx=hx))
-        self.assertEqual(len(ours._calls.kept), 4, "7 steps and 8 share their two plans")
+        self.assertLessEqual(len(plans), 2, "all but the first shape share a plan")
 
     def test_a_stock_cell_in_both_directions_with_lengths(self):
         ours, theirs = self.twins("gru", nn.GRU, 3, 4, batch_first=True, bidirectional=True)
@@ -218,22 +213,24 @@ class CpuTest(Cases, ToolCase):
         for module in copies:
             torch.testing.assert_close(module(x), expected, rtol=0, atol=0)
 
-    def test_more_layers_need_no_more_copies(self):
-        def copies(layers):
-            module, x = Recurrent(lstm, 3, 3, layers), torch.zeros(4, 2, 3, requires_grad=True)
-            state = torch.zeros(layers, 2, 3), torch.zeros(layers, 2, 3)
+    def test_a_pass_copies_no_tensor(self):
+        module, x = Recurrent(lstm, 4, 4, 3, batch_first=True), torch.zeros(4, 2, 4, requires_grad=True)
+        state, cotangent = (torch.zeros(3, 4, 4), torch.zeros(3, 4, 4)), torch.zeros(2, 4, 4)
 
-            def one_pass():
-                torch.autograd.grad(module(x, state)[0], [x, *module.parameters()], x)
+        def one_pass():
+            y = module(x, state)[0].transpose(0, 1)
+            torch.autograd.grad(y, [x, *module.parameters()], cotangent)
 
+        one_pass()
+        with torch.autograd.profiler.profile() as profile:
             one_pass()
-            with torch.autograd.profiler.profile() as profile:
-                one_pass()
-            return sum(e.name in ("aten::copy_", "aten::cat") for e in profile.function_events)
+        names = {event.name for event in profile.function_events}
+        self.assertIn("aten::empty", names)
+        self.assertFalse(names & {"aten::copy_", "aten::cat"})
 
-        # Forward, x, h and c go in and come out. Backward, they go in with a cotangent, and the
-        # gradients of x and of all the parameters come out.
-        self.assertEqual([copies(1), copies(3)], [12, 12])
+    def test_a_module_that_the_release_pickled_still_runs(self):
+        module, x, y = torch.load(ROOT / "tests/fixtures/torch1/recurrent.pt", weights_only=False)
+        torch.testing.assert_close(module(x)[0], y)
 
     def test_mistakes(self):
         module, x = Recurrent(lstm, 3, 5), torch.zeros(4, 2, 3)

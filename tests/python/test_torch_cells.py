@@ -65,6 +65,8 @@ class CpuTest(TorchCase):
         expected = with_gradients(module(**inputs), leaves)
         with mock.patch.object(cells, "scan", lmc.torch.scan):
             self.assert_close(with_gradients(module(**inputs), leaves), expected)
+            with mock.patch("lmc.torch._scan.trace_step", side_effect=AssertionError("traced again")):
+                module(**inputs)
 
     def test_published_recurrences(self):
         for name in cells.CASES:

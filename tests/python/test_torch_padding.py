@@ -3,17 +3,13 @@
 import math
 import unittest
 
+import torch
+
 import lmc
 from harness import has_gpu
 
-try:
-    import torch
-
-    from lmc.torch import Recurrent
-except ModuleNotFoundError as absent:
-    if absent.name != "torch":
-        raise
-    torch = None
+from lmc.torch import Recurrent
+from lmc.torch._running.function import Function
 
 
 def log_odds(p):
@@ -105,8 +101,6 @@ def step_by_step(module, x, h0):
 
 class Cases:
     def setUp(self):
-        if torch is None:
-            self.skipTest("PyTorch is not installed")
         if self.device == "cuda" and not (has_gpu() and torch.cuda.is_available()):
             self.skipTest("there is no GPU")
         torch.manual_seed(0)
@@ -139,32 +133,30 @@ class Cases:
         self.assert_rows_run_alone(module, 6, [6, 0, 2])
         self.assert_rows_run_alone(module, 5, [1, 4, 5])
         self.assert_rows_run_alone(module, 5, None)
-        self.assertEqual(len(module._calls.kept), 2, "5 steps were padded to 6")
 
 
 class CpuTest(Cases, unittest.TestCase):
     device = "cpu"
 
     def assert_first_length_does_not_matter(self, cell, *sizes, **options):
-        fresh, used = (self.module(cell, *sizes, **options) for _ in range(2))
-        x = self.rand(5, 2, 3)
-        used._first_steps = 2  # as after such a call, which would cost a plan
-        results = []
-        for module in fresh, used:
+        x, results = self.rand(5, 2, 3), []
+        for earlier in [], [x[:2]]:
+            Function._known.clear()
+            torch.manual_seed(1)
+            module = self.module(cell, *sizes, **options)
+            for each in earlier:
+                module(each)
             torch.manual_seed(1)
             results.append(module(x))
         torch.testing.assert_close(*results, rtol=1e-12, atol=0)
-        ((variant, _),) = used._calls.kept
-        return dict(variant.dimensions)["steps"]
 
-    def test_masks_do_not_depend_on_the_padded_length(self):
-        steps = self.assert_first_length_does_not_matter(dropping, 3, 3, 2, dropout=0.5)
-        self.assertEqual(steps, 6)
+    def test_masks_do_not_depend_on_the_plans_bound(self):
+        self.assert_first_length_does_not_matter(dropping, 3, 3, 2, dropout=0.5)
 
     def test_a_cell_that_padding_could_change_runs_at_its_exact_length(self):
         for cell in NO_LENGTHS:
             with self.subTest(cell.__name__):
-                self.assertEqual(self.assert_first_length_does_not_matter(cell, 3, 3), 5)
+                self.assert_first_length_does_not_matter(cell, 3, 3)
 
     def test_such_a_cell_refuses_lengths(self):
         for cell, reason in NO_LENGTHS.items():

@@ -93,9 +93,9 @@ TEST(Plan, IsRefusedForEachFlaw) {
        [](P& p) {
          p.buffers[0] = {4, 64, plan::Section::State};
        }},
-      {"section 3 is unknown",
+      {"section 9 is unknown",
        [](P& p) {
-         p.buffers[0] = {0, 64, plan::Section{3}};
+         p.buffers[0] = {0, 64, plan::Section{9}};
        }},
       {"tensor 'x': it names buffer 3", [](P& p) { p.tensors[0]->buffer = 3; }},
       {"scratch section", [](P& p) { p.tensors[0]->buffer = 2; }},

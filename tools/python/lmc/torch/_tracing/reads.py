@@ -57,7 +57,7 @@ class Code:
         if event != "call" or code in self.ran:
             return
         module = frame.f_globals.get("__name__")
-        if is_trusted(module):
+        if is_trusted(module) or str(module).partition(".")[0] in sys.stdlib_module_names:
             # PyTorch's modules and distributions read the user's objects too.
             if str(module).startswith(("torch.nn.", "torch.distributions")):
                 self.ran.add(code)

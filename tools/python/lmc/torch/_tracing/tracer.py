@@ -249,6 +249,15 @@ class Interceptor(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
+        # What PyTorch runs from here on reads nothing of the user's.
+        profile = sys.getprofile()
+        sys.setprofile(None)
+        try:
+            return self._call(func, args, kwargs or {})
+        finally:
+            sys.setprofile(profile)
+
+    def _call(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         tracer = self.tracer
         name = getattr(func, "__name__", "")
         if name in ("__get__", "__set__"):
@@ -260,7 +269,7 @@ class Interceptor(TorchFunctionMode):
             tracer.refuse("a step cannot use autograd itself", "write out the derivative")
         if name in ("tolist", "numpy", "__array__", "data_ptr"):
             tracer.refuse("it reads a tensor's value in Python", "read it before the scan")
-        args, kwargs = tree_map_only(Tensor, tracer.stand_in, (args, kwargs or {}))
+        args, kwargs = tree_map_only(Tensor, tracer.stand_in, (args, kwargs))
         if func in CONTRACTIONS and "out" not in kwargs:
             return tracer.contract(*CONTRACTIONS[func](*args, **kwargs), func(*args, **kwargs))
         return rewritten_functions.FUNCTIONS.get(func, func)(*args, **kwargs)
