@@ -304,8 +304,14 @@ std::vector<Command> fuse(Function& function, const NamedViews& named, Memory& m
 
 TwoCalls fuse_in_two(Function& function, const std::set<std::string>& later,
                      const NamedViews& named, Memory& memory, const LowerScan& lower_scan) {
-  const Storage storage(function, named, memory);
   const auto forward = forward_nodes(function, later);
+  // The forward call has no address for a later output, so what it makes of one is saved first.
+  NamedViews in_reach = named;
+  for (size_t i = 0; const std::string& output : function.output_names) {
+    if (forward.contains(function.body.yields[i++].node()) && later.contains(output))
+      in_reach.erase(output);
+  }
+  const Storage storage(function, in_reach, memory);
   const auto fuse_call = [&](bool is_forward, Buffers kept) {
     RegionFuser fuser(storage, lower_scan, 0, {}, std::move(kept));
     for (Node& node : function.body.nodes) {

@@ -87,6 +87,7 @@ bool Storage::is_in_place(const Node& node) const { return in_place_.contains(&n
 // A product writes straight to its output, unless that replaces an input which others may read.
 // So does a scan in a stateless plan, where no output is strided.
 void Storage::place_in_output(Value result, const std::string& output, const Values& inputs) {
+  if (!named_.contains(output)) return;
   const Node* product = result.made_by(kContract);
   const bool is_dense =
       memory_.buffers[named_.at(output).base.buffer].section == Section::kExternal;

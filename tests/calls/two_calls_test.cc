@@ -182,6 +182,19 @@ TEST(Stateless, RefusesWhatCannotBeSplit) {
           "y", "cannot keep the parameter 'w'");
 }
 
+TEST(Stateless, SavesALaterOutputOfAForwardScan) {
+  Module module = recorded([](EntryPoint& entry) {
+    const Value xs = entry.input("xs", {DType::kF32, {5, 3}});
+    const Step all = scan({zeros({DType::kF32, {3}})}, {xs}, [](Value h, Value x) {
+      return Step{{tanh(h + x)}, {h * x}};
+    });
+    entry.output("result", all.carries[0]);
+    entry.output("products", all.emits[0]);
+  });
+  const Samples samples(module);
+  expect_like_interpreter(Stateless(module, on_cpu(), later_of(module)), samples.draw(1), 1e-5);
+}
+
 // In bf16 the backward call casts `hs * probe`, which the forward scan must not take over.
 TEST(Stateless, KeepsLaterInputsOutOfTheForwardScan) {
   Module module = recorded([](EntryPoint& entry) {
