@@ -8,7 +8,8 @@ namespace {
 // Overlapping slices, as in a shift, would otherwise cut a value into single columns.
 constexpr size_t kMaxCuts = 32;
 
-int64_t width_of(Value value) { return value.rank() == 0 ? 1 : value.shape().back().extent(); }
+Dim last_extent(Value value) { return value.rank() == 0 ? 1 : value.shape().back(); }
+int64_t width_of(Value value) { return last_extent(value).extent(); }
 
 bool is_on_last_axis(const Node& node) { return node.integer("axis") == node.result().rank() - 1; }
 
@@ -23,7 +24,10 @@ Segments::Segments(Scan scan) {
   }
 }
 
-bool Segments::align(Value part, Value whole, int64_t start) {
+bool Segments::align(Value part, Value whole, const Dim& offset) {
+  if (!offset.is_static() || !last_extent(part).is_static() || !last_extent(whole).is_static())
+    return false;
+  const int64_t start = offset.extent();
   bool changed = false;
   const auto cut = [&](Value value, int64_t at) {
     std::set<int64_t>& cuts = cuts_[value];
@@ -36,18 +40,21 @@ bool Segments::align(Value part, Value whole, int64_t start) {
   return changed;
 }
 
+bool Segments::is_cut(Value value) const {
+  return cuts_.contains(value) && !cuts_.at(value).empty();
+}
+
 bool Segments::propagate(const Node& node) {
   bool changed = false;
   if (node.op().is_elementwise() || node.is(kPad)) {
     for (Value operand : node.operands) changed |= align(operand, node.result(), 0);
   } else if (node.is(kSlice)) {
-    changed =
-        align(node.result(), node.operand(0), is_on_last_axis(node) ? node.integer("start") : 0);
+    changed = align(node.result(), node.operand(0), is_on_last_axis(node) ? node.dim("start") : 0);
   } else if (node.is(kConcat) && is_on_last_axis(node)) {
-    int64_t start = 0;
+    Dim start = 0;
     for (Value part : node.operands) {
       changed |= align(part, node.result(), start);
-      start += width_of(part);
+      start = start + last_extent(part);
     }
   }
   return changed;

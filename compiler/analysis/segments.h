@@ -22,12 +22,14 @@ class Segments {
  public:
   explicit Segments(Scan scan);
 
+  /// One whose width is bounded never is.
+  bool is_cut(Value value) const;
   /// A value that is not cut, or not of this body, is one segment.
   std::vector<Segment> of(Value value) const;
 
  private:
-  /// Makes `part`, which lies at `start` in `whole`, and `whole` agree.
-  bool align(Value part, Value whole, int64_t start);
+  /// Makes `part`, which lies at `offset` in `whole`, and `whole` agree.
+  bool align(Value part, Value whole, const Dim& offset);
   bool propagate(const Node& node);
 
   std::unordered_map<Value, std::set<int64_t>> cuts_;

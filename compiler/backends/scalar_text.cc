@@ -23,12 +23,18 @@ std::vector<std::string> parameters(const std::vector<Argument>& arguments) {
   return declarations;
 }
 
-std::vector<std::string> coordinates(const std::string& flat, const Extents& extents) {
-  const Extents strides = row_major_strides(extents);
-  std::vector<std::string> texts;
-  for (size_t axis = 0; axis < extents.size(); ++axis) {
-    texts.push_back(flat + (strides[axis] > 1 ? strf(" / {}", strides[axis]) : "") +
-                    (axis > 0 ? strf(" % {}", extents[axis]) : ""));
+std::string dimension_list(size_t count, std::string_view type) {
+  std::string text;
+  for (size_t i = 0; i < count; ++i) text += strf(", {}{}d{}", type, type.empty() ? "" : " ", i);
+  return text;
+}
+
+std::vector<std::string> coordinates(const std::string& flat, const std::vector<Formula>& extents) {
+  std::vector<std::string> texts(extents.size());
+  Formula stride = 1;
+  for (size_t axis = extents.size(); axis-- > 0; stride = stride * extents[axis]) {
+    texts[axis] = flat + (stride.is(1) ? "" : " / " + source_text(stride)) +
+                  (axis > 0 ? " % " + source_text(extents[axis]) : "");
   }
   return texts;
 }
@@ -46,9 +52,9 @@ std::string ScalarText::name(ScalarId id) const { return strf("v{}{}", id, subsc
 std::string ScalarText::index(const Index& index) const {
   std::vector<std::string> terms;
   for (const auto& [scalar, coefficient] : index.terms) {
-    terms.push_back(name(scalar) + (coefficient == 1 ? "" : strf(" * {}", coefficient)));
+    terms.push_back(name(scalar) + (coefficient == 1 ? "" : " * " + source_text(coefficient)));
   }
-  if (index.constant != 0 || terms.empty()) terms.push_back(strf("{}", index.constant));
+  if (index.constant != 0 || terms.empty()) terms.push_back(source_text(index.constant));
   return join(terms, " + ");
 }
 
@@ -60,9 +66,9 @@ std::string ScalarText::expression(ScalarId id) const {
     case Scalar::Kind::kIndex:
       return index(scalar.index);
     case Scalar::Kind::kQuotient:
-      return strf("({}) / {}", index(scalar.index), scalar.integer);
+      return strf("({}) / {}", index(scalar.index), source_text(scalar.divisor));
     case Scalar::Kind::kRemainder:
-      return strf("({}) % {}", index(scalar.index), scalar.integer);
+      return strf("({}) % {}", index(scalar.index), source_text(scalar.divisor));
     case Scalar::Kind::kLoad:
       return strf("a{}[{}]", scalar.integer, index(scalar.index));
     case Scalar::Kind::kApply: {

@@ -13,6 +13,10 @@ std::string expand(std::string pattern, const std::vector<std::string>& operands
 /// "const float* __restrict__ a0", for each argument.
 std::vector<std::string> parameters(const std::vector<Argument>& arguments);
 
+/// ", i64 d0, i64 d1": the parameters that follow a GPU kernel's pointers. Without a `type`, the
+/// arguments.
+std::string dimension_list(size_t count, std::string_view type = "");
+
 /// Scalars as C++, for both back ends. Scalar 7 is called v7 and argument 2 is called a2: no name
 /// from a model reaches generated source.
 class ScalarText {
@@ -40,6 +44,6 @@ class ScalarText {
 };
 
 /// The coordinates, for these extents, of the row-major position that `flat` names.
-std::vector<std::string> coordinates(const std::string& flat, const Extents& extents);
+std::vector<std::string> coordinates(const std::string& flat, const std::vector<Formula>& extents);
 
 }  // namespace lmc

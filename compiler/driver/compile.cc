@@ -31,6 +31,10 @@ void check_precision(const CompileOptions& options) {
 }
 
 void check_stateless(const Module& module, const CompileOptions& options) {
+  for (const auto& [name, bound] : options.bounds) {
+    if (!options.is_stateless) throw Error("only a stateless plan can have a bound for {}", name);
+    if (bound < 1) throw Error("the bound of {} must be at least 1, not {}", name, bound);
+  }
   if (!options.is_stateless) return;
   if (options.shard || options.memory_budget || options.scan == ScanStrategy::kCudnn)
     throw Error("a stateless plan takes none of --rank, --memory-budget and --scan cudnn");

@@ -39,7 +39,7 @@ std::vector<Phase> phases(const Target& target) {
   // The first hoist has a bias that is broadcast in a loop get its gradient summed outside it. The
   // second choice of strategies is for the bodies as padding has left them.
   return {
-      {"prepare", "every extent is a number, and gradients are ordinary ops",
+      {"prepare", "every extent is a number or bounded, and gradients are ordinary ops",
        expand(target, {"drop-training", "bind-dimensions", "widen-floats", kBeforeGradients,
                        "hoist-from-scan", "differentiate", "drop-stop-gradients", "simplify"})},
       {"place",

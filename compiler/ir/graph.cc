@@ -110,13 +110,13 @@ void Node::erase_result(size_t index) { erase_value(definitions_, results_, inde
 
 int64_t Node::integer(std::string_view attribute) const {
   const Dim* dim = find_attribute<Dim>(*this, attribute);
-  if (dim && dim->is_static()) return dim->extent();
+  if (dim && (dim->is_static() || dim->bounds())) return dim->extent();
   return get_attribute<int64_t>(*this, attribute, "an integer");
 }
 
 Number Node::exact(std::string_view attribute) const {
   const Dim* dim = find_attribute<Dim>(*this, attribute);
-  if ((dim && dim->is_static()) || find_attribute<int64_t>(*this, attribute)) {
+  if ((dim && (dim->is_static() || dim->bounds())) || find_attribute<int64_t>(*this, attribute)) {
     return integer(attribute);
   }
   return get_attribute<double>(*this, attribute, "a number");

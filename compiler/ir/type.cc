@@ -4,6 +4,7 @@
 #include <cmath>
 #include <iterator>
 
+#include "compiler/ir/bounds.h"
 #include "support/error.h"
 
 namespace lmc {
@@ -44,6 +45,15 @@ void add_term(Dim::Terms& terms, const std::vector<std::string>& symbols, int64_
   if (terms.size() > kMaxTerms || symbols.size() > kMaxDegree) {
     throw Error("a symbolic extent has more than {} terms or {} factors", kMaxTerms, kMaxDegree);
   }
+}
+
+/// The term of the highest degree, and of those the last. That order is kept by multiplying.
+std::pair<std::vector<std::string>, int64_t> leading_term(const Dim& dim) {
+  std::pair<std::vector<std::string>, int64_t> leading{{}, dim.constant()};
+  for (const auto& term : dim.terms()) {
+    if (term.first.size() >= leading.first.size()) leading = term;
+  }
+  return leading;
 }
 
 }  // namespace
@@ -91,10 +101,24 @@ bool can_hold(DType dtype, Number written) {
   return number == std::trunc(number) && -limit <= number && number < limit;
 }
 
-Dim Dim::symbol(std::string name) {
+Dim::Dim(int64_t constant, Terms terms, const Dim& a, const Dim& b) : constant_(constant) {
+  if (terms.empty()) return;
+  const Dim& bounded = a.bounds() ? a : b;
+  symbols_ = std::make_shared<const Symbols>(
+      Symbols{std::move(terms), bounded.bounds() ? bounded.symbols_->bounds : nullptr});
+}
+
+Dim Dim::symbol(std::string name, std::shared_ptr<const Bindings> bounds) {
+  Symbols symbols{.bounds = std::move(bounds)};
+  symbols.terms[{std::move(name)}] = 1;
   Dim dim;
-  dim.terms_[{std::move(name)}] = 1;
+  dim.symbols_ = std::make_shared<const Symbols>(std::move(symbols));
   return dim;
+}
+
+const Dim::Terms& Dim::terms() const {
+  static const Terms kNone;
+  return symbols_ ? symbols_->terms : kNone;
 }
 
 Dim Dim::product(int64_t coefficient, const std::vector<std::string>& symbols) {
@@ -104,13 +128,14 @@ Dim Dim::product(int64_t coefficient, const std::vector<std::string>& symbols) {
 }
 
 int64_t Dim::extent() const {
+  if (bounds()) throw NeedsFixedShape("a number is needed where the extent is {}", *this);
   if (!is_static()) throw InternalError("the extent {} is not bound yet", *this);
   return constant_;
 }
 
 int64_t Dim::evaluate(const Bindings& bindings) const {
   int64_t total = constant_;
-  for (const auto& [symbols, coefficient] : terms_) {
+  for (const auto& [symbols, coefficient] : terms()) {
     int64_t term = coefficient;
     for (const std::string& symbol : symbols) {
       const auto bound = bindings.find(symbol);
@@ -123,28 +148,50 @@ int64_t Dim::evaluate(const Bindings& bindings) const {
 }
 
 Dim operator+(const Dim& a, const Dim& b) {
-  Dim sum = a;
-  sum.constant_ = checked_sum(a.constant_, b.constant_);
-  for (const auto& [symbols, coefficient] : b.terms_) add_term(sum.terms_, symbols, coefficient);
-  return sum;
+  const int64_t constant = checked_sum(a.constant_, b.constant_);
+  if (a.is_static() && b.is_static()) return constant;
+  Dim::Terms terms = a.terms();
+  for (const auto& [symbols, coefficient] : b.terms()) add_term(terms, symbols, coefficient);
+  return {constant, std::move(terms), a, b};
 }
 
 Dim operator-(const Dim& a, const Dim& b) { return a + b * -1; }
 
 Dim operator*(const Dim& a, const Dim& b) {
-  Dim product(checked_product(a.constant_, b.constant_));
-  for (const auto& [left, factor] : a.terms_) {
-    add_term(product.terms_, left, checked_product(factor, b.constant_));
-    for (const auto& [right, other_factor] : b.terms_) {
+  const int64_t constant = checked_product(a.constant_, b.constant_);
+  if (a.is_static() && b.is_static()) return constant;
+  Dim::Terms terms;
+  for (const auto& [left, factor] : a.terms()) {
+    add_term(terms, left, checked_product(factor, b.constant_));
+    for (const auto& [right, other_factor] : b.terms()) {
       std::vector<std::string> symbols;
       std::ranges::merge(left, right, std::back_inserter(symbols));
-      add_term(product.terms_, symbols, checked_product(factor, other_factor));
+      add_term(terms, symbols, checked_product(factor, other_factor));
     }
   }
-  for (const auto& [right, factor] : b.terms_) {
-    add_term(product.terms_, right, checked_product(a.constant_, factor));
+  for (const auto& [right, factor] : b.terms()) {
+    add_term(terms, right, checked_product(a.constant_, factor));
   }
-  return product;
+  return {constant, std::move(terms), a, b};
+}
+
+// By long division.
+std::optional<Dim> Dim::divided_by(const Dim& divisor) const {
+  const auto [divisor_symbols, divisor_coefficient] = leading_term(divisor);
+  if (divisor_coefficient == 0) return std::nullopt;
+  Dim quotient;
+  for (Dim rest = *this; rest != 0;) {
+    const auto [symbols, coefficient] = leading_term(rest);
+    if (coefficient % divisor_coefficient != 0 || !std::ranges::includes(symbols, divisor_symbols))
+      return std::nullopt;
+    std::vector<std::string> left;
+    std::ranges::set_difference(symbols, divisor_symbols, std::back_inserter(left));
+    Dim term = coefficient / divisor_coefficient;
+    for (const std::string& name : left) term = term * symbol(name, rest.symbols_->bounds);
+    quotient = quotient + term;
+    rest = rest - term * divisor;
+  }
+  return quotient;
 }
 
 std::string to_string(const Dim& dim) {
@@ -152,7 +199,7 @@ std::string to_string(const Dim& dim) {
   const auto append = [&text](const std::string& term) {
     text += text.empty() || term.starts_with('-') ? term : "+" + term;
   };
-  for (const auto& [symbols, coefficient] : dim.terms_) {
+  for (const auto& [symbols, coefficient] : dim.terms()) {
     const std::string product = join(symbols, "*");
     if (coefficient == 1 || coefficient == -1) {
       append(coefficient < 0 ? "-" + product : product);
@@ -166,6 +213,12 @@ std::string to_string(const Dim& dim) {
 
 Shape to_shape(const Extents& extents) { return {extents.begin(), extents.end()}; }
 
+Extents to_extents(const Shape& shape) {
+  Extents extents(shape.size());
+  std::ranges::transform(shape, extents.begin(), &Dim::extent);
+  return extents;
+}
+
 std::string to_string(const Shape& shape) { return strf("[{}]", join(shape, ",")); }
 
 Dim Type::elements() const {
@@ -174,11 +227,7 @@ Dim Type::elements() const {
   return product;
 }
 
-Extents Type::extents() const {
-  Extents extents(shape.size());
-  std::ranges::transform(shape, extents.begin(), &Dim::extent);
-  return extents;
-}
+Extents Type::extents() const { return to_extents(shape); }
 
 int64_t Type::bytes() const { return checked_product(elements().extent(), byte_size(dtype)); }
 

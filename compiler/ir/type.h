@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -45,32 +47,51 @@ using Bindings = std::map<std::string, int64_t>;
 
 /// An extent: a number, or a polynomial in named dimensions, such as `steps*batch+1`.
 /// Arithmetic that overflows throws Error.
+///
+/// A bounded dimension gets its value with each call: see bounds.h.
 class Dim {
  public:
   Dim(int64_t extent = 0) : constant_(extent) {}  // NOLINT(google-explicit-constructor)
-  static Dim symbol(std::string name);
+  /// With `bounds`, which has all of the module's bounded dimensions, it is one of those.
+  static Dim symbol(std::string name, std::shared_ptr<const Bindings> bounds = {});
   /// One term: the coefficient times each symbol.
   static Dim product(int64_t coefficient, const std::vector<std::string>& symbols);
 
-  bool is_static() const { return terms_.empty(); }
-  /// Throws InternalError unless static.
+  bool is_static() const { return !symbols_; }
+  /// Null unless it depends on a bounded dimension.
+  const Bindings* bounds() const { return symbols_ ? symbols_->bounds.get() : nullptr; }
+  /// Unless static, throws NeedsFixedShape if it is bounded, and else InternalError.
   int64_t extent() const;
+  /// Its value with every dimension at its bound. For estimates and tilings, never for results.
+  int64_t bound() const { return bounds() ? evaluate(*bounds()) : extent(); }
   /// Throws Error if a symbol has no binding.
   int64_t evaluate(const Bindings& bindings) const;
 
   friend Dim operator+(const Dim& a, const Dim& b);
   friend Dim operator-(const Dim& a, const Dim& b);
   friend Dim operator*(const Dim& a, const Dim& b);
-  friend bool operator==(const Dim& a, const Dim& b) = default;
+  /// Nothing unless the quotient is a polynomial too.
+  std::optional<Dim> divided_by(const Dim& divisor) const;
+  friend bool operator==(const Dim& a, const Dim& b) {
+    return a.constant_ == b.constant_ && (a.symbols_ == b.symbols_ || a.terms() == b.terms());
+  }
   friend std::string to_string(const Dim& dim);
 
   /// Each sorted product of symbols, with its coefficient.
   using Terms = std::map<std::vector<std::string>, int64_t>;
-  const Terms& terms() const { return terms_; }
+  const Terms& terms() const;
   int64_t constant() const { return constant_; }
 
  private:
-  Terms terms_;
+  struct Symbols {
+    Terms terms;
+    std::shared_ptr<const Bindings> bounds;
+  };
+
+  /// Of the same dimensions as `a` and `b`.
+  Dim(int64_t constant, Terms terms, const Dim& a, const Dim& b);
+
+  std::shared_ptr<const Symbols> symbols_;  // null if static
   int64_t constant_;
 };
 
@@ -79,6 +100,8 @@ using Extents = std::vector<int64_t>;
 using Axes = std::vector<int64_t>;
 
 Shape to_shape(const Extents& extents);
+/// Every extent must be static.
+Extents to_extents(const Shape& shape);
 /// "[steps,8,64]"
 std::string to_string(const Shape& shape);
 

@@ -8,8 +8,8 @@ const ScalarGraph& graph_of(const Launch::Part& part) {
 
 double Command::microseconds(const Memory& memory, const CompileOptions& options) const {
   const Costs& costs = options.target.costs;
-  const auto multiplying = [&](const auto& form, int64_t batch) {
-    const auto multiplies = static_cast<double>(batch * form.m * form.n * form.k);
+  const auto multiplying = [&](const auto& form, const Dim& batch) {
+    const auto multiplies = static_cast<double>((batch * form.m * form.n * form.k).bound());
     return costs.kernel_launch + costs.multiplying(multiplies, options.precision);
   };
   if (const auto* product = std::get_if<Product>(&action))
@@ -21,7 +21,7 @@ double Command::microseconds(const Memory& memory, const CompileOptions& options
   if (const auto* loop = std::get_if<Loop>(&action)) {
     double step = 0;
     for (const Command& inner : loop->body) step += inner.microseconds(memory, options);
-    return step * static_cast<double>(loop->count);
+    return step * static_cast<double>(loop->count.bound());
   }
   // cuDNN and NCCL do not say what they will take, and it is seldom little.
   constexpr double kLibraryCall = 100;

@@ -31,19 +31,19 @@ struct Epilogue {
   bool writes_a;
 
   /// Of a segment.
-  int64_t width() const { return kernel.graph.extent(kernel.parallel.back()); }
+  int64_t width() const { return kernel.graph.extent(kernel.parallel.back()).extent(); }
 };
 
 /// c[m,n] = a[m,k] b[k,n], through a library.
 struct Product {
-  int64_t m, n, k;
+  Dim m, n, k;
   Matrix a, b, c;
   bool b_is_invariant;
   bool is_quantized;
   std::optional<Epilogue> epilogue;
   int64_t parts = 1;  ///< as in schema/plan.fbs
-  int64_t terms = k;  ///< past these, a and b are zeros
-  int64_t batch = 1;
+  Dim terms = k;      ///< past these, a and b are zeros
+  Dim batch = 1;
 };
 
 /// The op `partial_softmax`, of x[m,k] and w[n,k].
@@ -54,7 +54,7 @@ struct PartialSoftmax {
 };
 
 struct Loop {
-  int64_t count;
+  Dim count;
   std::vector<Command> body;
 };
 

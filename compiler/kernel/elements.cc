@@ -25,10 +25,14 @@ ScalarId ElementBuilder::inline_node(const Node& node, const Indices& at) {
     return graph_.apply(node.op().formula(type.dtype), std::move(operands), type.dtype);
   }
   if (is_view(node)) return element(node.operand(0), source_of_view(node, at));
-  if (node.is(kConstant)) return graph_.constant(node.exact("value"), type.dtype);
+  if (node.is(kConstant)) {
+    const Dim* extent = std::get_if<Dim>(&node.attributes.at("value"));
+    return extent ? graph_.apply("{0}", {graph_.scalar({*extent})}, type.dtype)
+                  : graph_.constant(node.exact("value"), type.dtype);
+  }
   if (node.is(kArray)) {
     return graph_.apply(table_lookup(elements_of(node), type.dtype),
-                        {graph_.scalar(graph_.flatten(at, type.extents()))}, type.dtype);
+                        {graph_.scalar(graph_.flatten(at, type.shape))}, type.dtype);
   }
   if (node.is(kIota)) {
     return graph_.apply("{0}", {graph_.scalar(at.at(node.integer("axis")))}, type.dtype);
@@ -37,7 +41,7 @@ ScalarId ElementBuilder::inline_node(const Node& node, const Indices& at) {
     return graph_.apply(strf("random_uniform({{0}}, {{1}}, {}u, {{2}})",
                              static_cast<uint32_t>(node.integer("stream"))),
                         {element(node.operand(0), {}), element(node.operand(1), {}),
-                         graph_.scalar(graph_.flatten(at, type.extents()))},
+                         graph_.scalar(graph_.flatten(at, type.shape))},
                         type.dtype);
   }
   if (node.is(kConcat)) return concatenated(node, at);
@@ -52,10 +56,12 @@ ScalarId ElementBuilder::inline_node(const Node& node, const Indices& at) {
 }
 
 Indices ElementBuilder::source_of_view(const Node& node, Indices at) {
-  const Extents from = node.operand(0).type().extents();
+  const Shape& from = node.operand(0).shape();
   if (node.is(kSlice)) {
-    Index& index = at.at(node.integer("axis"));
-    index = index + node.integer("start");
+    const int64_t axis = node.integer("axis");
+    at[axis] = at.at(axis) + node.dim("start");
+    // In a call where the slice is empty, a concat still asks it for an element, and drops that.
+    if (may_vanish(node.result().shape()[axis])) at[axis] = always_clamped(at[axis], from[axis]);
     return at;
   }
   Indices source(from.size());
@@ -67,7 +73,7 @@ Indices ElementBuilder::source_of_view(const Node& node, Indices at) {
       if (from[axis] != 1) source[axis] = at[at.size() - from.size() + axis];
     }
   } else {
-    const Extents to = node.result().type().extents();
+    const Shape& to = node.result().shape();
     for (const auto& [from_begin, from_end, to_begin, to_end] : match_reshaped_axes(from, to)) {
       const Index position = graph_.flatten({at.data() + to_begin, at.data() + to_end},
                                             {to.data() + to_begin, to.data() + to_end});
@@ -80,17 +86,23 @@ Indices ElementBuilder::source_of_view(const Node& node, Indices at) {
 }
 
 // Both sides of a choice are computed, so the side that loses must still stay in bounds.
-Index ElementBuilder::clamped(const Index& index, int64_t extent) {
+Index ElementBuilder::clamped(const Index& index, const Dim& extent) {
   const Range range = graph_.range(index);
-  if (range.low >= 0 && range.high < extent) return index;
-  if (extent == 1) return {};
-  return graph_.bounded(strf("{{0}} < 0 ? 0 : {{0}} < {0} ? {{0}} : {0}", extent - 1),
-                        graph_.scalar(index), {0, extent - 1});
+  const bool is_inside =
+      is_surely_at_most(0, range.low) && is_surely_at_most(range.high, extent - 1);
+  return is_inside ? index : always_clamped(index, extent);
 }
 
-ScalarId ElementBuilder::choose(const Index& index, int64_t bound, ScalarId below,
+Index ElementBuilder::always_clamped(const Index& index, const Dim& extent) {
+  if (extent == 1) return {};
+  return graph_.bounded(
+      strf("{{0}} < 0 ? 0 : {{0}} < {0} ? {{0}} : {0}", graph_.text_of(extent - 1)),
+      graph_.scalar(index), {0, extent - 1});
+}
+
+ScalarId ElementBuilder::choose(const Index& index, const Dim& bound, ScalarId below,
                                 ScalarId otherwise) {
-  return graph_.apply(strf("{{0}} < {} ? {{1}} : {{2}}", bound),
+  return graph_.apply(strf("{{0}} < {} ? {{1}} : {{2}}", graph_.text_of(bound)),
                       {graph_.scalar(index), below, otherwise}, graph_[below].dtype);
 }
 
@@ -98,22 +110,24 @@ ScalarId ElementBuilder::concatenated(const Node& node, const Indices& at) {
   const int64_t axis = node.integer("axis");
   const Range reach = graph_.range(at.at(axis));
   ScalarId result = -1;
-  int64_t start = 0;
+  Dim start = 0;
   for (Value part : node.operands) {
-    const int64_t size = part.shape()[axis].extent();
-    if (size > 0 && reach.high >= start && reach.low < start + size) {
+    const Dim& size = part.shape()[axis];
+    const bool is_missed =
+        is_surely_at_most(reach.high + 1, start) || is_surely_at_most(start + size, reach.low);
+    if (size != 0 && !is_missed) {
       Indices inside = at;
-      inside[axis] = clamped(at[axis] + -start, size);
+      inside[axis] = clamped(at[axis] + start * -1, size);
       const ScalarId candidate = element(part, inside);
       result = result < 0 ? candidate : choose(at[axis], start, result, candidate);
     }
-    start += size;
+    start = start + size;
   }
   return result;
 }
 
 ScalarId ElementBuilder::padded(const Node& node, const Indices& at) {
-  const Extents extents = node.operand(0).type().extents();
+  const Shape& extents = node.operand(0).shape();
   const ScalarId zero = graph_.constant(0, node.result().dtype());
   if (product(extents) == 0) return zero;
   Indices inside(at.size());
@@ -128,8 +142,8 @@ ScalarId ElementBuilder::padded(const Node& node, const Indices& at) {
 ScalarId ElementBuilder::looked_up(const Node& node, const Indices& at) {
   const Value table = node.operand(0);
   const Value ids = node.operand(1);
-  const Extents extents = table.type().extents();
-  const int64_t limit = node.is(kPick) ? extents.back() : extents.front();
+  const Shape& extents = table.shape();
+  const Dim& limit = node.is(kPick) ? extents.back() : extents.front();
   if (limit == 0) throw Error("{} looks up elements of {}, which has none", node, table);
   const auto after_ids = at.begin() + ids.rank();
   const Index found = checked_index(node, ids, {at.begin(), after_ids}, limit);
@@ -138,13 +152,15 @@ ScalarId ElementBuilder::looked_up(const Node& node, const Indices& at) {
   return element(table, source);
 }
 
-Index ElementBuilder::checked_index(const Node& user, Value ids, const Indices& at, int64_t limit) {
+Index ElementBuilder::checked_index(const Node& user, Value ids, const Indices& at,
+                                    const Dim& limit) {
   const int code =
       memory_->fault_code(strf("id {{}} in {} is out of range: {} needs ids from 0 to {} for {}",
                                ids, user, limit - 1, user.operand(0)));
   const int fault = graph_.output({.buffer = Memory::kFaultBuffer}, DType::kI64);
-  return graph_.bounded(strf("checked_index({{0}}, {}, a{}, {})", limit, fault, code),
-                        element(ids, at), {0, limit - 1});
+  return graph_.bounded(
+      strf("checked_index({{0}}, {}, a{}, {})", graph_.text_of(limit), fault, code),
+      element(ids, at), {0, limit - 1});
 }
 
 }  // namespace lmc

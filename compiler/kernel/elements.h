@@ -25,15 +25,16 @@ class ElementBuilder {
   virtual std::optional<ScalarId> leaf(Value value, const Indices& at) = 0;
 
   /// An element of `ids` as an index below `limit`. Any other is a fault that names `user`.
-  Index checked_index(const Node& user, Value ids, const Indices& at, int64_t limit);
+  Index checked_index(const Node& user, Value ids, const Indices& at, const Dim& limit);
 
   ScalarGraph graph_;
 
  private:
   ScalarId inline_node(const Node& node, const Indices& at);
   Indices source_of_view(const Node& node, Indices at);
-  Index clamped(const Index& index, int64_t extent);
-  ScalarId choose(const Index& index, int64_t bound, ScalarId below, ScalarId otherwise);
+  Index clamped(const Index& index, const Dim& extent);
+  Index always_clamped(const Index& index, const Dim& extent);
+  ScalarId choose(const Index& index, const Dim& bound, ScalarId below, ScalarId otherwise);
   ScalarId concatenated(const Node& node, const Indices& at);
   ScalarId padded(const Node& node, const Indices& at);
   ScalarId looked_up(const Node& node, const Indices& at);

@@ -23,18 +23,19 @@ bool reads_own_columns(const Epilogue& epilogue, const Product& product) {
 
 std::optional<int64_t> own_column(const Kernel& kernel, int argument, const Index& index,
                                   const Matrix& matrix) {
-  const Extents extents = kernel.extents(kernel.parallel);
+  const Shape extents = kernel.extents(kernel.parallel);
   Index own = Index::of(kernel.parallel.back());
-  int64_t stride = matrix.pitch;
+  Dim stride = matrix.pitch;
   for (size_t axis = extents.size() - 1; axis-- > 0;) {
     own = own + Index::of(kernel.parallel[axis]) * stride;
-    stride *= extents[axis];
+    stride = stride * extents[axis];
   }
   const Address& base = kernel.graph.arguments()[argument].address;
-  const int64_t column =
-      index.constant + (base.offset - matrix.start.offset) / byte_size(matrix.dtype);
+  const Dim bytes = index.constant * byte_size(matrix.dtype) + base.offset - matrix.start.offset;
+  if (!bytes.is_static()) return std::nullopt;
+  const int64_t column = bytes.extent() / byte_size(matrix.dtype);
   if (base.loop_strides != matrix.start.loop_strides || index.terms != own.terms || column < 0 ||
-      column + extents.back() > matrix.pitch) {
+      !is_surely_at_most(extents.back() + column, matrix.pitch)) {
     return std::nullopt;
   }
   return column;
@@ -43,13 +44,14 @@ std::optional<int64_t> own_column(const Kernel& kernel, int argument, const Inde
 std::optional<Epilogue> as_epilogue(const Command& command, const Product& product) {
   const auto* launch = std::get_if<Launch>(&command.action);
   const auto* kernel = launch ? std::get_if<Kernel>(&launch->parts.at(0)) : nullptr;
-  if (product.batch > 1 || !kernel || !kernel->loops.empty() || kernel->parallel.empty() ||
+  if (product.batch != 1 || !product.n.is_static() || !kernel || !kernel->loops.empty() ||
+      kernel->parallel.empty() || !kernel->graph.extent(kernel->parallel.back()).is_static() ||
       !command.reads.contains(product.c.start.buffer) ||
       overlap(command.writes, {product.b.start.buffer, product.c.start.buffer})) {
     return std::nullopt;
   }
   Epilogue epilogue{.kernel = *kernel, .writes_a = command.writes.contains(product.a.start.buffer)};
-  epilogue.segments = product.n / epilogue.width();
+  epilogue.segments = product.n.extent() / epilogue.width();
   if (!reads_own_columns(epilogue, product)) return std::nullopt;
   return epilogue;
 }

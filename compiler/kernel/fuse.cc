@@ -78,11 +78,11 @@ class RegionFuser {
   std::vector<Write> writes_of(Write::Kind kind, Value value, View destination) const {
     if (storage_.memory().buffers[destination.base.buffer].is_padded) {
       if (const Node* pad = value.made_by(kPad)) value = pad->operand(0);
-      destination.extents = value.type().extents();
+      destination.extents = value.shape();
     }
     if (product(destination.extents) == 0) return {};
     Write whole{kind, value, Extents(value.rank()), destination};
-    if (!segments_ || value.rank() == 0 || (value.node() && Reducer::of(*value.node())))
+    if (!segments_ || !segments_->is_cut(value) || (value.node() && Reducer::of(*value.node())))
       return {whole};
     std::vector<Write> parts;
     for (Segment segment : segments_->of(value)) {
@@ -121,7 +121,7 @@ class RegionFuser {
 
   void stage(Replacement& replacement) {
     for (Write& write : replacement.writes) {
-      const Type type{write.destination.dtype, to_shape(write.destination.extents)};
+      const Type type{write.destination.dtype, write.destination.extents};
       const View copy = storage_.memory().allocate(to_string(write.value), type, Section::kScratch);
       grouping_.add({Write::Kind::kCopies, write.value, write.origin, copy});
       write.staged = copy;
@@ -153,6 +153,7 @@ class RegionFuser {
     if (node.result().type().elements() == 0) return;
     if (node.has("subscripts") && node.text("subscripts") != "abc,acd->abd")
       throw Error("no library runs {}: run lower-contractions first", node);
+    for (Value operand : node.operands) require_elements(operand.shape(), to_string(node));
     const Contraction c = Contraction::of(node);
     const auto matrix = [&](Value value) {
       const View view = storage_.view(value);
@@ -162,25 +163,25 @@ class RegionFuser {
     const Node* scan = node.parent()->owner;
     const bool saves_memory = scan && scan->notes.choice.value().chunk_rows;
     const Product action{
-        .m = c.a.elements(c.rows()).extent(),
-        .n = c.b.elements(c.columns()).extent(),
-        .k = c.depth().extent(),
+        .m = c.a.elements(c.rows()),
+        .n = c.b.elements(c.columns()),
+        .k = c.depth(),
         .a = matrix(node.operand(0)),
         .b = matrix(node.operand(1)),
         .c = matrix(node.result()),
         .b_is_invariant = !node.parent()->defines(node.operand(1)) && !saves_memory,
         .is_quantized = node.notes.is_quantized,
         .parts = node.is(kPartialProducts) ? node.integer("parts") : 1,
-        .terms = node.notes.terms.value_or(c.depth().extent()),
-        .batch = c.a.elements(c.batch()).extent()};
+        .terms = node.notes.terms ? *node.notes.terms : c.depth(),
+        .batch = c.a.elements(c.batch())};
     grouping_.add(
         Command{to_string(node),
                 action,
                 {action.a.start.buffer, action.b.start.buffer},
                 {action.c.start.buffer},
-                strf("product {}{}x{}{}x{}{}", action.batch > 1 ? strf("{} of ", action.batch) : "",
-                     action.m, action.k, action.a.transposed ? "t" : "", action.n,
-                     action.b.transposed ? "t" : "")});
+                strf("product {}{}x{}{}x{}{}",
+                     action.batch != 1 ? strf("{} of ", action.batch) : "", action.m, action.k,
+                     action.a.transposed ? "t" : "", action.n, action.b.transposed ? "t" : "")});
   }
 
   void add_partial_softmax(const Node& node) {
@@ -235,7 +236,7 @@ class RegionFuser {
       if (!is_in_place(scan.next(i))) body.overwrite(scan.next(i), carry);
       command.reads.insert(carry.base.buffer);
     }
-    Loop loop{scan.steps().extent(), body.finish()};
+    Loop loop{scan.steps(), body.finish()};
     for (const Command& inner : loop.body) {
       command.reads.insert(inner.reads.begin(), inner.reads.end());
       command.writes.insert(inner.writes.begin(), inner.writes.end());

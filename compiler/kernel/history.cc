@@ -16,7 +16,7 @@ void count_bytes_read(const ScalarGraph& graph, std::map<BufferId, int64_t>& byt
     int64_t count = byte_size(graph[id].dtype);
     for (ScalarId variable = 0; variable < id; ++variable) {
       if (graph[variable].kind == Scalar::Kind::kVariable && graph.depends_on(id, variable))
-        count *= graph.extent(variable);
+        count *= graph.extent(variable).bound();
     }
     bytes[graph.arguments()[graph[id].integer].address.buffer] += count;
   }

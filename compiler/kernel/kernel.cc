@@ -14,13 +14,13 @@ constexpr int64_t kFewPoints = 8;
 constexpr size_t kMaxInlinedValues = 512;
 constexpr size_t kMaxArguments = 256;
 
-Extents extents_of(const ScalarGraph& graph, const std::vector<ScalarId>& variables) {
-  Extents extents;
+Shape extents_of(const ScalarGraph& graph, const std::vector<ScalarId>& variables) {
+  Shape extents;
   for (ScalarId variable : variables) extents.push_back(graph.extent(variable));
   return extents;
 }
 
-Extents without_ones(Extents extents) {
+Shape without_ones(Shape extents) {
   std::erase(extents, 1);
   return extents;
 }
@@ -31,9 +31,9 @@ class ScatterBuilder : ElementBuilder {
       : ElementBuilder(storage.memory()), storage_(storage) {}
 
   Scatter build(const Node& node) {
-    const Extents table = node.result().type().extents();
-    const Extents row(table.begin() + 1, table.end());
-    const Extents ids = node.operand(1).type().extents();
+    const Shape& table = node.result().shape();
+    const Shape row(table.begin() + 1, table.end());
+    const Shape& ids = node.operand(1).shape();
     const ScalarId update = graph_.variable(product(ids));
     const ScalarId column = graph_.variable(product(row));
     Indices at = graph_.unflatten(Index::of(update), ids);
@@ -58,7 +58,7 @@ class ScatterBuilder : ElementBuilder {
 
 }  // namespace
 
-Extents Kernel::extents(const std::vector<ScalarId>& variables) const {
+Shape Kernel::extents(const std::vector<ScalarId>& variables) const {
   return extents_of(graph, variables);
 }
 
@@ -89,10 +89,10 @@ Scatter Scatter::of(const Node& scatter_add, const Storage& storage) {
 bool KernelBuilder::add(const Write& write, bool keep) {
   if (graph_.variable_count() > kVariableBudget) return false;
   const View& destination = write.destination;
-  const Extents space = without_ones(destination.extents);
+  const Shape space = without_ones(destination.extents);
   const bool is_first = !std::exchange(is_started_, true);
   if (is_first) {
-    for (int64_t extent : space) kernel_.parallel.push_back(graph_.variable(extent));
+    for (const Dim& extent : space) kernel_.parallel.push_back(graph_.variable(extent));
   }
 
   // The write covers each point once, or a row of each point that is no longer than one reduced.
@@ -101,11 +101,9 @@ bool KernelBuilder::add(const Write& write, bool keep) {
   const auto [row, unmatched] = std::ranges::mismatch(space, variables, {}, {}, extent_of);
   if (unmatched != variables.end()) return false;
   int loop = -1;
-  if (const Extents extents(row, space.end()); !extents.empty()) {
+  if (const Shape extents(row, space.end()); !extents.empty()) {
     const auto is_as_long = [&](const Kernel::Loop& other) {
-      int64_t length = 1;
-      for (ScalarId variable : other.variables) length *= graph_.extent(variable);
-      return length >= product(extents);
+      return product(extents_of(graph_, other.variables)).bound() >= product(extents).bound();
     };
     if (!kernel_.reduces_rows || std::ranges::none_of(kernel_.loops, is_as_long)) return false;
     loop = loop_over(extents);
@@ -121,7 +119,7 @@ bool KernelBuilder::add(const Write& write, bool keep) {
   const ScalarId value =
       write.staged ? graph_.load(*write.staged, at) : element(write.value, source);
   // With few points, few threads run the loop: that only pays for what is read anyway.
-  const bool is_narrow = product(extents_of(graph_, kernel_.parallel)) < kFewPoints;
+  const bool is_narrow = product(extents_of(graph_, kernel_.parallel)).bound() < kFewPoints;
   if (loop >= 0 && is_narrow && graph_.arguments().size() > known_arguments) return false;
   if (keep) {
     (loop < 0 ? kernel_.stores : kernel_.loops[loop].stores)
@@ -150,10 +148,10 @@ std::optional<ScalarId> KernelBuilder::leaf(Value value, const Indices& at) {
 }
 
 ScalarId KernelBuilder::reduction(const Node& node, const Indices& at) {
-  const Extents kept = node.result().type().extents();
-  const Extents extents = node.operand(0).type().extents();
+  const Shape& kept = node.result().shape();
+  const Shape& extents = node.operand(0).shape();
   const Axes& axes = node.axes("axes");
-  Extents reduced;
+  Shape reduced;
   bool reduces_rows = true;
   for (size_t axis = 0; axis < extents.size(); ++axis) {
     const bool is_reduced = std::ranges::binary_search(axes, static_cast<int64_t>(axis));
@@ -182,21 +180,20 @@ ScalarId KernelBuilder::reduction(const Node& node, const Indices& at) {
                        kernel_.parallel);
 }
 
-int KernelBuilder::loop_over(const Extents& extents) {
+int KernelBuilder::loop_over(const Shape& extents) {
   const auto extent_of = [&](ScalarId variable) { return graph_.extent(variable); };
   auto loop = std::ranges::find_if(kernel_.loops, [&](const Kernel::Loop& candidate) {
     return std::ranges::equal(candidate.variables, extents, {}, extent_of);
   });
   if (loop == kernel_.loops.end()) {
     loop = kernel_.loops.emplace(loop);
-    for (int64_t extent : extents) loop->variables.push_back(graph_.variable(extent));
+    for (const Dim& extent : extents) loop->variables.push_back(graph_.variable(extent));
   }
   return static_cast<int>(loop - kernel_.loops.begin());
 }
 
 // The variables in order on the axes that have more than one element.
-Indices KernelBuilder::spread(const std::vector<ScalarId>& variables,
-                              const Extents& extents) const {
+Indices KernelBuilder::spread(const std::vector<ScalarId>& variables, const Shape& extents) const {
   Indices at(extents.size());
   for (size_t axis = 0, next = 0; axis < extents.size(); ++axis) {
     if (extents[axis] != 1) at[axis] = Index::of(variables.at(next++));

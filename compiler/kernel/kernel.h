@@ -28,7 +28,7 @@ struct Kernel {
   /// Whether neighbours in memory belong to one point's loop, rather than to neighbouring points.
   bool reduces_rows = false;
 
-  Extents extents(const std::vector<ScalarId>& variables) const;
+  Shape extents(const std::vector<ScalarId>& variables) const;
   std::vector<Store> all_stores() const;
   /// The scalars that reach a store, in order of definition.
   std::vector<ScalarId> live_scalars() const;
@@ -81,8 +81,8 @@ class KernelBuilder : private ElementBuilder {
  private:
   std::optional<ScalarId> leaf(Value value, const Indices& at) override;
   ScalarId reduction(const Node& node, const Indices& at);
-  int loop_over(const Extents& extents);
-  Indices spread(const std::vector<ScalarId>& variables, const Extents& extents) const;
+  int loop_over(const Shape& extents);
+  Indices spread(const std::vector<ScalarId>& variables, const Shape& extents) const;
   bool is_race_free() const;
 
   const Storage* storage_;

@@ -21,7 +21,7 @@ struct KernelSource {
   std::string_view kind = kFused;
 
   // As in schema/plan.fbs.
-  int64_t blocks = 0;
+  Formula blocks;
   int threads = 0;
   int64_t shared_bytes = 0;
   int cluster = 1;

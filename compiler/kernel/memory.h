@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/ir/type.h"
+#include "compiler/kernel/formula.h"
 #include "support/arithmetic.h"
 
 namespace lmc {
@@ -17,7 +17,8 @@ using BufferId = int;
 struct Buffer {
   std::string name;
   Section section;
-  int64_t bytes;
+  Formula size;
+  int64_t bytes;  ///< its size at the bounds
   /// It holds a `pad`, whose zeros are there at the start and never written.
   bool is_padded = false;
   bool needs_zeros = is_padded;
@@ -27,8 +28,8 @@ struct Buffer {
 /// A pointer that the runtime works out and hands to a kernel or a library.
 struct Address {
   BufferId buffer = -1;
-  int64_t offset = 0;    ///< bytes
-  Extents loop_strides;  ///< bytes for each iteration of the enclosing loops, outermost first
+  Dim offset;          ///< bytes
+  Shape loop_strides;  ///< bytes for each iteration of the enclosing loops, outermost first
 
   /// Whether it is always a multiple of 16 bytes.
   bool is_aligned() const;
@@ -40,9 +41,9 @@ struct Address {
 struct View {
   Address base;
   DType dtype = DType::kF32;
-  int64_t offset = 0;
-  Extents extents;
-  Extents strides;
+  Dim offset;
+  Shape extents;
+  Shape strides;
 
   static View dense(BufferId buffer, const Type& type);
 
@@ -50,11 +51,11 @@ struct View {
   /// The address of the first element.
   Address start() const;
 
-  View sliced(size_t axis, int64_t start, int64_t size) const;
+  View sliced(size_t axis, const Dim& start, const Dim& size) const;
   View transposed(const Axes& permutation) const;
-  View broadcast(const Extents& to) const;
+  View broadcast(const Shape& to) const;
   /// Nothing if no strides give that shape.
-  std::optional<View> reshaped(const Extents& to) const;
+  std::optional<View> reshaped(const Shape& to) const;
   /// The slice of the first axis that the loop at `depth` is at.
   View at_iteration(size_t depth, bool reverse) const;
 };
@@ -63,9 +64,9 @@ struct View {
 struct Matrix {
   Address start;
   DType dtype;
-  int64_t pitch;
+  Dim pitch;
   bool transposed;
-  int64_t batch_stride = 0;
+  Dim batch_stride;
 
   /// The view with its leading axes merged, if that is row- or column-major.
   static std::optional<Matrix> of(const View& view);
@@ -82,18 +83,20 @@ struct Memory {
 
   Memory();
   View allocate(std::string name, const Type& type, Section section, bool is_padded = false);
+  BufferId reserve(std::string name, const Formula& bytes, Section section, bool is_padded = false);
   /// The code that a kernel reports to give this message; "{}" in it stands for a value.
   int fault_code(const std::string& message);
 };
 
 int64_t product(const Extents& extents);
-Extents row_major_strides(const Extents& extents);
+Dim product(const Shape& extents);
+Shape row_major_strides(const Shape& extents);
 
 /// Runs of axes that hold the same elements before and after a reshape, such as [6,4] and [2,3,4]:
 /// {0,1} with {0,2}, then {1,2} with {2,3}. Each run is [begin, end).
 struct ReshapedAxes {
   size_t from_begin, from_end, to_begin, to_end;
 };
-std::vector<ReshapedAxes> match_reshaped_axes(const Extents& from, const Extents& to);
+std::vector<ReshapedAxes> match_reshaped_axes(const Shape& from, const Shape& to);
 
 }  // namespace lmc

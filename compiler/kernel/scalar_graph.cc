@@ -8,21 +8,45 @@
 
 namespace lmc {
 
+namespace {
+
 using Kind = Scalar::Kind;
 
+/// The quotient, if a polynomial gives it: `a` is a multiple, or one short of one.
+std::optional<Dim> rounded_down(const Dim& a, const Dim& divisor) {
+  if (a.is_static() && divisor.is_static()) return a.extent() / divisor.extent();
+  if (const std::optional<Dim> exact = a.divided_by(divisor)) return exact;
+  const std::optional<Dim> next = (a + 1).divided_by(divisor);
+  return next ? std::optional(*next - 1) : std::nullopt;
+}
+
+}  // namespace
+
 Index operator+(Index a, const Index& b) {
-  a.constant += b.constant;
+  a.constant = a.constant + b.constant;
   for (const auto& [scalar, coefficient] : b.terms) {
-    if ((a.terms[scalar] += coefficient) == 0) a.terms.erase(scalar);
+    Dim& sum = a.terms[scalar];
+    sum = sum + coefficient;
+    if (sum == 0) a.terms.erase(scalar);
   }
   return a;
 }
 
-Index operator*(Index a, int64_t factor) {
+Index operator*(Index a, const Dim& factor) {
   if (factor == 0) return {};
-  a.constant *= factor;
-  for (auto& term : a.terms) term.second *= factor;
+  a.constant = a.constant * factor;
+  for (auto& term : a.terms) term.second = term.second * factor;
   return a;
+}
+
+bool operator<(const Index& a, const Index& b) {
+  const auto key = [](const Dim& dim) {
+    return std::pair<int64_t, const Dim::Terms&>(dim.constant(), dim.terms());
+  };
+  if (a.constant != b.constant) return key(a.constant) < key(b.constant);
+  return std::ranges::lexicographical_compare(a.terms, b.terms, [&](const auto& x, const auto& y) {
+    return x.first != y.first ? x.first < y.first : key(x.second) < key(y.second);
+  });
 }
 
 std::vector<ScalarId> operands_of(const std::vector<Store>& stores) {
@@ -41,6 +65,7 @@ ScalarId ScalarGraph::intern(Scalar scalar) {
            scalar.number.wide().value_or(std::bit_cast<int64_t>(scalar.number.nearest())),
            scalar.index.constant);
   if (scalar.number.wide()) key += " wide";
+  if (scalar.divisor != 0) key += strf(" by {}", scalar.divisor);
   for (const auto& [term, coefficient] : scalar.index.terms) {
     key += strf(" {}*{}", term, coefficient);
     scalar.operands.push_back(term);
@@ -52,6 +77,7 @@ ScalarId ScalarGraph::intern(Scalar scalar) {
     scalar.level = std::max(scalar.level, scalars_[operand].level);
   }
   note_range(scalar.index);
+  note_dimensions(scalar.divisor);
   scalars_.push_back(std::move(scalar));
   return entry->second;
 }
@@ -60,7 +86,18 @@ void ScalarGraph::note_range(const Index& index) {
   // Half the type's range leaves room for the emitters to round a loop's end up.
   constexpr int64_t kLimit = std::numeric_limits<int32_t>::max() / 2;
   const Range reach = range(index);
-  has_wide_indices_ |= reach.high > kLimit || reach.low < -kLimit;
+  has_wide_indices_ |= reach.high.bound() > kLimit || reach.low.bound() < -kLimit;
+  note_dimensions(index.constant);
+  for (const auto& term : index.terms) note_dimensions(term.second);
+}
+
+void ScalarGraph::note_dimensions(const Dim& extent) {
+  if (extent.bounds()) dimension_count_ = extent.bounds()->size();
+}
+
+std::string ScalarGraph::text_of(const Dim& extent) {
+  if (!extent.is_static()) note_range({extent});
+  return source_text(extent);
 }
 
 uint64_t ScalarGraph::bits_of(const std::vector<ScalarId>& variables) const {
@@ -69,7 +106,9 @@ uint64_t ScalarGraph::bits_of(const std::vector<ScalarId>& variables) const {
   return bits;
 }
 
-ScalarId ScalarGraph::variable(int64_t extent) {
+ScalarId ScalarGraph::variable(const Dim& extent) {
+  require_elements({extent}, "a kernel");
+  note_dimensions(extent);
   if (variable_count_ == kMaxVariables) throw InternalError("a kernel has too many loops");
   scalars_.push_back({.kind = Kind::kVariable,
                       .is_index = true,
@@ -151,45 +190,48 @@ Index ScalarGraph::scaled(const Index& index, ScalarId factor) {
 Range ScalarGraph::range(const Index& index) const {
   Range total{index.constant, index.constant};
   for (const auto& [scalar, coefficient] : index.terms) {
-    const Range term = scalars_[scalar].range;
-    total.low += coefficient * (coefficient > 0 ? term.low : term.high);
-    total.high += coefficient * (coefficient > 0 ? term.high : term.low);
+    const Range& term = scalars_[scalar].range;
+    const bool rises = is_surely_at_most(0, coefficient);
+    if (!rises && !is_surely_at_most(coefficient, 0))
+      throw NeedsFixedShape("a stride of {} may have either sign", coefficient);
+    total.low = total.low + coefficient * (rises ? term.low : term.high);
+    total.high = total.high + coefficient * (rises ? term.high : term.low);
   }
   return total;
 }
 
 // With index = divisor * whole + rest, only the rest needs dividing, and often not even that.
-Index ScalarGraph::divide(Kind kind, const Index& index, int64_t divisor) {
-  Index whole{index.constant / divisor};
-  Index rest{index.constant % divisor};
+Index ScalarGraph::divide(Kind kind, const Index& index, const Dim& divisor) {
+  Index whole{rounded_down(index.constant, divisor).value_or(0)};
+  Index rest{index.constant - whole.constant * divisor};
   for (const auto& [scalar, coefficient] : index.terms) {
-    if (coefficient % divisor == 0) {
-      whole.terms[scalar] = coefficient / divisor;
+    if (const std::optional<Dim> multiple = coefficient.divided_by(divisor)) {
+      whole.terms[scalar] = *multiple;
     } else {
       rest.terms[scalar] = coefficient;
     }
   }
-  if (range(rest).low < 0) {
+  if (!is_surely_at_most(0, range(rest).low)) {
     whole = {};
     rest = index;
   }
-  const int64_t high = range(rest).high;
+  const Dim high = range(rest).high;
   const bool is_quotient = kind == Kind::kQuotient;
-  if (high < divisor) return is_quotient ? whole : rest;
-  const Index divided =
-      Index::of(intern({.kind = kind,
-                        .index = rest,
-                        .integer = divisor,
-                        .is_index = true,
-                        .range = {0, is_quotient ? high / divisor : divisor - 1}}));
+  if (is_surely_at_most(high + 1, divisor)) return is_quotient ? whole : rest;
+  const Index divided = Index::of(intern(
+      {.kind = kind,
+       .index = rest,
+       .divisor = divisor,
+       .is_index = true,
+       .range = {0, is_quotient ? rounded_down(high, divisor).value_or(high) : divisor - 1}}));
   return is_quotient ? whole + divided : divided;
 }
 
-Index ScalarGraph::quotient(const Index& index, int64_t divisor) {
+Index ScalarGraph::quotient(const Index& index, const Dim& divisor) {
   return divide(Kind::kQuotient, index, divisor);
 }
 
-Index ScalarGraph::remainder(const Index& index, int64_t divisor) {
+Index ScalarGraph::remainder(const Index& index, const Dim& divisor) {
   return divide(Kind::kRemainder, index, divisor);
 }
 
@@ -201,8 +243,9 @@ Index ScalarGraph::rejoin_divisions(Index index) const {
     for (const auto& [high, scaled] : index.terms) {
       const Scalar& whole = scalars_[high];
       if (whole.kind == Kind::kQuotient && whole.index == rest.index &&
-          whole.integer == rest.integer && scaled == coefficient * rest.integer) {
-        return rejoin_divisions(index + Index::of(low) * -coefficient + Index::of(high) * -scaled +
+          whole.divisor == rest.divisor && scaled == coefficient * rest.divisor) {
+        return rejoin_divisions(index +
+                                (Index::of(low) * coefficient + Index::of(high) * scaled) * -1 +
                                 rest.index * coefficient);
       }
     }
@@ -210,11 +253,12 @@ Index ScalarGraph::rejoin_divisions(Index index) const {
   return index;
 }
 
-Index ScalarGraph::flatten(const Indices& at, const Extents& extents) {
+Index ScalarGraph::flatten(const Indices& at, const Shape& extents) {
   return locate({.extents = extents, .strides = row_major_strides(extents)}, at);
 }
 
-Indices ScalarGraph::unflatten(const Index& position, const Extents& extents) {
+Indices ScalarGraph::unflatten(const Index& position, const Shape& extents) {
+  if (extents.size() > 1) require_elements(extents, "a reshape");
   Indices at(extents.size());
   Index rest = position;
   for (size_t axis = extents.size(); axis-- > 1;) {

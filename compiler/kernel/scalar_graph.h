@@ -13,23 +13,25 @@ using ScalarId = int;
 
 /// An affine function of integer scalars.
 struct Index {
-  int64_t constant = 0;
-  std::map<ScalarId, int64_t> terms;  ///< each scalar's coefficient, never 0
+  Dim constant;
+  std::map<ScalarId, Dim> terms;  ///< each scalar's coefficient, never 0
 
   static Index of(ScalarId scalar) { return {0, {{scalar, 1}}}; }
 
   friend Index operator+(Index a, const Index& b);
-  friend Index operator+(Index a, int64_t b) { return std::move(a) + Index{b}; }
-  friend Index operator*(Index a, int64_t factor);
-  friend auto operator<=>(const Index&, const Index&) = default;
+  friend Index operator+(Index a, const Dim& b) { return std::move(a) + Index{b}; }
+  friend Index operator*(Index a, const Dim& factor);
+  friend bool operator==(const Index&, const Index&) = default;
+  /// Some order, for keys.
+  friend bool operator<(const Index& a, const Index& b);
 };
 
 using Indices = std::vector<Index>;
 
 /// The least and the greatest value of an integer.
 struct Range {
-  int64_t low = 0;
-  int64_t high = 0;
+  Dim low;
+  Dim high;
 };
 
 /// One value in a kernel's body.
@@ -39,8 +41,8 @@ struct Scalar {
     kExternal,   ///< any other value that the emitter defines
     kConstant,   ///< `number`
     kIndex,      ///< `index`
-    kQuotient,   ///< `index` / `integer`
-    kRemainder,  ///< `index` % `integer`
+    kQuotient,   ///< `index` / `divisor`
+    kRemainder,  ///< `index` % `divisor`
     kLoad,       ///< element `index` of argument `integer`
     kApply,      ///< `pattern` of the operands
     kReduce,     ///< `pattern` folded over operand 0 across loop `integer`, from `number`
@@ -51,6 +53,7 @@ struct Scalar {
   Index index;
   std::string pattern;  ///< C++, with {0}, {1}, ... for the operands
   int64_t integer = 0;
+  Dim divisor;
   Number number;
 
   bool is_index = false;  ///< it has the kernel's index type, and lies in `range`
@@ -77,7 +80,7 @@ class ScalarGraph {
   ScalarId size() const { return static_cast<ScalarId>(scalars_.size()); }
   const std::vector<Argument>& arguments() const { return arguments_; }
   int variable_count() const { return variable_count_; }
-  int64_t extent(ScalarId variable) const { return (*this)[variable].range.high + 1; }
+  Dim extent(ScalarId variable) const { return (*this)[variable].range.high + 1; }
   bool depends_on(ScalarId id, ScalarId variable) const {
     return ((*this)[id].variables & (*this)[variable].variables) != 0;
   }
@@ -85,7 +88,12 @@ class ScalarGraph {
   /// Whether some index needs more than 32 bits.
   bool has_wide_indices() const { return has_wide_indices_; }
 
-  ScalarId variable(int64_t extent);
+  /// How many bounded dimensions the kernel takes after its pointers: all of them, or none.
+  size_t dimension_count() const { return dimension_count_; }
+  /// The extent as C++, for a pattern.
+  std::string text_of(const Dim& extent);
+
+  ScalarId variable(const Dim& extent);
   ScalarId external(DType dtype, uint64_t variables, int level);
   ScalarId constant(Number number, DType dtype);
   ScalarId apply(std::string pattern, std::vector<ScalarId> operands, DType dtype);
@@ -100,13 +108,13 @@ class ScalarGraph {
   /// The index times an integer that is known only when the kernel runs.
   Index scaled(const Index& index, ScalarId factor);
   /// These two are for indices that are never negative.
-  Index quotient(const Index& index, int64_t divisor);
-  Index remainder(const Index& index, int64_t divisor);
+  Index quotient(const Index& index, const Dim& divisor);
+  Index remainder(const Index& index, const Dim& divisor);
   Range range(const Index& index) const;
 
   /// The row-major position of `at`, and back.
-  Index flatten(const Indices& at, const Extents& extents);
-  Indices unflatten(const Index& position, const Extents& extents);
+  Index flatten(const Indices& at, const Shape& extents);
+  Indices unflatten(const Index& position, const Shape& extents);
   /// Where an element lies, counted from the view's base.
   Index locate(const View& view, const Indices& at);
 
@@ -139,14 +147,16 @@ class ScalarGraph {
  private:
   ScalarId intern(Scalar scalar);
   int argument(const Address& address, DType dtype);
-  Index divide(Scalar::Kind kind, const Index& index, int64_t divisor);
+  Index divide(Scalar::Kind kind, const Index& index, const Dim& divisor);
   Index rejoin_divisions(Index index) const;
   void note_range(const Index& index);
+  void note_dimensions(const Dim& extent);
 
   std::vector<Scalar> scalars_;
   std::map<std::string, ScalarId> interned_;
   std::vector<Argument> arguments_;
   int variable_count_ = 0;
+  size_t dimension_count_ = 0;
   bool has_wide_indices_ = false;
 };
 

@@ -48,8 +48,8 @@ bool is_slice(const Node* node) { return node && node->is(kSlice); }
 bool is_shared_out(Value value, const std::vector<Node*>& users) {
   if (!std::ranges::all_of(users, is_slice)) return false;
   int64_t taken = 0;
-  for (const Node* slice : users) taken += slice->result().type().elements().extent();
-  return taken <= value.type().elements().extent();
+  for (const Node* slice : users) taken += slice->result().type().elements().bound();
+  return taken <= value.type().elements().bound();
 }
 
 }  // namespace
@@ -209,7 +209,7 @@ void Storage::place_carry(Scan scan, size_t index) {
   if (host) {
     store(host->result());
     View inside = homes_.at(host->result());
-    inside.extents = carry.type().extents();
+    inside.extents = carry.shape();
     homes_.at(final) = inside;
   }
   homes_.emplace(carry, homes_.at(final));
@@ -219,8 +219,7 @@ void Storage::place_carry(Scan scan, size_t index) {
 // last, its operands must not be carries.
 const Node* Storage::product_of_carry(Scan scan, size_t index) {
   Value value = scan.next(index);
-  while (users_[value].size() == 1 && value.made_by(kSlice) &&
-         value.node()->integer("start") == 0) {
+  while (users_[value].size() == 1 && value.made_by(kSlice) && value.node()->dim("start") == 0) {
     value = value.node()->operand(0);
   }
   const Node* product = value.node();
@@ -320,7 +319,7 @@ void Storage::require(Value value, Layout layout) {
       throw InternalError("{} is stored in a layout that its user cannot read", value);
     const Node& scan = *value.region()->owner;
     const Value sequence = scan.operand(value.index());
-    const Extents& loops = home(value)->base.loop_strides;
+    const Shape& loops = home(value)->base.loop_strides;
     require(sequence, Layout::kDense);
     homes_.at(value) = this->view(sequence).at_iteration(loops.size() - 1, scan.integer("reverse"));
   } else {
@@ -340,12 +339,12 @@ std::optional<View> Storage::try_view(Value value) const {
   if (!is_view(node)) return View::dense(-1, value.type());
   const std::optional<View> source = try_view(node.operand(0));
   if (!source) return std::nullopt;
-  const Extents extents = value.type().extents();
+  const Shape& extents = value.shape();
   if (node.is(kReshape)) return source->reshaped(extents);
   if (node.is(kTranspose)) return source->transposed(node.axes("permutation"));
   if (node.is(kBroadcast)) return source->broadcast(extents);
   const int64_t axis = node.integer("axis");
-  return source->sliced(axis, node.integer("start"), extents[axis]);
+  return source->sliced(axis, node.dim("start"), extents[axis]);
 }
 
 }  // namespace lmc

@@ -60,13 +60,13 @@ std::vector<Range> coordinates_of(const Argument& argument, const Extents& exten
     int64_t position = std::abs(bytes) / byte_size(argument.dtype);
     for (size_t axis = extents.size(); axis-- > 0; position /= extents[axis]) {
       const int64_t digit = axis == 0 ? position : position % extents[axis];
-      ranges[axis].low += digit * (bytes < 0 ? -high : low);
-      ranges[axis].high += digit * (bytes < 0 ? -low : high);
+      ranges[axis].low = ranges[axis].low + digit * (bytes < 0 ? -high : low);
+      ranges[axis].high = ranges[axis].high + digit * (bytes < 0 ? -low : high);
     }
   };
-  add(argument.address.offset, 1, 1);
+  add(argument.address.offset.extent(), 1, 1);
   for (size_t depth = 0; depth < argument.address.loop_strides.size(); ++depth) {
-    add(argument.address.loop_strides[depth], 0, loops.at(depth) - 1);
+    add(argument.address.loop_strides[depth].extent(), 0, loops.at(depth) - 1);
   }
   return ranges;
 }
@@ -113,7 +113,7 @@ class StridedCopy {
   Index locate(int argument, const Index& position) {
     ScalarGraph& graph = copy_.graph;
     const Port& port = *port_of(argument);
-    const Indices at = graph.unflatten(position, port.extents);
+    const Indices at = graph.unflatten(position, to_shape(port.extents));
     check_start(argument, at);
     const int64_t unit =
         std::max<int64_t>(row_alignment_ / byte_size(graph.arguments()[argument].dtype), 1);
@@ -135,9 +135,10 @@ class StridedCopy {
     const std::vector<Range> starts =
         coordinates_of(copy_.graph.arguments()[argument], extents, loops_);
     for (size_t axis = 1; axis < extents.size(); ++axis) {
-      const auto [low, high] = starts[axis];
+      const int64_t low = starts[axis].low.extent();
+      const int64_t high = starts[axis].high.extent();
       if (low == 0 && high == 0) continue;
-      is_possible_ &= low >= 0 && high + copy_.graph.range(at[axis]).high < extents[axis];
+      is_possible_ &= low >= 0 && high + copy_.graph.range(at[axis]).high.extent() < extents[axis];
     }
     is_possible_ &= row_alignment_ <= 1 || (starts.back().low == 0 && starts.back().high == 0);
   }
@@ -188,7 +189,8 @@ void split_ragged_rows(Launch& launch) {
   for (Launch::Part& part : launch.parts) {
     const auto* kernel = std::get_if<Kernel>(&part);
     const bool is_pointwise = kernel && kernel->loops.empty() && !kernel->parallel.empty();
-    const int64_t length = is_pointwise ? kernel->graph.extent(kernel->parallel.back()) : 0;
+    const int64_t length =
+        is_pointwise ? kernel->graph.extent(kernel->parallel.back()).extent() : 0;
     if (length % kVector == 0 || length < kLine) {
       parts.push_back(std::move(part));
       continue;
@@ -207,7 +209,7 @@ Launch copy_between(BufferId source, BufferId target, DType dtype, const Extents
   for (const int64_t extent : extents) {
     at.push_back(Index::of(kernel.parallel.emplace_back(graph.variable(extent))));
   }
-  const Index position = graph.flatten(at, extents);
+  const Index position = graph.flatten(at, to_shape(extents));
   const ScalarId value = graph.load(graph.input({.buffer = source}, dtype), position);
   kernel.stores.push_back({graph.output({.buffer = target}, dtype), position, value});
   return {{std::move(kernel)}};

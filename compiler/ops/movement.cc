@@ -340,19 +340,12 @@ Value slice(Value x, int64_t axis, const Dim& start, const Dim& size) {
 
 Values split(Value x, int64_t parts, int64_t axis) {
   axis = resolve_axis(kSlice, x, axis);
-  const Dim& whole = x.shape()[axis];
-  Dim size = 0;
-  if (parts > 0) {
-    size = whole.constant() / parts;
-    for (const auto& [symbols, coefficient] : whole.terms()) {
-      size = size + Dim::product(coefficient / parts, symbols);
-    }
-  }
-  if (parts <= 0 || size * parts != whole) {
+  const std::optional<Dim> size = parts > 0 ? x.shape()[axis].divided_by(parts) : std::nullopt;
+  if (!size) {
     throw Error("split: axis {} of {} has no {} equal parts", axis, describe(x), parts);
   }
   Values slices;
-  for (int64_t i = 0; i < parts; ++i) slices.push_back(slice(x, axis, size * i, size));
+  for (int64_t i = 0; i < parts; ++i) slices.push_back(slice(x, axis, *size * i, *size));
   return slices;
 }
 

@@ -173,7 +173,7 @@ ArenaSizes plan_arena(Program& program) {
   for (size_t id = 0; id < buffers.size(); ++id) {
     Buffer& buffer = buffers[id];
     if (!needed.contains(static_cast<BufferId>(id))) {
-      buffer.bytes = 0;  // Fusion kept its value in registers.
+      buffer.size = buffer.bytes = 0;  // Fusion kept its value in registers.
     } else if (buffer.section != Section::kScratch) {
       int64_t& size = sizes[static_cast<size_t>(buffer.section)];
       buffer.offset = size;

@@ -26,14 +26,15 @@ int64_t work_of(const Launch& launch) {
   for (const Launch::Part& part : launch.parts) {
     if (const auto* scatter = std::get_if<Scatter>(&part)) {
       work = std::max(
-          work, scatter->graph.extent(scatter->update) * scatter->graph.extent(scatter->column));
+          work, (scatter->graph.extent(scatter->update) * scatter->graph.extent(scatter->column))
+                    .extent());
       continue;
     }
     const auto& kernel = std::get<Kernel>(part);
-    const int64_t points = product(kernel.extents(kernel.parallel));
+    const int64_t points = product(kernel.extents(kernel.parallel)).extent();
     work = std::max(work, points);
     for (const Kernel::Loop& loop : kernel.loops) {
-      work = std::max(work, points * product(kernel.extents(loop.variables)));
+      work = std::max(work, points * product(kernel.extents(loop.variables)).extent());
     }
   }
   return work;
@@ -72,7 +73,7 @@ class VariantMaker {
   void add_variants(std::vector<Command>& commands) {
     for (Command& command : commands) {
       if (auto* loop = std::get_if<Loop>(&command.action)) {
-        loops_.push_back(loop->count);
+        loops_.push_back(loop->count.extent());
         add_variants(loop->body);
         loops_.pop_back();
         continue;

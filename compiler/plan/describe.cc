@@ -7,6 +7,7 @@
 #include "compiler/ir/type.h"
 #include "schema/envelope.h"
 #include "schema/plan_generated.h"
+#include "schema/sizes.h"
 #include "schema/untrusted.h"
 #include "support/error.h"
 
@@ -18,6 +19,33 @@ using Commands = std::vector<std::unique_ptr<plan::CommandT>>;
 std::string lower_case(std::string name) {
   for (char& c : name) c = static_cast<char>(std::tolower(c));
   return name;
+}
+
+void resolve(plan::ProductT& product, const Sizes& size) {
+  for (int64_t* extent : {&product.m, &product.n, &product.k}) *extent = size(*extent);
+}
+
+void resolve(const Commands& commands, const Sizes& size) {
+  for (const auto& command : commands) {
+    if (plan::ProductT* product = command->action.AsProduct()) resolve(*product, size);
+    if (plan::BatchedProductT* batch = command->action.AsBatchedProduct(); batch && batch->first) {
+      batch->count = size(batch->count);
+      resolve(*batch->first, size);
+    }
+    if (plan::LoopT* loop = command->action.AsLoop()) {
+      loop->count = size(loop->count);
+      resolve(loop->body, size);
+    }
+  }
+}
+
+/// Puts numbers in place of the sizes that a description shows.
+void resolve(plan::PlanT& plan, const Sizes& size) {
+  for (plan::Buffer& buffer : plan.buffers)
+    buffer = {buffer.offset(), size(buffer.size()), buffer.section()};
+  for (const auto& tensor : plan.tensors) tensor->shape = size(tensor->shape);
+  for (const auto& kernel : plan.kernels) kernel->blocks = size(kernel->blocks);
+  for (const auto& entry : plan.entries) resolve(entry->commands, size);
 }
 
 // Nested loops may count past any integer.
@@ -100,8 +128,11 @@ std::string describe_header(const plan::PlanT& plan) {
   if (!plan.libraries.empty()) text += strf("libraries: {}\n", join(plan.libraries, ", "));
   std::vector<std::string> dimensions;
   for (const auto& dimension : plan.dimensions)
-    dimensions.push_back(strf("{}={}", dimension->name, dimension->extent));
+    dimensions.push_back(strf("{}{}={}", dimension->name,
+                              std::ranges::count(plan.bounded, dimension->name) > 0 ? "<" : "",
+                              dimension->extent));
   if (!dimensions.empty()) text += strf("dimensions: {}\n", join(dimensions, ", "));
+  if (!plan.bounded.empty()) text += "the sizes below are those of a call at the bounds\n";
   text += describe_memory(plan);
   for (const auto& tensor : plan.tensors) {
     text += strf("  {} {}: {}[{}]\n", lower_case(EnumNameRole(tensor->role)), tensor->name,
@@ -118,6 +149,13 @@ std::string describe_plan(std::string_view bytes, std::string_view origin) {
   if (!root || !root->target()) throw Error("{} is not a valid plan", origin);
   check_format_version(root->format_version(), origin);
   const std::unique_ptr<plan::PlanT> plan(root->UnPack());
+  Extents bounds;
+  for (const std::string& name : plan->bounded) {
+    for (const auto& dimension : plan->dimensions) {
+      if (dimension->name == name) bounds.push_back(dimension->extent);
+    }
+  }
+  resolve(*plan, Sizes(bounds, plan->formulas));
 
   std::string text = describe_header(*plan);
   if (!envelope.weights.empty())

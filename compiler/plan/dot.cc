@@ -143,7 +143,7 @@ class ProgramArtist {
     drawing_.open_frame(title);
     for (const Command& command : commands) {
       if (const auto* loop = std::get_if<Loop>(&command.action)) {
-        draw(strf("{}, {}", command.label, counted(loop->count, "step")), loop->body);
+        draw(strf("{}, {}", command.label, counted(loop->count.bound(), "step")), loop->body);
       } else {
         draw(command);
       }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/plan/size_table.h"
 #include "schema/envelope.h"
 #include "schema/plan_generated.h"
 
@@ -20,19 +21,19 @@ Table& append(std::vector<std::unique_ptr<Table>>& tables) {
   return *tables.emplace_back(std::make_unique<Table>());
 }
 
-std::unique_ptr<plan::ViewT> view_of(const Address& address) {
+std::unique_ptr<plan::ViewT> view_of(const Address& address, SizeTable& size_of) {
   auto view = std::make_unique<plan::ViewT>();
   view->buffer = address.buffer;
-  view->offset = address.offset;
-  view->loop_strides = address.loop_strides;
+  view->offset = size_of(address.offset);
+  view->loop_strides = size_of(address.loop_strides);
   return view;
 }
 
-std::unique_ptr<plan::MatrixT> matrix_of(const Matrix& source) {
+std::unique_ptr<plan::MatrixT> matrix_of(const Matrix& source, SizeTable& size_of) {
   auto matrix = std::make_unique<plan::MatrixT>();
-  matrix->view = view_of(source.start);
+  matrix->view = view_of(source.start, size_of);
   matrix->dtype = as<plan::DType>(source.dtype);
-  matrix->pitch = source.pitch;
+  matrix->pitch = size_of(source.pitch);
   matrix->transposed = source.transposed;
   return matrix;
 }
@@ -51,9 +52,10 @@ std::unique_ptr<plan::LayoutT> layout_of(const Layout& source) {
 /// Hands out a node's operands or results in order.
 class ViewQueue {
  public:
-  explicit ViewQueue(const std::vector<View>& views) : views_(views) {}
+  ViewQueue(const std::vector<View>& views, SizeTable& size_of)
+      : views_(views), size_of_(size_of) {}
 
-  std::unique_ptr<plan::ViewT> take() { return view_of(views_.at(next_++).start()); }
+  std::unique_ptr<plan::ViewT> take() { return view_of(views_.at(next_++).start(), size_of_); }
 
   std::vector<std::unique_ptr<plan::ViewT>> take(size_t count) {
     std::vector<std::unique_ptr<plan::ViewT>> taken(count);
@@ -63,12 +65,14 @@ class ViewQueue {
 
  private:
   const std::vector<View>& views_;
+  SizeTable& size_of_;
   size_t next_ = 0;
 };
 
 class PlanWriter {
  public:
-  explicit PlanWriter(const PlanContents& contents) : contents_(contents) {}
+  explicit PlanWriter(const PlanContents& contents)
+      : contents_(contents), size_of_(contents.options.bounds.size()) {}
 
   std::string write() {
     write_header();
@@ -79,6 +83,7 @@ class PlanWriter {
       plan_.libraries = {"cuda"};
       plan_.libraries.insert(plan_.libraries.end(), libraries_.begin(), libraries_.end());
     }
+    plan_.formulas = size_of_.formulas();
     flatbuffers::FlatBufferBuilder builder;
     plan::FinishPlanBuffer(builder, plan::Plan::Pack(builder, &plan_));
     return {builder.GetBufferPointer(), builder.GetBufferPointer() + builder.GetSize()};
@@ -102,6 +107,7 @@ class PlanWriter {
       plan::DimensionT& out = append(plan_.dimensions);
       std::tie(out.name, out.extent) = dimension;
     }
+    for (const auto& bound : options.bounds) plan_.bounded.push_back(bound.first);
     for (const auto& property : contents_.module.properties) {
       plan::PropertyT& out = append(plan_.properties);
       std::tie(out.key, out.value) = property;
@@ -113,7 +119,8 @@ class PlanWriter {
     const Memory& memory = contents_.program.memory;
     plan_.section_bytes.assign(contents_.arena.begin(), contents_.arena.end());
     for (const Buffer& buffer : memory.buffers) {
-      plan_.buffers.emplace_back(buffer.offset, buffer.bytes, as<plan::Section>(buffer.section));
+      plan_.buffers.emplace_back(buffer.offset, size_of_(buffer.size),
+                                 as<plan::Section>(buffer.section));
     }
     if (contents_.layouts) plan_.saved = layout_of(contents_.layouts->saved);
     plan_.fault_buffer = Memory::kFaultBuffer;
@@ -123,7 +130,7 @@ class PlanWriter {
       out.name = tensor.name;
       out.role = as<plan::Role>(tensor.role);
       out.dtype = as<plan::DType>(tensor.type.dtype);
-      out.shape = tensor.type.extents();
+      out.shape = size_of_(tensor.type.shape);
       out.buffer = tensor.buffer;
       out.fill = as<plan::Fill>(tensor.fill.kind);
       out.a = tensor.fill.a;
@@ -151,7 +158,7 @@ class PlanWriter {
       plan::KernelT& out = append(plan_.kernels);
       out.binary = unit;
       out.symbol = symbol;
-      out.blocks = source.blocks;
+      out.blocks = size_of_(source.blocks);
       out.threads = source.threads;
       out.shared_bytes = source.shared_bytes;
       out.cluster = source.cluster;
@@ -189,11 +196,11 @@ class PlanWriter {
       out.lane = command.lane;
       out.after.assign(command.after.begin(), command.after.end());
       if (const auto* product = std::get_if<Product>(&command.action)) {
-        product->batch > 1 ? out.action.Set(batch_of(*product, command))
-                           : out.action.Set(product_of(*product, command));
+        product->batch != 1 ? out.action.Set(batch_of(*product, command))
+                            : out.action.Set(product_of(*product, command));
       } else if (const auto* loop = std::get_if<Loop>(&command.action)) {
         out.action.Set(plan::LoopT());
-        out.action.AsLoop()->count = loop->count;
+        out.action.AsLoop()->count = size_of_(loop->count);
         out.action.AsLoop()->body = commands_of(loop->body);
       } else if (const auto* call = std::get_if<CudnnCall>(&command.action)) {
         call->is_gradient ? out.action.Set(backward_of(*call)) : out.action.Set(forward_of(*call));
@@ -206,12 +213,13 @@ class PlanWriter {
     return all;
   }
 
-  plan::LaunchT launch_of(const Command& command) const {
+  plan::LaunchT launch_of(const Command& command) {
     const Code::Call& call = contents_.code.calls.at(&command);
     plan::LaunchT launch;
     launch.starts_early = command.starts_early;
     launch.kernel = call.kernel;
-    for (const Address& argument : call.arguments) launch.arguments.push_back(view_of(argument));
+    for (const Address& argument : call.arguments)
+      launch.arguments.push_back(view_of(argument, size_of_));
     launch.row_alignment = command.row_alignment;
     for (const Command& variant : command.variants) append(launch.variants) = launch_of(variant);
     return launch;
@@ -220,20 +228,22 @@ class PlanWriter {
   plan::BatchedProductT batch_of(const Product& product, const Command& command) {
     plan::BatchedProductT out;
     out.first = std::make_unique<plan::ProductT>(product_of(product, command));
-    out.count = product.batch;
-    out.a_stride = product.a.batch_stride;
-    out.b_stride = product.b.batch_stride;
-    out.c_stride = product.c.batch_stride;
+    out.count = size_of_(product.batch);
+    out.a_stride = size_of_(product.a.batch_stride);
+    out.b_stride = size_of_(product.b.batch_stride);
+    out.c_stride = size_of_(product.c.batch_stride);
     return out;
   }
 
   plan::ProductT product_of(const Product& product, const Command& command) {
     libraries_.insert("cublas");
     plan::ProductT out;
-    std::tie(out.m, out.n, out.k) = std::tie(product.m, product.n, product.k);
-    out.a = matrix_of(product.a);
-    out.b = matrix_of(product.b);
-    out.c = matrix_of(product.c);
+    out.m = size_of_(product.m);
+    out.n = size_of_(product.n);
+    out.k = size_of_(product.k);
+    out.a = matrix_of(product.a, size_of_);
+    out.b = matrix_of(product.b, size_of_);
+    out.c = matrix_of(product.c, size_of_);
     out.b_is_invariant = product.b_is_invariant;
     out.parts = product.parts;
     out.algorithm = contents_.options.rank(command.knob);
@@ -254,10 +264,10 @@ class PlanWriter {
     for (size_t i = 0; i < collective.sources.size(); ++i) {
       const View& source = collective.sources[i];
       plan::TransferT& transfer = append(out.transfers);
-      transfer.source = view_of(source.start());
-      transfer.target = view_of(collective.targets[i].start());
+      transfer.source = view_of(source.start(), size_of_);
+      transfer.target = view_of(collective.targets[i].start(), size_of_);
       transfer.dtype = as<plan::DType>(source.dtype);
-      transfer.count = product(source.extents);
+      transfer.count = product(source.extents).extent();
     }
     return out;
   }
@@ -274,16 +284,16 @@ class PlanWriter {
     const View& x = call.operands[0];
     layer.cell = call.layer->text("cell") == "lstm" ? plan::StockCell::Lstm : plan::StockCell::Gru;
     layer.dtype = as<plan::DType>(x.dtype);
-    layer.steps = x.extents[0];
-    layer.batch = x.extents[1];
-    layer.inputs = x.extents[2];
-    layer.hidden = call.results[0].extents[2];
+    layer.steps = x.extents[0].extent();
+    layer.batch = x.extents[1].extent();
+    layer.inputs = x.extents[2].extent();
+    layer.hidden = call.results[0].extents[2].extent();
 
-    ViewQueue operands(call.operands);
+    ViewQueue operands(call.operands, size_of_);
     out.x = operands.take();
     out.initial = operands.take(state_count(call));
     out.weights = operands.take(kCudnnWeights);
-    ViewQueue results(call.results);
+    ViewQueue results(call.results, size_of_);
     out.y = results.take();
     out.final = results.take(state_count(call));
     return out;
@@ -293,13 +303,13 @@ class PlanWriter {
     plan::CudnnBackwardT out;
     out.layer = layers_.at(call.layer);
     plan_.cudnn_layers[out.layer]->training = true;
-    ViewQueue operands(call.operands);
+    ViewQueue operands(call.operands, size_of_);
     out.x = operands.take();
     out.initial = operands.take(state_count(call));
     out.y = operands.take();
     out.dy = operands.take();
     out.dfinal = operands.take(state_count(call));
-    ViewQueue results(call.results);
+    ViewQueue results(call.results, size_of_);
     out.dx = results.take();
     out.dinitial = results.take(state_count(call));
     out.dweights = results.take(kCudnnWeights);
@@ -307,6 +317,7 @@ class PlanWriter {
   }
 
   const PlanContents& contents_;
+  SizeTable size_of_;
   plan::PlanT plan_;
   std::set<std::string> libraries_;
   std::map<const Node*, uint32_t> layers_;

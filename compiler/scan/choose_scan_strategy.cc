@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/analysis/dataflow.h"
+#include "compiler/ir/bounds.h"
 #include "compiler/scan/strategy.h"
 
 namespace lmc {
@@ -35,6 +36,8 @@ class Proposals {
         by_strategy_.push_back(std::move(own));
       } catch (const Unfit& unfit) {
         refusals_.emplace_back(unfit.what());
+      } catch (const NeedsFixedShape&) {
+        refusals_.push_back(strf("it can run {} only with a fixed shape", strategy->manner));
       }
     }
   }

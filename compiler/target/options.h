@@ -46,6 +46,8 @@ struct CompileOptions {
   bool is_stateless = false;
   /// The inputs and outputs of such a plan that belong to a second, backward call.
   std::set<std::string> later;
+  /// The dimensions of such a plan that each call gives, with the most that it may.
+  Bindings bounds;
 
   int rank(const std::string& knob) const { return ranks.contains(knob) ? ranks.at(knob) : 0; }
 };

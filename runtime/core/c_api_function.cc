@@ -21,6 +21,7 @@ lmc_status* run(lmc_function* function, const lmc_call* call, bool is_backward) 
   return guarded([&] {
     if (given(call, "call")->size != sizeof *call)
       throw Error("call.size must be sizeof(lmc_call)");
+    if (call->dimension_count > 0) given(call->dimensions, "call.dimensions");
     if (call->tensor_count > 0) given(call->tensors, "call.tensors");
     in_context([&] { function->call(*call, is_backward); }, "cannot run {}",
                given(function, "function")->plan().name);
@@ -28,6 +29,10 @@ lmc_status* run(lmc_function* function, const lmc_call* call, bool is_backward) 
 }
 
 }  // namespace
+
+const char* lmc_plan_bounded_dimension(const lmc_plan* plan, size_t index) {
+  return plan != nullptr && index < plan->bounded.size() ? plan->bounded[index].c_str() : nullptr;
+}
 
 lmc_status* lmc_function_create(const lmc_plan* plan, const lmc_options* options,
                                 lmc_function** function) {
@@ -40,10 +45,16 @@ lmc_status* lmc_function_create(const lmc_plan* plan, const lmc_options* options
 
 void lmc_function_destroy(lmc_function* function) { delete function; }
 
-lmc_status* lmc_function_sizes(lmc_function* function, lmc_call_sizes* sizes) {
+lmc_status* lmc_function_sizes(lmc_function* function, const int64_t* dimensions,
+                               size_t dimension_count, lmc_call_sizes* sizes) {
   return guarded([&] {
     lmc_call_sizes& result = *given(sizes, "sizes");
-    result = given(function, "function")->sizes();
+    if (dimension_count > 0) given(dimensions, "dimensions");
+    result = in_context(
+        [&] {
+          return function->sizes({dimensions, dimension_count});
+        },
+        "cannot run {}", given(function, "function")->plan().name);
   });
 }
 

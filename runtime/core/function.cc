@@ -7,6 +7,8 @@
 namespace lmc::runtime {
 namespace {
 
+constexpr size_t kRememberedShapes = 256;
+
 uintptr_t address_of(const void* pointer, int64_t bytes, int64_t alignment, std::string_view name) {
   const auto address = reinterpret_cast<uintptr_t>(pointer);
   if (bytes > 0 && address == 0) throw Error("'{}' is null, and needs {} bytes", name, bytes);
@@ -19,20 +21,62 @@ uintptr_t address_of(const void* pointer, int64_t bytes, int64_t alignment, std:
 
 Function::Function(const Plan& plan, const lmc_options& options)
     : plan_(plan), launcher_(make_launcher(plan, options)), bases_(plan.base_count) {
-  for (const Entry& entry : plan.entries)
-    workspace_bytes_.push_back(entry.workspace.bytes + launcher_->adopt(entry));
-  workspace_bytes_.resize(2);
+  // What cannot run says so now.
+  shape_of(std::vector<int64_t>(plan.bounded.size(), 1));
 }
 
-lmc_call_sizes Function::sizes() {
-  return {plan_.saved.value().bytes, workspace_bytes_[0], workspace_bytes_[1]};
+void Function::check_dimensions(std::span<const int64_t> dimensions) const {
+  if (dimensions.size() != plan_.bounded.size()) {
+    throw Error("its bounded dimensions are [{}], but the call has {}", join(plan_.bounded, ","),
+                counted(std::ssize(dimensions), "dimension"));
+  }
+  for (size_t i = 0; const std::string& name : plan_.bounded) {
+    const int64_t value = dimensions[i++];
+    if (const int64_t bound = plan_.dimensions.at(name); value < 1 || value > bound)
+      throw Error("{} is {}, outside 1 to its bound of {}", name, value, bound);
+  }
+}
+
+const Function::Shape& Function::shape_of(std::span<const int64_t> dimensions) {
+  const auto known = std::ranges::find_if(shapes_, [&](const Shape& shape) {
+    return std::ranges::equal(shape.dimensions, dimensions);
+  });
+  if (known != shapes_.end()) {
+    shapes_.splice(shapes_.begin(), shapes_, known);
+    return *known;
+  }
+  check_dimensions(dimensions);
+  if (shapes_.size() == kRememberedShapes) forget(std::prev(shapes_.end()));
+  shapes_.push_front({{dimensions.begin(), dimensions.end()}, read_plan_at(plan_, dimensions)});
+  Shape& shape = shapes_.front();
+  try {
+    for (size_t i = 0; const Entry& entry : shape.plan.entries)
+      shape.workspace_bytes.at(i++) = entry.workspace.bytes + launcher_->adopt(entry);
+  } catch (...) {
+    forget(shapes_.begin());
+    throw;
+  }
+  return shape;
+}
+
+void Function::forget(std::list<Shape>::iterator shape) {
+  for (const Entry& entry : shape->plan.entries) launcher_->forget(entry);
+  shapes_.erase(shape);
+}
+
+lmc_call_sizes Function::sizes(std::span<const int64_t> dimensions) {
+  const std::scoped_lock lock(mutex_);
+  const Shape& shape = shape_of(dimensions);
+  return {shape.plan.saved.value().bytes, shape.workspace_bytes[0], shape.workspace_bytes[1]};
 }
 
 void Function::call(const lmc_call& call, bool is_backward) {
   const size_t position = is_backward ? 1 : 0;
   if (position >= plan_.entries.size())
     throw Error("it has no backward call: name that call's outputs with `--later`");
-  const Entry& entry = plan_.entries[position];
+  const std::scoped_lock lock(mutex_);
+  const Shape& shape = shape_of({call.dimensions, call.dimension_count});
+  const Entry& entry = shape.plan.entries[position];
   if (call.tensor_count != entry.inputs.size() + entry.outputs.size()) {
     throw Error("@{} has {} and {}, but the call has {}", entry.name,
                 counted(std::ssize(entry.inputs), "input"),
@@ -43,17 +87,16 @@ void Function::call(const lmc_call& call, bool is_backward) {
   const bool is_on_cpu = plan_.device == DeviceKind::kCpu;
   const int64_t alignment = is_on_cpu ? kTensorAlignment : kBufferAlignment;
 
-  const std::scoped_lock lock(mutex_);
-  const Footprint& saved = plan_.saved.value();
+  const Footprint& saved = shape.plan.saved.value();
   std::ranges::fill(bases_, 0);
   bases_[plan_.fault_base] = launcher_->fault_address();
   bases_[kSaved] = address_of(call.saved, saved.bytes, alignment, "saved");
   bases_[kWorkspace] =
-      address_of(call.workspace, workspace_bytes_[position], alignment, "workspace");
+      address_of(call.workspace, shape.workspace_bytes[position], alignment, "workspace");
   const void* const* pointer = call.tensors;
   for (const std::vector<uint32_t>* ports : {&entry.inputs, &entry.outputs}) {
     for (const uint32_t port : *ports) {
-      const Tensor& tensor = plan_.tensors[port];
+      const Tensor& tensor = shape.plan.tensors[port];
       bases_[kFirstExternal + tensor.buffer] =
           address_of(*pointer++, tensor.range.bytes, kTensorAlignment, tensor.name);
     }

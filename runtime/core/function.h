@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -18,16 +20,26 @@ class Function {
 
   const Plan& plan() const { return plan_; }
 
-  lmc_call_sizes sizes();
+  lmc_call_sizes sizes(std::span<const int64_t> dimensions);
   void call(const lmc_call& call, bool is_backward);
   void check(bool waits);
 
  private:
+  /// The plan for one choice of its bounded dimensions.
+  struct Shape {
+    std::vector<int64_t> dimensions;
+    Plan plan;
+    std::array<int64_t, 2> workspace_bytes{};  ///< of each entry point
+  };
+
+  const Shape& shape_of(std::span<const int64_t> dimensions);
+  void check_dimensions(std::span<const int64_t> dimensions) const;
+  void forget(std::list<Shape>::iterator shape);
   void report_fault();
 
   const Plan& plan_;
+  std::list<Shape> shapes_;  // the latest first; the launcher refers to them
   const std::unique_ptr<Launcher> launcher_;
-  std::vector<int64_t> workspace_bytes_;  // of each entry point
   std::vector<uintptr_t> bases_;
   std::mutex mutex_;
 };

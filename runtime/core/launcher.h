@@ -24,9 +24,10 @@ class Launcher {
   Launcher& operator=(const Launcher&) = delete;
   virtual ~Launcher() = default;
 
-  /// Prepares an entry to be called. Returns the bytes that libraries need, which follow the
-  /// entry's own in its workspace.
+  /// Prepares an entry of the plan, at any dimensions, to be called. Returns the bytes that
+  /// libraries need, which follow the entry's own in its workspace.
   virtual int64_t adopt(const Entry& entry) = 0;
+  virtual void forget(const Entry& entry) = 0;
 
   virtual void launch(const Call& call) = 0;
   /// For the calls so far, but not for those that went into a graph of the caller's.

@@ -40,8 +40,9 @@ struct Range {
 };
 
 /// What an offset counts from. An instance has the first two, and a stateless call the others: its
-/// tensors and its fault buffer are `kFirstExternal` plus their buffer's number.
-enum Base : uint32_t { kArena, kWeights, kWorkspace, kSaved, kFirstExternal };
+/// tensors and its fault buffer are `kFirstExternal` plus their buffer's number. `kZero` makes a
+/// kernel's argument of a plain number.
+enum Base : uint32_t { kArena, kWeights, kWorkspace, kSaved, kZero, kFirstExternal };
 /// The address of each.
 using Bases = std::span<const uintptr_t>;
 
@@ -90,6 +91,7 @@ struct Launch {
   std::vector<View> arguments;
   std::vector<Launch> variants;
   int64_t row_alignment;
+  int64_t blocks;  ///< its kernel's, for the dimensions that the plan was read with
 };
 
 struct Matrix {
@@ -226,6 +228,7 @@ struct Plan {
   std::map<std::string, int64_t, std::less<>> dimensions;
   std::map<std::string, std::string, std::less<>> properties;
   std::optional<Shard> shard;
+  std::vector<std::string> bounded;  ///< of the dimensions, in the order in which a call gives them
 
   int64_t arena_bytes = 0;
   int64_t weights_bytes = 0;  ///< the arena's first part, which instances may share
@@ -242,6 +245,7 @@ struct Plan {
   uint32_t fault_base = kArena;
   std::vector<std::string> faults;
 
+  std::string_view flatbuffer;
   std::string_view model;
   std::string_view weights;
   std::string_view vocabulary;
@@ -257,7 +261,10 @@ struct Plan {
 };
 
 /// Throws Error, naming `name`, if the file is not a plan, is damaged or is not consistent.
+/// Its sizes are those at the bounds.
 Plan read_plan(std::string file, std::string name);
+/// The plan with its sizes for these bounded dimensions. It borrows the file of `plan`.
+Plan read_plan_at(const Plan& plan, std::span<const int64_t> dimensions);
 
 /// What a fault buffer holds.
 struct Fault {

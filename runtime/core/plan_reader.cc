@@ -10,6 +10,7 @@
 #include "schema/envelope.h"
 #include "schema/limits.h"
 #include "schema/plan_generated.h"
+#include "schema/sizes.h"
 #include "schema/untrusted.h"
 #include "support/error.h"
 
@@ -72,8 +73,10 @@ class PlanReader : PartReader {
   PlanReader(const fb::Plan& source, size_t size, Plan& plan)
       : PartReader(2 * size), source_(source), plan_(plan) {}
 
-  void read() {
+  /// With no dimensions, at the bounds.
+  void read(std::span<const int64_t> dimensions = {}) {
     read_description();
+    read_sizes(dimensions);
     source_.saved() != nullptr ? read_stateless_memory() : read_arena();
     for (const fb::Tensor* tensor : items(source_.tensors())) {
       plan_.tensors.push_back(
@@ -130,6 +133,19 @@ class PlanReader : PartReader {
     plan_.shard = {source_.rank(), source_.ranks()};
   }
 
+  void read_sizes(std::span<const int64_t> dimensions) {
+    dimensions_.assign(dimensions.begin(), dimensions.end());
+    for (const auto* stored : items(source_.bounded())) {
+      const std::string& name = plan_.bounded.emplace_back(text(stored));
+      require(source_.saved() != nullptr, "it has a bound for '{}', and is not stateless", name);
+      require(plan_.dimensions.contains(name), "it has no dimension '{}' to bound", name);
+      if (dimensions.empty()) dimensions_.push_back(extent(plan_.dimensions.at(name), "a bound"));
+    }
+    std::vector<fb::Formula> formulas;
+    for (const fb::Formula* formula : items(source_.formulas())) formulas.push_back(*formula);
+    size_ = Sizes(dimensions_, formulas);
+  }
+
   void read_arena() {
     std::vector<Range> sections;
     for (const int64_t size : items(source_.section_bytes())) {
@@ -160,10 +176,11 @@ class PlanReader : PartReader {
             "it is stateless, and has ranks or cuDNN layers");
     plan_.base_count = kFirstExternal;
     for (const fb::Buffer* buffer : items(source_.buffers())) {
-      require(buffer->size() >= 0, "buffer {} has {} bytes", buffers_.size(), buffer->size());
+      const int64_t bytes = size_(buffer->size());
+      require(bytes >= 0, "buffer {} has {} bytes", buffers_.size(), bytes);
       const auto base = static_cast<uint32_t>(kFirstExternal + buffers_.size());
       const bool is_external = buffer->section() == fb::Section::External;
-      buffers_.push_back(is_external ? Buffer{{0, buffer->size()}, base} : Buffer{{}, kWorkspace});
+      buffers_.push_back(is_external ? Buffer{{0, bytes}, base} : Buffer{{}, kWorkspace});
       if (is_external) plan_.base_count = base + 1;
     }
     plan_.saved = place(*source_.saved(), kSaved);
@@ -178,7 +195,7 @@ class PlanReader : PartReader {
         start = std::max(start, ends[index(lower, ends.size(), "placement")]);
       const size_t number = index(placement->buffer(), buffers_.size(), "buffer");
       require(buffers_[number].base == kWorkspace, "buffer {} has two places", number);
-      const int64_t bytes = source_.buffers()->Get(number)->size();
+      const int64_t bytes = size_(source_.buffers()->Get(number)->size());
       buffers_[number] = {{start, bytes}, base};
       ends.push_back(add(add(start, bytes), -bytes & (kBufferAlignment - 1)));
       block.bytes = std::max(block.bytes, ends.back());
@@ -220,7 +237,7 @@ class PlanReader : PartReader {
     Tensor tensor{.name = text(source.name()),
                   .role = choice<lmc_role>(source.role(), "role"),
                   .dtype = choice<lmc_dtype>(source.dtype(), "dtype"),
-                  .shape = items(source.shape()),
+                  .shape = size_(items(source.shape())),
                   .count = 1,
                   .fill = choice<Fill>(source.fill(), "fill"),
                   .a = source.a(),
@@ -258,16 +275,17 @@ class PlanReader : PartReader {
   }
 
   Kernel read(const fb::Kernel& source) const {
-    require(source.blocks() >= 0, "it has {} blocks", source.blocks());
+    const int64_t blocks = size_(source.blocks());
+    require(blocks >= 0, "it has {} blocks", blocks);
     if (plan_.device == DeviceKind::kCuda) {
-      require(source.blocks() <= kMaxExtent, "it has {} blocks", source.blocks());
+      require(blocks <= kMaxExtent, "it has {} blocks", blocks);
       extent(source.threads(), "its thread count");
-      require(source.blocks() % extent(source.cluster(), "its cluster size") == 0,
-              "clusters of {} do not divide its {} blocks", source.cluster(), source.blocks());
+      require(blocks % extent(source.cluster(), "its cluster size") == 0,
+              "clusters of {} do not divide its {} blocks", source.cluster(), blocks);
     }
     return {.binary = index(source.binary(), plan_.binaries.size(), "binary"),
             .symbol = text(source.symbol()),
-            .blocks = source.blocks(),
+            .blocks = blocks,
             .threads = source.threads(),
             .shared_bytes = source.shared_bytes(),
             .cluster = source.cluster(),
@@ -340,10 +358,10 @@ class PlanReader : PartReader {
   View read(const fb::View* table, int64_t count, int64_t element_bytes) const {
     const fb::View& source = present(table, "a view");
     const auto [range, base] = buffer(source.buffer());
-    const std::vector<int64_t> strides = items(source.loop_strides());
+    const std::vector<int64_t> strides = size_(items(source.loop_strides()));
     require(strides.size() <= loop_counts_.size(), "a view has {} loop strides inside {} loops",
             strides.size(), loop_counts_.size());
-    int64_t first = source.offset();
+    int64_t first = size_(source.offset());
     int64_t last = add(first, multiply({count, element_bytes}));
     bool aligned = first % element_bytes == 0;
     for (size_t i = 0; i < strides.size(); ++i) {
@@ -355,7 +373,7 @@ class PlanReader : PartReader {
             "a view reaches bytes {} to {} of buffer {}, which has {}", first, last,
             source.buffer(), range.bytes);
     require(aligned, "a view is not aligned to its {}-byte elements", element_bytes);
-    return {range.offset + source.offset(), strides, source.buffer(), base};
+    return {range.offset + size_(source.offset()), strides, source.buffer(), base};
   }
 
   /// Only the kernel knows how far it reads, so an argument is checked to start in its buffer.
@@ -364,10 +382,13 @@ class PlanReader : PartReader {
     for (const fb::View* view : items(source.arguments())) {
       launch.arguments.push_back(read(view, /*count=*/0, /*element_bytes=*/1));
     }
+    for (const int64_t value : dimensions_)
+      launch.arguments.push_back({.offset = value, .base = kZero});
     for (const fb::Launch* variant : items(source.variants())) {
       launch.variants.push_back(read(*variant));
     }
     launch.row_alignment = source.row_alignment();
+    launch.blocks = plan_.kernels[launch.kernel].blocks;
     return launch;
   }
 
@@ -376,7 +397,8 @@ class PlanReader : PartReader {
     if (source.transposed()) std::swap(rows, columns);
     const auto dtype = choice<lmc_dtype>(source.dtype(), "dtype");
     // The pitch of a single row is never used, yet libraries check it.
-    const int64_t pitch = rows == 1 ? std::max(source.pitch(), columns) : source.pitch();
+    const int64_t pitch =
+        rows == 1 ? std::max(size_(source.pitch()), columns) : size_(source.pitch());
     require(pitch >= columns, "rows of {} elements lie {} apart", columns, pitch);
     const int64_t count = add(multiply({rows - 1, extent(pitch, "a pitch")}), columns);
     return {read(source.view(), count, size_of(dtype)),
@@ -388,9 +410,9 @@ class PlanReader : PartReader {
   }
 
   Product read(const fb::Product& source) const {
-    const int64_t m = extent(source.m(), "m");
-    const int64_t n = extent(source.n(), "n");
-    const int64_t k = extent(source.k(), "k");
+    const int64_t m = extent(size_(source.m()), "m");
+    const int64_t n = extent(size_(source.n()), "n");
+    const int64_t k = extent(size_(source.k()), "k");
     const Matrix a = read_matrix(source.a(), m, k);
     const Matrix b = read_matrix(source.b(), k, n);
     const int64_t parts = extent(source.parts(), "the number of parts");
@@ -426,16 +448,16 @@ class PlanReader : PartReader {
     Product product = read(first);
     require(!product.epilogue && !product.is_quantized && product.parts == 1,
             "a batch of products has an epilogue or parts, or is quantised");
-    product.batch = extent(source.count(), "the number of products");
+    product.batch = extent(size_(source.count()), "the number of products");
     const auto spread = [&](Matrix& matrix, const fb::Matrix* table, int64_t stride) {
       require(stride >= 0, "the matrices of a batch lie {} apart", stride);
       matrix.batch_stride = stride;
       const int64_t count = add(multiply({product.batch - 1, stride}), span_of(matrix));
       read(table->view(), count, size_of(matrix.dtype));
     };
-    spread(product.a, first.a(), source.a_stride());
-    spread(product.b, first.b(), source.b_stride());
-    spread(product.c, first.c(), source.c_stride());
+    spread(product.a, first.a(), size_(source.a_stride()));
+    spread(product.b, first.b(), size_(source.b_stride()));
+    spread(product.c, first.c(), size_(source.c_stride()));
     require(product.c.batch_stride >= span_of(product.c), "the results of a batch overlap");
     return product;
   }
@@ -449,10 +471,11 @@ class PlanReader : PartReader {
   }
 
   Loop read(const fb::Loop& source) {
-    require(source.count() >= 0, "it runs {} times", source.count());
+    const int64_t count = size_(source.count());
+    require(count >= 0, "it runs {} times", count);
     require(loop_counts_.size() < kMaxLoopDepth, "loops nest more than {} deep", kMaxLoopDepth);
-    loop_counts_.push_back(source.count());
-    Loop loop{source.count(), read(source.body())};
+    loop_counts_.push_back(count);
+    Loop loop{count, read(source.body())};
     loop_counts_.pop_back();
     return loop;
   }
@@ -534,6 +557,8 @@ class PlanReader : PartReader {
 
   const fb::Plan& source_;
   Plan& plan_;
+  std::vector<int64_t> dimensions_;
+  Sizes size_{{}, {}};
   std::vector<Buffer> buffers_;
   bool weights_are_constant_ = false;  // in the commands that are being read
   std::vector<int64_t> loop_counts_;   ///< of the loops around the command being read
@@ -544,6 +569,7 @@ class PlanReader : PartReader {
 Plan read_plan(std::string file, std::string name) {
   Plan plan{.name = std::move(name), .file = std::make_unique<const std::string>(std::move(file))};
   const Envelope parts = unseal(*plan.file, FileKind::kPlan, plan.name);
+  plan.flatbuffer = parts.flatbuffer;
   plan.weights = parts.weights;
   plan.vocabulary = parts.vocabulary;
   const auto* root = verified_root<fb::Plan>(parts.flatbuffer);
@@ -552,6 +578,12 @@ Plan read_plan(std::string file, std::string name) {
   in_context([&] { PlanReader(*root, parts.flatbuffer.size(), plan).read(); },
              "{} is not a valid plan", plan.name);
   return plan;
+}
+
+Plan read_plan_at(const Plan& plan, std::span<const int64_t> dimensions) {
+  Plan sized{.name = plan.name};
+  PlanReader(*fb::GetPlan(plan.flatbuffer.data()), plan.flatbuffer.size(), sized).read(dimensions);
+  return sized;
 }
 
 }  // namespace lmc::runtime

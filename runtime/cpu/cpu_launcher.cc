@@ -21,6 +21,8 @@ class CpuLauncher final : public Launcher {
     return 0;
   }
 
+  void forget(const Entry& entry) override { executor_.forget(entry); }
+
   void launch(const Call& call) override {
     if (call.stream != nullptr) throw Error("a plan for the CPU runs on no CUDA stream");
     clear(call.bases[kSaved], call.cleared_saved_bytes);

@@ -22,8 +22,7 @@ std::byte* pointer(const View& view, Bases bases, Iterations iterations) {
 }  // namespace
 
 CpuExecutor::CpuExecutor(const Plan& plan, int threads)
-    : plan_(plan),
-      set_(instruction_set(plan.architecture)),
+    : set_(instruction_set(plan.architecture)),
       pool_(thread_count(threads)),
       products_(set_, pool_) {
   for (const std::string_view code : plan.binaries) objects_.emplace_back(code);
@@ -57,7 +56,7 @@ CpuKernel CpuExecutor::kernel_of(const Launch& launch, Bases bases, Iterations i
 void CpuExecutor::run(const Command& command, Bases bases, Iterations iterations) {
   if (const auto* launch = std::get_if<Launch>(&command.action)) {
     const CpuKernel kernel = kernel_of(*launch, bases, iterations);
-    return pool_.run(plan_.kernels[launch->kernel].blocks, [&](int64_t begin, int64_t end, int) {
+    return pool_.run(launch->blocks, [&](int64_t begin, int64_t end, int) {
       kernel(arguments_.data(), begin, end);
     });
   }

@@ -13,7 +13,7 @@ namespace lmc::runtime {
 /// A plan's loaded kernels, and the threads that run its launches and products.
 class CpuExecutor {
  public:
-  /// Borrows the plan. With 0 threads, it uses all that it may.
+  /// With 0 threads, it uses all that it may.
   CpuExecutor(const Plan& plan, int threads);
 
   ThreadPool& pool() { return pool_; }
@@ -30,7 +30,6 @@ class CpuExecutor {
   /// Leaves the kernel's arguments in `arguments_`.
   CpuKernel kernel_of(const Launch& launch, Bases bases, Iterations iterations);
 
-  const Plan& plan_;
   const InstructionSet& set_;
   std::vector<SharedObject> objects_;
   std::vector<CpuKernel> kernels_;

@@ -68,6 +68,15 @@ class Queue {
     return total;
   }
 
+  void forget(const Entry& entry) {
+    library_offsets_.erase(&entry);
+    std::erase_if(recent_, [&](const RecentCall& call) { return call.entry == &entry; });
+    for_each_command(entry.commands, [&](const Command& command) {
+      const auto* product = std::get_if<Product>(&command.action);
+      if (product != nullptr && products_) products_->forget(*product);
+    });
+  }
+
   void launch(const Call& call) {
     auto* stream = static_cast<CUstream>(call.stream);
     if (is_capturing(stream)) {
@@ -192,6 +201,11 @@ class CudaLauncher final : public Launcher {
   int64_t adopt(const Entry& entry) override {
     const Scope scope(context_);
     return queue_->adopt(entry);
+  }
+
+  void forget(const Entry& entry) override {
+    const Scope scope(context_);
+    queue_->forget(entry);
   }
 
   void launch(const Call& call) override {

@@ -35,12 +35,12 @@ Attributes cluster_attributes(const Kernel& kernel) {
 }
 
 /// The blocks of one cluster always start together. More than that need a cooperative launch.
-Attributes launch_attributes(const Kernel& kernel, bool starts_early) {
+Attributes launch_attributes(const Kernel& kernel, const Launch& launch) {
   Attributes attributes = cluster_attributes(kernel);
-  if (kernel.co_resident && kernel.blocks > kernel.cluster) {
+  if (kernel.co_resident && launch.blocks > kernel.cluster) {
     attributes.push_back({.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}});
   }
-  if (starts_early) {
+  if (launch.starts_early) {
     attributes.push_back({.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                           .value = {.programmaticStreamSerializationAllowed = 1}});
   }
@@ -48,8 +48,9 @@ Attributes launch_attributes(const Kernel& kernel, bool starts_early) {
 }
 
 /// The result points to `attributes`.
-CUlaunchConfig configure(const Kernel& kernel, CUstream stream, Attributes& attributes) {
-  return {.gridDimX = static_cast<unsigned>(kernel.blocks),
+CUlaunchConfig configure(const Kernel& kernel, int64_t blocks, CUstream stream,
+                         Attributes& attributes) {
+  return {.gridDimX = static_cast<unsigned>(blocks),
           .gridDimY = 1,
           .gridDimZ = 1,
           .blockDimX = kernel.threads,
@@ -65,7 +66,7 @@ int64_t resident_blocks(const Kernel& kernel, CUfunction function, int multiproc
   int count = 0;
   if (kernel.cluster > 1) {
     Attributes attributes = cluster_attributes(kernel);
-    const CUlaunchConfig config = configure(kernel, nullptr, attributes);
+    const CUlaunchConfig config = configure(kernel, kernel.blocks, nullptr, attributes);
     const CUresult status =
         driver().cuOccupancyMaxActiveClusters.unchecked(&count, function, &config);
     if (status == CUDA_ERROR_INVALID_CLUSTER_SIZE) return 0;
@@ -95,7 +96,7 @@ int largest_cluster(const Gpu& gpu) {
   idle.threads = 256;
   idle.shared_bytes = gpu.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   Attributes none;
-  const CUlaunchConfig config = configure(idle, nullptr, none);
+  const CUlaunchConfig config = configure(idle, idle.blocks, nullptr, none);
   int blocks = 0;
   driver().cuOccupancyMaxPotentialClusterSize(&blocks, load_function(module.get(), idle), &config);
   return std::max(blocks, 1);
@@ -132,13 +133,13 @@ void Kernels::check_residency(const Launch& launch) const {
 
 void Kernels::enqueue(const Launch& launch, const Site& site) const {
   const Kernel& kernel = plan_.kernels[launch.kernel];
-  if (kernel.blocks == 0) return;
+  if (launch.blocks == 0) return;
   std::vector<CUdeviceptr> arguments;
   for (const View& view : launch.arguments) arguments.push_back(site.address(view));
   std::vector<void*> pointers;
   for (CUdeviceptr& argument : arguments) pointers.push_back(&argument);
-  Attributes attributes = launch_attributes(kernel, launch.starts_early);
-  const CUlaunchConfig config = configure(kernel, site.stream, attributes);
+  Attributes attributes = launch_attributes(kernel, launch);
+  const CUlaunchConfig config = configure(kernel, launch.blocks, site.stream, attributes);
   driver().cuLaunchKernelEx(&config, functions_[launch.kernel], pointers.data(), nullptr);
 }
 

@@ -1,10 +1,15 @@
 #include "tests/calls/caller.h"
 
+#include <gtest/gtest.h>
+
 #include "compiler/formats/model_file.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/ops.h"
+#include "compiler/passes/pass.h"
 #include "runtime/core/dtype.h"
 #include "support/error.h"
+#include "tools/check/deviation.h"
+#include "tools/reference/interpreter.h"
 #include "tools/reference/samples.h"
 
 namespace lmc::testing {
@@ -73,7 +78,9 @@ std::string Caller::Block::read() const {
 Caller::Caller(const Stateless& callee, const NamedElements& inputs) : callee_(callee) {
   const lmc_plan* plan = callee.plan.get();
   const Where where = lmc_plan_device(plan) == std::string("cpu") ? Where::kHost : Where::kGpu;
-  check(lmc_function_sizes(callee.function.get(), &sizes));
+  while (const char* name = lmc_plan_bounded_dimension(plan, dimensions_.size()))
+    dimensions_.push_back(callee.module.dimensions.at(name));
+  check(lmc_function_sizes(callee.function.get(), dimensions_.data(), dimensions_.size(), &sizes));
   blocks_.try_emplace(kSaved, where, sizes.saved_bytes, 256);
   blocks_.try_emplace(kWorkspaces[0], where, sizes.forward_workspace_bytes, 256);
   blocks_.try_emplace(kWorkspaces[1], where, sizes.backward_workspace_bytes, 256);
@@ -97,6 +104,8 @@ NamedElements Caller::call(size_t entry) {
   for (const auto& [label, block] : blocks_) before[label] = block.read();
 
   const lmc_call call{.size = sizeof call,
+                      .dimensions = dimensions_.data(),
+                      .dimension_count = dimensions_.size(),
                       .tensors = tensors.data(),
                       .tensor_count = tensors.size(),
                       .saved = blocks_.at(kSaved).data(),
@@ -140,6 +149,40 @@ NamedElements Samples::draw(int64_t limit) const {
                        : sample_integers(name, count, input.dtype() == DType::kBool ? 2 : limit);
   }
   return inputs;
+}
+
+std::set<std::string> later_of(const Module& module) {
+  const Function& function = module.functions.front();
+  std::set<std::string> later;
+  for (Value input : function.body.arguments()) {
+    if (input.name().starts_with("probe")) later.insert(input.name());
+  }
+  for (const std::string& output : function.output_names) {
+    if (!output.starts_with("result")) later.insert(output);
+  }
+  return later;
+}
+
+void expect_like_interpreter(const Stateless& callee, const NamedElements& inputs,
+                             double tolerance) {
+  Module module = read_model(write_model(callee.module), "the model");
+  run_pass("differentiate", module, {});
+  Interpreter interpreter(module);
+  for (const auto& [name, elements] : inputs) interpreter.write(name, elements);
+  interpreter.run("run");
+
+  Caller caller(callee, inputs);
+  const NamedElements results = caller.forward();
+  NamedElements all = caller.backward();
+  // On a GPU the second call at these addresses makes a graph, and the third replays it.
+  for (int repeat = 0; repeat < 2; ++repeat) EXPECT_TRUE(caller.backward() == all);
+  for (int repeat = 0; repeat < 2; ++repeat) EXPECT_TRUE(caller.forward() == results);
+  EXPECT_TRUE(caller.backward() == all);
+
+  all.insert(results.begin(), results.end());
+  EXPECT_EQ(all.size(), module.functions.front().output_names.size());
+  for (const auto& [name, elements] : all)
+    EXPECT_LE(Deviation::measure(elements, interpreter.read(name)).relative(), tolerance) << name;
 }
 
 }  // namespace lmc::testing

@@ -21,8 +21,8 @@ struct Stateless {
   FunctionHandle function;
 };
 
-/// All the memory of one forward and backward pass. What the calls have not written is NaN, and
-/// each block lies between sentinels.
+/// All the memory of one forward and backward pass, at the dimensions that the module has now. What
+/// the calls have not written is NaN, and each block lies between sentinels.
 class Caller {
  public:
   Caller(const Stateless& callee, const NamedElements& inputs);
@@ -54,6 +54,7 @@ class Caller {
   NamedElements call(size_t entry);
 
   const Stateless& callee_;
+  Extents dimensions_;
   std::map<std::string, Block> blocks_;
 };
 
@@ -70,5 +71,12 @@ class Samples {
   const Module& module_;
   std::map<std::string, Fill> fills_;
 };
+
+/// The probes, which are cotangents, and every output but the results.
+std::set<std::string> later_of(const Module& module);
+
+/// Also expects that repeated calls give the same bits.
+void expect_like_interpreter(const Stateless& callee, const NamedElements& inputs,
+                             double tolerance);
 
 }  // namespace lmc::testing

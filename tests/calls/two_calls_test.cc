@@ -5,14 +5,10 @@
 
 #include "compiler/builder/layers.h"
 #include "compiler/builder/scan.h"
-#include "compiler/formats/model_file.h"
-#include "compiler/passes/pass.h"
 #include "support/error.h"
 #include "tests/calls/caller.h"
 #include "tests/harness/back_end.h"
 #include "tests/harness/random_scan.h"
-#include "tools/check/deviation.h"
-#include "tools/reference/interpreter.h"
 
 namespace lmc::testing {
 namespace {
@@ -20,41 +16,6 @@ namespace {
 using enum Precision;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
-
-/// The probes, which are cotangents, and every output but the results.
-std::set<std::string> later_of(const Module& module) {
-  const Function& function = module.functions.front();
-  std::set<std::string> later;
-  for (Value input : function.body.arguments()) {
-    if (input.name().starts_with("probe")) later.insert(input.name());
-  }
-  for (const std::string& output : function.output_names) {
-    if (!output.starts_with("result")) later.insert(output);
-  }
-  return later;
-}
-
-void expect_like_interpreter(const Stateless& callee, const NamedElements& inputs,
-                             double tolerance) {
-  Module module = read_model(write_model(callee.module), "the model");
-  run_pass("differentiate", module, {});
-  Interpreter interpreter(module);
-  for (const auto& [name, elements] : inputs) interpreter.write(name, elements);
-  interpreter.run("run");
-
-  Caller caller(callee, inputs);
-  const NamedElements results = caller.forward();
-  NamedElements all = caller.backward();
-  // On a GPU the second call at these addresses makes a graph, and the third replays it.
-  for (int repeat = 0; repeat < 2; ++repeat) EXPECT_TRUE(caller.backward() == all);
-  for (int repeat = 0; repeat < 2; ++repeat) EXPECT_TRUE(caller.forward() == results);
-  EXPECT_TRUE(caller.backward() == all);
-
-  all.insert(results.begin(), results.end());
-  EXPECT_EQ(all.size(), module.functions.front().output_names.size());
-  for (const auto& [name, elements] : all)
-    EXPECT_LE(Deviation::measure(elements, interpreter.read(name)).relative(), tolerance) << name;
-}
 
 struct Trial {
   BackEnd back_end;
@@ -97,6 +58,19 @@ TEST_P(TwoCalls, MatchTheInterpreter) {
   const Samples samples(module);
   const Stateless callee(module, back_end.options(), later_of(module));
   expect_like_interpreter(callee, samples.draw(100), back_end.tolerance());
+}
+
+TEST_P(TwoCalls, MatchItBelowTheirBounds) {
+  Module module = record_random_scan(GetParam().seed, GetParam().kinks(), /*has_dimensions=*/true);
+  const Samples samples(module);
+  CompileOptions options = back_end.options();
+  options.bounds = {{"steps", 4096}, {"batch", 20}};
+  const Stateless callee(module, options, later_of(module));
+  for (const auto& [steps, batch] : {std::pair(1, 1), {2, 20}, {5, 7}, {35, 2}}) {
+    SCOPED_TRACE(strf("{} steps of {} rows", steps, batch));
+    module.dimensions = {{"steps", steps}, {"batch", batch}};
+    expect_like_interpreter(callee, samples.draw(100), back_end.tolerance());
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, TwoCalls, kOnCpu, ::testing::PrintToStringParamName());

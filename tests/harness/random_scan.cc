@@ -20,9 +20,14 @@ class Generator {
   Generator(EntryPoint& entry, int seed, Kinks kinks)
       : entry_(entry), engine_(seed), has_kinks_(kinks == Kinks::kAllowed) {}
 
-  void record() {
+  /// With the dimensions of `model`, unless that is null.
+  void record(Builder* model) {
     steps_ = one_of({2, 3, 4, 5, 7, 11});
     batch_ = one_of({1, 2, 3, 8, 13, 20, 37});
+    if (model) {
+      steps_ = model->dimension("steps", steps_.extent());
+      batch_ = model->dimension("batch", batch_.extent());
+    }
     widths_ = {one_of({9, 16, 33, 64, 97, 200, 257}), one_of({5, 12, 17, 40, 130})};
     Values initial;
     for (int count = 1 + below(3); count > 0; --count) {
@@ -187,8 +192,8 @@ class Generator {
   EntryPoint& entry_;
   std::mt19937 engine_;
   bool has_kinks_;
-  int64_t steps_ = 0;
-  int64_t batch_ = 0;
+  Dim steps_;
+  Dim batch_;
   Extents widths_;
   Values pool_;     // what the body has computed so far
   Values sources_;  // all that has a gradient
@@ -197,9 +202,11 @@ class Generator {
 
 }  // namespace
 
-Module record_random_scan(int seed, Kinks kinks) {
+Module record_random_scan(int seed, Kinks kinks, bool has_dimensions) {
   Builder model;
-  model.entry_point("run", [&](EntryPoint& entry) { Generator(entry, seed, kinks).record(); });
+  model.entry_point("run", [&](EntryPoint& entry) {
+    Generator(entry, seed, kinks).record(has_dimensions ? &model : nullptr);
+  });
   return model.finish();
 }
 

@@ -12,6 +12,7 @@ enum class Kinks { kAllowed, kAvoided };
 /// scan's results, and the gradients of all that goes into it.
 ///
 /// Every value stays near 1 and every step of the body counts, so errors neither grow nor hide.
-Module record_random_scan(int seed, Kinks kinks);
+/// If it `has_dimensions`, its steps and its batch are the dimensions of those names.
+Module record_random_scan(int seed, Kinks kinks, bool has_dimensions = false);
 
 }  // namespace lmc::testing

@@ -86,6 +86,20 @@ class CallTest(ToolCase):
         with self.assertRaisesRegex(lmc.Error, "2 inputs and 1 output"):
             call.forward([], [5], 0, 0, 0)
 
+    def test_one_plan_for_any_steps_up_to_its_bound(self):
+        call = self.compile(MODEL, 1 << 16)
+        for steps in 1, 2, 9, 2:
+            self.check_pass(call, steps)
+        self.assertLess(call.sizes([9])[0], 2048)
+        with self.assertRaisesRegex(lmc.Error, "outside 1 to its bound of 65536"):
+            call.sizes([1 << 17])
+
+    def test_a_model_that_needs_a_fixed_shape_says_so(self):
+        second = "%second = slice %ys axis=0 start=1 : f32[1,2,4]\n  return second = %second,"
+        with self.assertRaisesRegex(_core._NeedsFixedShape, "may not fit"):
+            self.compile(MODEL.replace("return", second), 5)
+        self.assertTrue(issubclass(_core._NeedsFixedShape, lmc.Error))
+
 
 class MockGpuTest(MockGpuCase):
     def test_a_call_that_comes_again_becomes_a_graph(self):

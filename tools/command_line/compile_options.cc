@@ -188,6 +188,11 @@ void add_plan_options(CLI::App& command, PlanRequest& request) {
       ->type_name("NAME")
       ->allow_extra_args(false)
       ->needs(stateless);
+  add_checked(command, "--bound", "Let each call give a dimension, up to N; may be repeated",
+              [&request](const std::string& text) { bind_dimension(request.bounds, text); })
+      ->type_name("NAME=N")
+      ->take_all()
+      ->needs(stateless);
   command
       .add_option("--save-source", request.source_folder, "Also write the generated source here")
       ->type_name("DIR");

@@ -21,8 +21,8 @@ std::optional<Epilogue> as_cpu_epilogue(const Command& command, const Product& p
   std::optional<Epilogue> epilogue = as_epilogue(command, product);
   if (!epilogue) return std::nullopt;
   const int64_t width = epilogue->width();
-  if (product.n % width != 0 || (width != product.n && width < kNarrowestSegment) ||
-      (epilogue->writes_a && product.m > kMostRowsSaved)) {
+  if (product.n.extent() % width != 0 || (width != product.n && width < kNarrowestSegment) ||
+      (epilogue->writes_a && product.m.bound() > kMostRowsSaved)) {
     return std::nullopt;
   }
   return epilogue;

@@ -43,14 +43,14 @@ class PointWriter : protected FunctionWriter {
   explicit PointWriter(const Kernel& kernel) : FunctionWriter(kernel.graph), kernel_(kernel) {}
 
   /// Opens the loop over points that are `width` elements wide. Returns the number of tasks.
-  int64_t open_points(int64_t points, int64_t width) {
+  Formula open_points(const Formula& points, int64_t width) {
     int64_t longest_loop = 1;
     for (const Kernel::Loop& loop : kernel_.loops) {
-      longest_loop = std::max(longest_loop, product(kernel_.extents(loop.variables)));
+      longest_loop = std::max(longest_loop, product(kernel_.extents(loop.variables)).bound());
     }
     const int64_t per_task = ceil_div(kWorkPerTask, width * graph_.size() * longest_loop);
     open("for (i64 point = begin * {0}; point < min_<i64>(end * {0}, {1}); ++point)", per_task,
-         points);
+         source_text(points, "i64"));
     return ceil_div(points, per_task);
   }
 
@@ -81,15 +81,19 @@ class ColumnWriter : PointWriter {
       : PointWriter(kernel), column_(kernel.parallel.back()) {}
 
   KernelSource write() {
-    Extents space = kernel_.extents(kernel_.parallel);
-    const int64_t columns = space.back();
-    strip_ = std::min(columns, kernel_.loops.empty() ? kLongestStrip : strip_of_reduction(space));
-    space.back() = ceil_div(columns, strip_);
-    const int64_t tasks = open_points(product(space), strip_);
+    Shape rows = kernel_.extents(kernel_.parallel);
+    const Extents most = bounds_of(rows);
+    const Dim columns = rows.back();
+    rows.pop_back();
+    strip_ =
+        std::min(most.back(), kernel_.loops.empty() ? kLongestStrip : strip_of_reduction(most));
+    std::vector<Formula> space(rows.begin(), rows.end());
+    space.push_back(ceil_div(columns, strip_));
+    const Formula tasks = open_points(product(rows) * space.back(), strip_);
     const std::vector<std::string> at = coordinates("point", space);
     for (size_t axis = 0; axis + 1 < at.size(); ++axis) bind(kernel_.parallel[axis], at[axis]);
     out_.line("const index_t first = {} * {};", at.back(), strip_);
-    out_.line("const index_t count = min_<index_t>({}, {} - first);", strip_, columns);
+    out_.line("const index_t count = min_<index_t>({}, {} - first);", strip_, source_text(columns));
 
     for (const auto& level : kernel_.reductions()) {
       for (const auto& [loop, reductions] : level)
@@ -128,9 +132,9 @@ class ColumnWriter : PointWriter {
       fold_strip();
     } else {
       for (size_t i = 0; i + 1 < variables.size(); ++i) open_loop(variables[i]);
-      const int64_t rows = graph_.extent(variables.back());
-      const int streams = streams_of(kernel_);
-      const int64_t together = rows - rows % streams;
+      const Dim rows = graph_.extent(variables.back());
+      const int streams = rows.is_static() ? streams_of(kernel_) : 1;
+      const Dim together = streams == 1 ? rows : rows - rows.extent() % streams;
       visit_rows(variables.back(), 0, together, streams, fold_strip);
       visit_rows(variables.back(), together, rows, 1, fold_strip);
       for (size_t i = 0; i + 1 < variables.size(); ++i) close();
@@ -139,10 +143,10 @@ class ColumnWriter : PointWriter {
     in_array_.insert(reductions.begin(), reductions.end());
   }
 
-  void visit_rows(ScalarId variable, int64_t begin, int64_t end, int step,
+  void visit_rows(ScalarId variable, const Dim& begin, const Dim& end, int step,
                   const std::function<void()>& body) {
     if (begin == end) return;
-    open("for (index_t row = {}; row < {}; row += {})", begin, end, step);
+    open("for (index_t row = {}; row < {}; row += {})", source_text(begin), source_text(end), step);
     make_copies(graph_[variable].variables, step);
     bind(variable, [&] { return strf("row + {}", copy_); });
     body();
@@ -161,22 +165,25 @@ class RowWriter : PointWriter {
   explicit RowWriter(const Kernel& kernel)
       : PointWriter(kernel),
         space_(kernel.extents(kernel.parallel)),
-        streams_(product(space_) >= kLeastPointsForStreams ? streams_of(kernel) : 1) {}
+        points_(product(space_)),
+        streams_(points_.is_static() && points_.extent() >= kLeastPointsForStreams
+                     ? streams_of(kernel)
+                     : 1) {}
 
   KernelSource write() {
     // The streams lie far apart, by an odd number of points: a large power of two would have them
     // compete for one bank of memory. Past the last point, they repeat the first stream's work.
-    const int64_t points =
-        streams_ == 1 ? product(space_) : ceil_div(product(space_), streams_) | 1;
-    const int64_t tasks = open_points(points, streams_);
+    const Dim points = streams_ == 1 ? points_ : ceil_div(points_.extent(), streams_) | 1;
+    const Formula tasks = open_points(points, streams_);
     make_copies(graph_.bits_of(kernel_.parallel), streams_);
     for_each_copy([&] {
       out_.line("const index_t point{0} = point + {1} < {2} ? point + {1} : point;", copy_,
-                copy_ * points, product(space_));
+                source_text(points * copy_), source_text(points_));
     });
     for (size_t axis = 0; axis < space_.size(); ++axis) {
-      bind(kernel_.parallel[axis],
-           [&] { return coordinates(strf("point{}", copy_), space_)[axis]; });
+      bind(kernel_.parallel[axis], [&] {
+        return coordinates(strf("point{}", copy_), {space_.begin(), space_.end()})[axis];
+      });
     }
 
     for (const auto& level : kernel_.reductions()) {
@@ -185,7 +192,7 @@ class RowWriter : PointWriter {
     }
     for (const Kernel::Loop& loop : kernel_.loops) {
       if (loop.stores.empty()) continue;
-      visit(loop.variables, graph_.extent(loop.variables.back()), operands_of(loop.stores),
+      visit(loop.variables, graph_.extent(loop.variables.back()).bound(), operands_of(loop.stores),
             [&] { write_stores(loop.stores); });
     }
     define(operands_of(kernel_.stores));
@@ -207,30 +214,32 @@ class RowWriter : PointWriter {
       return close();
     }
     for (size_t i = 0; i + 1 < variables.size(); ++i) open_loop(variables[i]);
-    const auto strip = [&](const std::string& first, int64_t count) {
-      open_strip(variables.back(), first, strf("{}", count), roots);
+    const auto strip = [&](const std::string& first, const std::string& count) {
+      open_strip(variables.back(), first, count, roots);
       body();
       close();
     };
     // With constant counts, and -fpeel-loops, the partial results stay in registers.
-    const int64_t length = graph_.extent(variables.back());
-    const int64_t whole = length - length % lanes;
+    const Dim length = graph_.extent(variables.back());
+    const Dim whole = length.is_static() ? length - length.extent() % lanes : length;
     define(roots, graph_[variables.back()].variables);
-    if (whole > 0) {
-      open("for (index_t j = 0; j < {}; j += {})", whole, lanes);
+    if (whole != 0) {
+      open("for (index_t j = 0; j < {}; j += {})", source_text(whole), lanes);
       if (std::ranges::any_of(roots, [&](ScalarId id) { return graph_[id].level == 1; })) {
         fetch_next_row(variables.back(), lanes, roots);
       }
-      strip("j", lanes);
+      strip("j", length.is_static()
+                     ? source_text(lanes)
+                     : strf("min_<index_t>({}, {} - j)", lanes, source_text(length)));
       close();
     }
-    if (whole < length) strip(strf("{}", whole), length - whole);
+    if (whole != length) strip(source_text(whole), source_text(length - whole));
     for (size_t i = 0; i + 1 < variables.size(); ++i) close();
   }
 
   // A second pass finds its row in the cache, which leaves memory free to send the next one.
   void fetch_next_row(ScalarId column, int64_t lanes, const std::vector<ScalarId>& roots) {
-    if (kernel_.parallel.empty() || lanes == graph_.extent(column)) return;
+    if (kernel_.parallel.empty() || lanes == graph_.extent(column).bound()) return;
     const auto is_defined = [&](ScalarId id) { return defined_.contains(id); };
     for (ScalarId id : graph_.needed_by(roots, is_defined)) {
       const Scalar& load = graph_[id];
@@ -250,7 +259,7 @@ class RowWriter : PointWriter {
     // Enough vectors to hide the latency of a sum, and few enough for the registers.
     const int64_t most_lanes =
         streams_ == 1 ? 32 : kCacheLine / byte_size(graph_[reductions[0]].dtype);
-    const int64_t length = variables.empty() ? 1 : graph_.extent(variables.back());
+    const int64_t length = variables.empty() ? 1 : graph_.extent(variables.back()).bound();
     const int64_t lanes = std::min<int64_t>(most_lanes, std::bit_ceil<uint64_t>(length));
     const auto for_each_array =
         [&](const std::function<void(ScalarId, const std::string&)>& write) {
@@ -269,7 +278,8 @@ class RowWriter : PointWriter {
     }
   }
 
-  const Extents space_;
+  const Shape space_;
+  const Dim points_;
   const int streams_;
 };
 
@@ -279,7 +289,7 @@ class EpilogueWriter : FunctionWriter {
   explicit EpilogueWriter(const Kernel& kernel) : FunctionWriter(kernel.graph), kernel_(kernel) {}
 
   KernelSource write() {
-    const Extents space = kernel_.extents(kernel_.parallel);
+    const Shape space = kernel_.extents(kernel_.parallel);
     out_.line("const index_t first = begin % {};", space.back());
     out_.line("const index_t count = (end - 1) % {} + 1 - first;", space.back());
     open("for (index_t row = begin / {0}; row <= (end - 1) / {0}; ++row)", space.back());
@@ -303,7 +313,7 @@ class ScatterWriter : FunctionWriter {
       : FunctionWriter(scatter.graph), scatter_(scatter) {}
 
   KernelSource write() {
-    const int64_t columns = graph_.extent(scatter_.column);
+    const std::string columns = source_text(graph_.extent(scatter_.column));
     out_.line("const index_t first = begin * {};", kScatterStrip);
     out_.line("const index_t count = min_<i64>(end * {}, {}) - first;", kScatterStrip, columns);
     open_loop(scatter_.update);
@@ -313,7 +323,7 @@ class ScatterWriter : FunctionWriter {
     out_.line("sum = {}(modular(sum) + modular(v{}));", text_.type(scatter_.value), scatter_.value);
     close();
     close();
-    return finish(ceil_div(columns, kScatterStrip));
+    return finish(ceil_div(graph_.extent(scatter_.column), kScatterStrip));
   }
 
  private:

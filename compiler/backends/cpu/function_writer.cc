@@ -30,6 +30,8 @@ FunctionWriter::FunctionWriter(const ScalarGraph& graph)
   for (const std::string& parameter : parameters(graph.arguments())) {
     out_.line("{0} = static_cast<decltype(a{1})>(arguments[{1}]);", parameter, position++);
   }
+  for (size_t i = 0; i < graph.dimension_count(); ++i)
+    out_.line("const i64 d{} = reinterpret_cast<i64>(arguments[{}]);", i, position++);
 }
 
 void FunctionWriter::close() {
@@ -73,7 +75,8 @@ std::string FunctionWriter::expression(ScalarId id) const {
 }
 
 void FunctionWriter::open_loop(ScalarId variable) {
-  open("for (index_t v{0} = 0; v{0} < {1}; ++v{0})", variable, graph_.extent(variable));
+  open("for (index_t v{0} = 0; v{0} < {1}; ++v{0})", variable,
+       source_text(graph_.extent(variable)));
   defined_.insert(variable);
 }
 
@@ -99,7 +102,7 @@ std::optional<std::string> FunctionWriter::draw_ahead(ScalarId id, ScalarId vari
   constexpr int64_t kShortest = 16;
   constexpr int64_t kLongest = 8192;  // The array is on the stack.
   const Scalar& draw = graph_[id];
-  const int64_t extent = graph_.extent(variable);
+  const int64_t extent = graph_.extent(variable).bound();
   if (!draw.pattern.starts_with(kDraw) || draw.dtype != DType::kF32 || is_copied(id) ||
       extent < kShortest || extent > kLongest) {
     return std::nullopt;
@@ -125,7 +128,7 @@ void FunctionWriter::write_stores(const std::vector<Store>& stores) {
   });
 }
 
-KernelSource FunctionWriter::finish(int64_t tasks) {
+KernelSource FunctionWriter::finish(const Formula& tasks) {
   out_.close();
   KernelSource source{.text = out_.text(), .blocks = tasks};
   for (const Argument& argument : graph_.arguments()) source.arguments.push_back(argument.address);

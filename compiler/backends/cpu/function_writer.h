@@ -45,7 +45,7 @@ class FunctionWriter {
                   const std::vector<ScalarId>& roots);
   void write_stores(const std::vector<Store>& stores);
 
-  KernelSource finish(int64_t tasks);
+  KernelSource finish(const Formula& tasks);
 
   const ScalarGraph& graph_;
   std::set<ScalarId> defined_;

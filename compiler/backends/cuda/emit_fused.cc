@@ -29,7 +29,7 @@ class KernelWriter : VectorWriter {
   }
 
   /// Returns the number of blocks.
-  int64_t write() {
+  Formula write() {
     const int64_t per_block = kThreads / lanes_;
     out_.line("{}", text_.index_type());
     if (kernel_.reduces_rows) {
@@ -38,10 +38,10 @@ class KernelWriter : VectorWriter {
       out_.line("const int lane = threadIdx.x / {0}, slot = threadIdx.x % {0};", per_block);
     }
     out_.line("const index_t wanted = index_t(block) * {} + slot;", per_block);
-    out_.line("const bool is_real = wanted < {};", points_);
+    out_.line("const bool is_real = wanted < {};", source_text(points_));
     // A thread without a point must still take part in the reductions' barriers.
     if (kernel_.loops.empty()) out_.line("if (!is_real) return;");
-    out_.line("const index_t point = min_<index_t>(wanted, {});", points_ - 1);
+    out_.line("const index_t point = min_<index_t>(wanted, {});", source_text(points_ - 1));
     bind(kernel_.parallel, "point");
 
     load_settled();
@@ -67,33 +67,36 @@ class KernelWriter : VectorWriter {
  private:
   // Its time is then that of one thread's instructions.
   bool is_tiny(const Target& target) const {
-    return kernel_.loops.empty() &&
-           product(kernel_.extents(kernel_.parallel)) < int64_t{kThreads} * target.multiprocessors;
+    return kernel_.loops.empty() && product(kernel_.extents(kernel_.parallel)).bound() <
+                                        int64_t{kThreads} * target.multiprocessors;
   }
 
   // The extents in vectors.
-  Extents space(const std::vector<ScalarId>& variables) const {
-    Extents extents = kernel_.extents(variables);
-    if (!variables.empty()) extents.back() /= width(variables.back());
+  Shape space(const std::vector<ScalarId>& variables) const {
+    Shape extents = kernel_.extents(variables);
+    if (!variables.empty())
+      extents.back() = extents.back().divided_by(width(variables.back())).value();
     return extents;
   }
 
   // Enough lanes for a row to stay in registers, and more if the GPU would otherwise be idle.
   void choose_lanes(const Target& target) {
+    const int64_t points = points_.bound();
     int64_t longest = 1;
     for (const Kernel::Loop& loop : kernel_.loops)
-      longest = std::max(longest, product(space(loop.variables)));
+      longest = std::max(longest, product(space(loop.variables)).bound());
     const int64_t most =
-        kernel_.reduces_rows ? kThreads : std::max(kMaxColumnLanes, kThreads / points_);
+        kernel_.reduces_rows ? kThreads : std::max(kMaxColumnLanes, kThreads / points);
     const auto wants_more = [&] {
-      return points_ * lanes_ < int64_t{target.multiprocessors} * 2 * kThreads ||
+      return points * lanes_ < int64_t{target.multiprocessors} * 2 * kThreads ||
              (kernel_.reduces_rows && (lanes_ < 32 || longest > lanes_ * kMaxHeldTrips / 2));
     };
     while (lanes_ * 2 <= most && lanes_ < longest && wants_more()) lanes_ *= 2;
   }
 
   void bind(const std::vector<ScalarId>& variables, const std::string& flat) {
-    const std::vector<std::string> at = coordinates(flat, space(variables));
+    const Shape extents = space(variables);
+    const std::vector<std::string> at = coordinates(flat, {extents.begin(), extents.end()});
     for (size_t axis = 0; axis < at.size(); ++axis) {
       const int64_t count = width(variables[axis]);
       assign(variables[axis], count > 1 ? strf("{} * {} + l", at[axis], count) : at[axis]);
@@ -130,7 +133,7 @@ class KernelWriter : VectorWriter {
   }
 
   int64_t trips_of(const Kernel::Loop& loop) const {
-    return ceil_div(product(space(loop.variables)), lanes_);
+    return ceil_div(product(space(loop.variables)).bound(), lanes_);
   }
 
   void define_outside_loops(int level) {
@@ -145,7 +148,7 @@ class KernelWriter : VectorWriter {
   // Runs `body` for this lane's share of the loop, with the roots defined.
   template <class Body>
   void visit(const Kernel::Loop& loop, const std::vector<ScalarId>& roots, Body body) {
-    const int64_t length = product(space(loop.variables));
+    const Dim length = product(space(loop.variables));
     const int64_t trips = trips_of(loop);
     const bool is_unrolled = trips <= kMaxHeldTrips;
     for (ScalarId id : missing(roots)) {
@@ -156,9 +159,11 @@ class KernelWriter : VectorWriter {
     }
     const std::set<ScalarId> outside = defined_;
     out_.line(is_unrolled ? "#pragma unroll" : "#pragma unroll 8");
-    out_.open("for (index_t trip = 0; trip < {}; ++trip)", trips);
+    out_.open("for (index_t trip = 0; trip < {}; ++trip)",
+              source_text(is_unrolled ? trips : ceil_div(length, lanes_)));
     out_.line("const index_t j = trip * {} + lane;", lanes_);
-    if (length % lanes_ != 0) out_.line("if (j >= {}) continue;", length);
+    if (!length.is_static() || length.extent() % lanes_ != 0)
+      out_.line("if (j >= {}) continue;", source_text(length));
     bind(loop.variables, "j");
     for (ScalarId id : missing(roots)) define(id);
     body();
@@ -188,11 +193,11 @@ class KernelWriter : VectorWriter {
               text_.fold(id, "a", "b"));
   }
 
-  int64_t points_ = 1;
+  Dim points_ = 1;
   int64_t lanes_ = 1;
 };
 
-int64_t write_scatter(const Scatter& scatter, SourceWriter& out) {
+Formula write_scatter(const Scatter& scatter, SourceWriter& out) {
   const ScalarGraph& graph = scatter.graph;
   const ScalarText text(graph, [](ScalarId) { return ""; });
   const auto lambda = [&](std::string_view name, ScalarId result, const std::string& parameters) {
@@ -206,37 +211,46 @@ int64_t write_scatter(const Scatter& scatter, SourceWriter& out) {
     out.line("return v{};", result);
     out.close(";");
   };
-  const int64_t updates = graph.extent(scatter.update);
-  const int64_t columns = graph.extent(scatter.column);
-  const int64_t per_thread = std::min(ceil_div(columns, kThreads), kMaxScatteredColumns);
+  const Dim updates = graph.extent(scatter.update);
+  const Dim columns = graph.extent(scatter.column);
+  const int64_t per_thread = std::min(ceil_div(columns.bound(), kThreads), kMaxScatteredColumns);
   out.line("{}", text.index_type());
   out.line("await_earlier_commands();");
   out.line("let_next_command_start();");
   lambda("row", scatter.row, strf("index_t v{}", scatter.update));
   lambda("value", scatter.value, strf("index_t v{}, index_t v{}", scatter.update, scatter.column));
-  out.line("scatter_add<{}, index_t>(block, {}, {}, a{}, row, value);", per_thread, updates,
-           columns, scatter.table);
+  out.line("scatter_add<{}, index_t>(block, {}, {}, a{}, row, value);", per_thread,
+           source_text(updates), source_text(columns), scatter.table);
   return updates * ceil_div(columns, per_thread * kThreads);
+}
+
+std::string block_number(const Formula& count) {
+  return source_text(count, "unsigned") + (count.is_static() ? "u" : "");
 }
 
 }  // namespace
 
-std::string kernel_signature(size_t arguments) {
+std::string kernel_signature(size_t arguments, size_t dimensions) {
   std::vector<std::string> pointers;
   while (pointers.size() < arguments) pointers.push_back(strf("void* p{}", pointers.size()));
-  return strf("{}({})", KernelSource::kSymbol, join(pointers, ", "));
+  return strf("{}({}{})", KernelSource::kSymbol, join(pointers, ", "),
+              dimension_list(dimensions, "i64"));
 }
 
 KernelSource emit(const Launch& launch, const History& history, const Target& target) {
   KernelSource source{.libraries = {kFusedLibrary}, .threads = kThreads};
   SourceWriter out;
   std::vector<std::string> calls;
+  size_t dimensions = 0;
   for (const Launch::Part& part : launch.parts) {
     const std::vector<Argument>& arguments = graph_of(part).arguments();
     const std::string name = strf("{}_part{}", KernelSource::kSymbol, calls.size());
-    out.open("LMC_INLINE void {}(unsigned block, {})", name, join(parameters(arguments), ", "));
+    const size_t own_dimensions = graph_of(part).dimension_count();
+    dimensions = std::max(dimensions, own_dimensions);
+    out.open("LMC_INLINE void {}(unsigned block, {}{})", name, join(parameters(arguments), ", "),
+             dimension_list(own_dimensions, "i64"));
     const auto* kernel = std::get_if<Kernel>(&part);
-    const int64_t blocks = kernel ? KernelWriter(*kernel, history, target, out).write()
+    const Formula blocks = kernel ? KernelWriter(*kernel, history, target, out).write()
                                   : write_scatter(std::get<Scatter>(part), out);
     out.close("\n");
 
@@ -247,13 +261,16 @@ KernelSource emit(const Launch& launch, const History& history, const Target& ta
       pointers.push_back(
           strf("argument<{}>(p{})", type_name(argument.dtype), found - source.arguments.begin()));
     }
-    calls.push_back(strf("if (blockIdx.x < {}u) return {}(blockIdx.x - {}u, {});",
-                         source.blocks + blocks, name, source.blocks, join(pointers, ", ")));
-    source.blocks += blocks;
+    const Formula end = source.blocks + blocks;
+    calls.push_back(strf("if (blockIdx.x < {}) return {}(blockIdx.x - {}, {}{});",
+                         block_number(end), name, block_number(source.blocks), join(pointers, ", "),
+                         dimension_list(own_dimensions)));
+    source.blocks = end;
   }
 
   // Given launch bounds, the assembler would spill registers to fit more blocks.
-  out.open("extern \"C\" __global__ void {}", kernel_signature(source.arguments.size()));
+  out.open("extern \"C\" __global__ void {}",
+           kernel_signature(source.arguments.size(), dimensions));
   out.line("__builtin_assume(threadIdx.x < kThreads);");
   for (const std::string& call : calls) out.line("{}", call);
   out.close();

@@ -12,8 +12,8 @@ inline constexpr int kThreads = 256;
 
 inline constexpr std::string_view kFusedLibrary = "backends/cuda/device/fused.cuh";
 
-/// The name and parameters of a kernel: `void* p0`, `void* p1`, ...
-std::string kernel_signature(size_t arguments);
+/// The name and parameters of a kernel: `void* p0`, `void* p1`, ..., and then the dimensions.
+std::string kernel_signature(size_t arguments, size_t dimensions = 0);
 
 /// One kernel for all parts of the launch: each part takes a range of its blocks.
 KernelSource emit(const Launch& launch, const History& history, const Target& target);

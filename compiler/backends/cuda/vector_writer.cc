@@ -25,7 +25,7 @@ void VectorWriter::vectorise_last(const std::vector<ScalarId>& variables, int64_
     if (graph_[id].kind == Scalar::Kind::kLoad && graph_.depends_on(id, variables.back()))
       most = std::min(most, kWidestAccessBytes / byte_size(graph_[id].dtype));
   }
-  const int64_t count = std::gcd(graph_.extent(variables.back()), most);
+  const int64_t count = std::gcd(known_factor(graph_.extent(variables.back())), most);
   if (count > 1) vectors_[variables.back()] = count;
 }
 
@@ -101,19 +101,21 @@ int64_t VectorWriter::alignment(const Index& index, int argument) const {
   const Address& address = graph_.arguments()[argument].address;
   const DType dtype = graph_.arguments()[argument].dtype;
   int64_t count = 0;
-  int64_t aligned =
-      std::gcd(index.constant, std::min(kMaxVector, kWidestAccessBytes / byte_size(dtype)));
+  int64_t aligned = std::gcd(known_factor(index.constant),
+                             std::min(kMaxVector, kWidestAccessBytes / byte_size(dtype)));
   for (const auto& [scalar, coefficient] : index.terms) {
     if (width(scalar) == 1) {
-      aligned = std::gcd(aligned, coefficient);
+      aligned = std::gcd(aligned, known_factor(coefficient));
     } else if (vectors_.contains(scalar) && coefficient == 1) {
       count = width(scalar);
     } else {
       return 0;
     }
   }
-  for (int64_t bytes : address.loop_strides) aligned = std::gcd(aligned, bytes / byte_size(dtype));
-  return count ? std::gcd(std::gcd(aligned, address.offset / byte_size(dtype)), count) : 0;
+  for (const Dim& bytes : address.loop_strides)
+    aligned = std::gcd(aligned, known_factor(bytes) / byte_size(dtype));
+  return count ? std::gcd(std::gcd(aligned, known_factor(address.offset) / byte_size(dtype)), count)
+               : 0;
 }
 
 // A loop touches each slice of a sequence once, so those should not push its weights out of L2.

@@ -24,7 +24,7 @@ class Absorber {
     for (size_t i = 0; i < scan.emit_count(); ++i) {
       // A persistent kernel pads only what it stores.
       if (!scan.emit(i).made_by(kPad)) steps_[scan.stacked(i)] = scan.emit(i);
-      if (segments.of(scan.emit(i)).size() > 1) in_segments_.insert(scan.stacked(i));
+      if (segments.is_cut(scan.emit(i))) in_segments_.insert(scan.stacked(i));
     }
   }
 

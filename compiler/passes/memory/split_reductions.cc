@@ -20,8 +20,8 @@ struct Reduction {
   Axes axes;
 
   Value build() const { return create(*op, {x}, {{"axes", axes}}).result(); }
-  int64_t extent(int64_t axis) const { return x.shape()[axis].extent(); }
-  int64_t elements() const { return x.type().elements().extent(); }
+  int64_t extent(int64_t axis) const { return x.shape()[axis].bound(); }
+  int64_t elements() const { return x.type().elements().bound(); }
   bool reduces(int64_t axis) const { return std::ranges::binary_search(axes, axis); }
 
   /// Makes one axis of this one and the next, which must be alike or have an extent of 1.
@@ -144,9 +144,28 @@ int64_t count_parts(int64_t length, int64_t wanted) {
   return std::max<int64_t>(length / ceil_div(length, wanted), 2);
 }
 
+std::optional<int64_t> longest_bounded_axis(const Reduction& whole) {
+  Axes bounded = whole.axes;
+  std::erase_if(bounded, [&](int64_t axis) { return whole.x.shape()[axis].is_static(); });
+  if (bounded.empty()) return std::nullopt;
+  return std::ranges::max(bounded, {}, [&](int64_t axis) { return whole.extent(axis); });
+}
+
+// A bounded axis has no equal parts. It is reduced alone, and the other axes serve as the parts.
+bool is_worth_splitting(const Reduction& whole, const Target& target) {
+  return wanted_parts(whole, target) > 1 && (whole.axes.size() > 1 || !longest_bounded_axis(whole));
+}
+
 Value in_stages(Reduction whole, const Target& target) {
+  if (!is_worth_splitting(whole, target)) return whole.build();
+  if (const std::optional<int64_t> bounded = longest_bounded_axis(whole)) {
+    Axes others;
+    for (const int64_t axis : whole.axes) {
+      if (axis != *bounded) others.push_back(axis - (axis > *bounded ? 1 : 0));
+    }
+    return in_stages({whole.op, Reduction{whole.op, whole.x, {*bounded}}.build(), others}, target);
+  }
   const int64_t wanted = wanted_parts(whole, target);
-  if (wanted <= 1) return whole.build();
   const Shape result = whole.result_shape();
   const int64_t enough = std::max<int64_t>(wanted / 4, 2);
   const int64_t axis = axis_to_cut(whole, enough);
@@ -180,7 +199,7 @@ std::optional<Values> split(Node& node, const Target& target) {
   const Node* scan = node.parent()->owner;
   if (!Reducer::of(node) || (scan && has_own_kernel(*scan))) return std::nullopt;
   const Reduction whole{&node.op(), node.operand(0), node.axes("axes")};
-  if (wanted_parts(whole, target) <= 1) return std::nullopt;
+  if (!is_worth_splitting(whole, target)) return std::nullopt;
   return Values{in_stages(whole, target)};
 }
 

@@ -58,7 +58,7 @@ void narrow_products(Function& function) {
   walk(function.body, [&](Node& node) {
     if (!node.is(kContract) || node.operand(0).dtype() != DType::kF32) return;
     const Contraction c = Contraction::of(node);
-    if (std::min(c.depth().extent(), c.b.elements(c.columns()).extent()) < kLeastNarrowed) return;
+    if (std::min(c.depth().bound(), c.b.elements(c.columns()).bound()) < kLeastNarrowed) return;
     for (Value& operand : node.operands) operand = copies.narrow(operand);
   });
   walk(function.body, [&](Node& node) {

@@ -64,13 +64,16 @@ class Padder {
   }
 
  private:
+  // A bounded extent stays as it is, since no polynomial rounds it up.
   Dim aligned(const Dim& extent) const {
+    if (!extent.is_static()) return extent;
     return round_up(extent.extent(), kLeastRowBytes / byte_size(dtype_));
   }
 
   // The extent in memory. Only operands that are 16-bit copies anyway grow further than they must.
   Dim stored(const Node& product, const Dim& extent) const {
-    if (!is_short_float(dtype_) || std::ranges::any_of(product.operands, is_given))
+    if (!extent.is_static() || !is_short_float(dtype_) ||
+        std::ranges::any_of(product.operands, is_given))
       return aligned(extent);
     const double most = kMostGrowth * static_cast<double>(extent.extent());
     for (int64_t bytes = kCacheLineBytes; bytes > kLeastRowBytes; bytes /= 2) {

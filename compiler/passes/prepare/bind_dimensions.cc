@@ -1,5 +1,6 @@
 #include "compiler/passes/prepare/bind_dimensions.h"
 
+#include "compiler/analysis/bounded_shapes.h"
 #include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/verify.h"
 #include "compiler/ir/rewrite.h"
@@ -31,13 +32,15 @@ void override_defaults(Bindings& dimensions, const Bindings& extents) {
   for (const auto& [name, extent] : extents) dimensions[name] = extent;
 }
 
-/// Gives each dimension its number, but for the one that is to stay open, if any.
+/// Gives each dimension its number, but for the bounded ones and the one that is to stay open.
 class Binder {
  public:
-  Binder(Module& module, std::string_view open) : module_(module), open_(open) {}
+  Binder(Module& module, std::string_view open, const Bindings& bounds = {})
+      : module_(module), open_(open), bounds_(std::make_shared<const Bindings>(bounds)) {}
 
   void run(const Bindings& extents) {
     override_defaults(module_.dimensions, extents);
+    override_defaults(module_.dimensions, *bounds_);
     try {
       bind_everywhere();
       // A tensor that only now is too large, or a slice out of range, is no fault of this pass.
@@ -48,14 +51,17 @@ class Binder {
   }
 
  private:
+  Dim value_of(const std::string& name) const {
+    const int64_t extent = Dim::symbol(name).evaluate(module_.dimensions);
+    if (bounds_->contains(name) && extent > 1) return Dim::symbol(name, bounds_);
+    return name == open_ ? Dim::symbol(name) : extent;
+  }
+
   Dim bound(const Dim& dim) const {
     Dim result = dim.constant();
     for (const auto& [symbols, coefficient] : dim.terms()) {
       Dim term = coefficient;
-      for (const std::string& name : symbols) {
-        const Dim symbol = Dim::symbol(name);
-        term = term * (name == open_ ? symbol : symbol.evaluate(module_.dimensions));
-      }
+      for (const std::string& name : symbols) term = term * value_of(name);
       result = result + term;
     }
     return result;
@@ -76,8 +82,10 @@ class Binder {
     for (auto& [name, attribute] : node.attributes) {
       const Dim* dim = std::get_if<Dim>(&attribute);
       if (!dim) continue;
-      attribute = node.is(kConstant) ? static_cast<double>(dim->evaluate(module_.dimensions))
-                                     : to_attribute(bound(*dim));
+      const Dim value = bound(*dim);
+      attribute = node.is(kConstant) && !value.bounds()
+                      ? static_cast<double>(value.evaluate(module_.dimensions))
+                      : to_attribute(value);
     }
   }
 
@@ -91,10 +99,13 @@ class Binder {
 
   Module& module_;
   std::string_view open_;
+  std::shared_ptr<const Bindings> bounds_;
 };
 
 void run(Module& module, const CompileOptions& options) {
-  (options.shard ? bind_all_but_batch : bind_dimensions)(module, options.dimensions);
+  Binder(module, options.shard ? kBatch : "", options.bounds).run(options.dimensions);
+  if (options.bounds.empty()) return;
+  for (Function& function : module.functions) check_bounded_shapes(function);
 }
 
 const RegisteredPass kPass({

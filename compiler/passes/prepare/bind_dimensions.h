@@ -11,6 +11,8 @@ namespace lmc {
 /// Later passes, and the kernels that they generate, count on knowing each extent. The module's
 /// `dimensions` keep the numbers that were used.
 ///
+/// The pass leaves those of CompileOptions::bounds as symbols: see ir/bounds.h.
+///
 /// Throws Error for an unknown name, and for extents that make a tensor empty, too large to
 /// address, or unfit for the op that uses it.
 void bind_dimensions(Module& module, const Bindings& extents);

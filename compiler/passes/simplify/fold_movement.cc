@@ -3,14 +3,23 @@
 #include <algorithm>
 
 #include "compiler/analysis/constants.h"
+#include "compiler/ir/bounds.h"
 #include "compiler/ops/ops.h"
 
 namespace lmc {
 namespace {
 
-bool has_known_elements(Value value) {
+/// Whether it has elements, and a number of them along the axis.
+bool has_known_elements(Value value, int64_t axis) {
   const Dim elements = value.type().elements();
-  return elements.is_static() && elements != 0;
+  const bool is_known = elements.is_static() || (elements.bounds() && !may_vanish(elements));
+  return is_known && elements != 0 && value.shape()[axis].is_static();
+}
+
+bool has_known_parts(const Node& concat) {
+  const int64_t axis = concat.integer("axis");
+  return has_known_elements(concat.result(), axis) &&
+         std::ranges::all_of(concat.operands, [&](Value x) { return x.shape()[axis].is_static(); });
 }
 
 /// The scalar that `x` repeats, or null.
@@ -76,7 +85,8 @@ Value fold_slice(const Node& node) {
     return slice(inner->operand(0), axis, inner->dim("start") + start, size);
   }
   const Node* whole = made_along(x, kConcat, axis);
-  if (!whole || !has_known_elements(x) || !has_known_elements(node.result()) || !start.is_static())
+  if (!whole || !has_known_parts(*whole) || !has_known_elements(node.result(), axis) ||
+      !start.is_static())
     return {};
   return take(*whole, start.extent(), start.extent() + size.extent());
 }
@@ -115,10 +125,10 @@ Value fold_concat(const Node& node) {
 /// Adds two concats range by range, so that their zeros drop out.
 Value fold_sum_of_concats(const Node& node) {
   const Node* a = node.operand(0).made_by(kConcat);
-  if (!a || !has_known_elements(node.result())) return {};
+  if (!a || !has_known_parts(*a)) return {};
   const int64_t axis = a->integer("axis");
   const Node* b = made_along(node.operand(1), kConcat, axis);
-  if (!b) return {};
+  if (!b || !has_known_parts(*b)) return {};
   if (std::ranges::none_of(a->operands, is_zero) && std::ranges::none_of(b->operands, is_zero)) {
     return {};
   }

@@ -13,9 +13,9 @@ namespace {
 constexpr int64_t kMostMultipliesOfTiny = 512;
 
 bool repays_a_library(const Contraction& c) {
-  const int64_t m = c.a.elements(c.rows()).extent();
-  const int64_t n = c.b.elements(c.columns()).extent();
-  const int64_t k = c.depth().extent();
+  const int64_t m = c.a.elements(c.rows()).bound();
+  const int64_t n = c.b.elements(c.columns()).bound();
+  const int64_t k = c.depth().bound();
   return c.multiplies() != 0 && std::min({m, n, k}) > 1 && m * n * k > kMostMultipliesOfTiny;
 }
 

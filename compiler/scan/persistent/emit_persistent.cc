@@ -21,6 +21,7 @@ constexpr std::array kLibraries{
     "scan/persistent/device/mailbox.cuh",  "scan/persistent/device/tile.cuh",
     "scan/persistent/device/weights.cuh",  "scan/persistent/device/product.cuh",
     "scan/persistent/device/reduction.cuh"};
+constexpr std::string_view kBoundedTeamLibrary = "scan/persistent/device/bounded_team.cuh";
 constexpr int64_t kCacheLineWords = 16;
 constexpr int kStepsToWarmAhead = 3;
 
@@ -50,7 +51,11 @@ class PersistentWriter {
         memory_(memory),
         graph_(recurrence.graph),
         text_(graph_, [this](ScalarId id) { return id == scan_.time ? "" : "[l]"; }),
-        items_(tiling.items()) {
+        items_(tiling.items()),
+        steps_(graph_.extent(scan_.time)),
+        batch_(graph_.extent(scan_.row)),
+        groups_(ceil_div(batch_, tiling.rows)),
+        last_step_(source_text(steps_ - 1, "int")) {
     for (const Recurrence::Exchange& exchange : scan_.exchanges)
       levels_ = std::max(levels_, exchange.level);
     for (const Recurrence::Output& emit : scan_.emits) {
@@ -62,7 +67,7 @@ class PersistentWriter {
     for (size_t i = 0; i < scan_.exchanges.size(); ++i) write_layout(i);
     const std::vector<std::string> members = team_and_exchanges();
     out_.open("extern \"C\" __global__ void __launch_bounds__(kThreads, 1) {}",
-              kernel_signature(graph_.arguments().size()));
+              kernel_signature(graph_.arguments().size(), graph_.dimension_count()));
     for (size_t i = 0; i < graph_.arguments().size(); ++i) {
       out_.line("auto* const a{0} = argument<{1}>(p{0});", i,
                 type_name(graph_.arguments()[i].dtype));
@@ -72,22 +77,23 @@ class PersistentWriter {
     for (const std::string& member : members) out_.line("{}", member);
     write_prologue();
     out_.line("#pragma unroll 1");
-    out_.open("for (int step = 0; step < {}; ++step)", scan_.steps);
+    out_.open("for (int step = 0; step < {}; ++step)", source_text(steps_, "int"));
     write_step();
     out_.close();
     defined_ = invariants_;
-    at_step(strf("{}", scan_.steps - 1), [&] { store(late_emits_, "late"); });
+    at_step(last_step_, [&] { store(late_emits_, "late"); });
     store(scan_.finals);
     out_.close();
 
     KernelSource source{.text = out_.text(),
                         .libraries = {kLibraries.begin(), kLibraries.end()},
                         .kind = "scan",
-                        .blocks = tiling_.blocks * tiling_.groups,
+                        .blocks = groups_ * tiling_.blocks,
                         .threads = kThreads,
                         .shared_bytes = tiling_.shared_bytes,
                         .cluster = static_cast<int>(tiling_.cluster),
                         .co_resident = tiling_.link == Link::kGrid};
+    if (!batch_.is_static()) source.libraries.push_back(kBoundedTeamLibrary);
     for (const Argument& argument : graph_.arguments())
       source.arguments.push_back(argument.address);
     return source;
@@ -133,14 +139,14 @@ class PersistentWriter {
   void write_product_layout(const Recurrence::Exchange& exchange, const Tiling::Exchange& layout) {
     const Recurrence::Weights& weights = *exchange.weights;
     const int64_t element = byte_size(exchange.dtype);
-    const int64_t first =
-        graph_.arguments()[weights.argument].address.offset / element + weights.offset;
-    const Extents& loops = graph_.arguments()[weights.argument].address.loop_strides;
+    const Address& address = graph_.arguments()[weights.argument].address;
+    const int64_t first = known_factor(address.offset + weights.offset * element) / element;
     // Whether runs of `count` neighbours along these segments can be read at once.
     const auto is_aligned = [&](const Parts& parts, int64_t along, int64_t across, int64_t count) {
       return along == 1 && across % count == 0 && across > 0 && first % count == 0 &&
-             std::ranges::all_of(loops,
-                                 [&](int64_t bytes) { return bytes % (count * element) == 0; }) &&
+             std::ranges::all_of(
+                 address.loop_strides,
+                 [&](const Dim& bytes) { return known_factor(bytes) % (count * element) == 0; }) &&
              std::ranges::all_of(parts,
                                  [&](const auto& part) { return part.segment.start % count == 0; });
     };
@@ -160,33 +166,35 @@ class PersistentWriter {
               is_aligned(exchange.results, weights.result_stride, weights.operand_stride, 2));
   }
 
-  // A new parameter of the kernel, which points to that many words. They are not scratch, since the
-  // kernel uses them before earlier commands have ended.
+  // A new parameter of the kernel, which points to that many words for each group. They are not
+  // scratch, since the kernel uses them before earlier commands have ended.
   std::string workspace(std::string name, int64_t words, bool needs_zeros = false) {
-    const View view = memory_.allocate(std::move(name), {DType::kI64, {words}}, Section::kState);
-    memory_.buffers[view.base.buffer].needs_zeros = needs_zeros;
-    return strf("a{}", graph_.output(view.base, view.dtype));
+    const BufferId buffer =
+        memory_.reserve(std::move(name), groups_ * (words * 8), Section::kState);
+    memory_.buffers[buffer].needs_zeros = needs_zeros;
+    return strf("a{}", graph_.output({.buffer = buffer}, DType::kI64));
   }
 
   // Their declarations. These add parameters, so they are made before the kernel's first line.
   std::vector<std::string> team_and_exchanges() {
     constexpr std::array kLinks{"kBlock", "kCluster", "kGrid"};
     const bool is_grid = tiling_.link == Link::kGrid;
+    const std::string team =
+        strf("Team<Link::{}, {}, {}, {}, {}, {}, {}>", kLinks.at(static_cast<size_t>(tiling_.link)),
+             tiling_.blocks, tiling_.rows, scan_.rows, tiling_.units, scan_.steps, tiling_.lap);
     std::vector<std::string> lines{
-        strf("using Blocks = Team<Link::{}, {}, {}, {}, {}, {}, {}>;",
-             kLinks.at(static_cast<size_t>(tiling_.link)), tiling_.blocks, tiling_.rows, scan_.rows,
-             tiling_.units, scan_.steps, tiling_.lap),
-        strf("Blocks team(a{}, {}, {});",
+        strf("using Blocks = {};", batch_.is_static() ? team : strf("BoundedTeam<{}>", team)),
+        strf("Blocks team(a{}, {}, {}{});",
              graph_.output({.buffer = Memory::kFaultBuffer}, DType::kI64),
              memory_.fault_code(
                  "block {} of a persistent kernel waited in vain for the others; if other "
                  "programs share this GPU, compile with --scan stepwise"),
-             is_grid ? workspace("arrivals", tiling_.groups * kCacheLineWords, /*needs_zeros=*/true)
-                     : "nullptr")};
+             is_grid ? workspace("arrivals", kCacheLineWords, /*needs_zeros=*/true) : "nullptr",
+             batch_.is_static() ? "" : ", " + source_text(batch_, "int"))};
     int64_t offset = 0;
     for (size_t i = 0; i < scan_.exchanges.size(); ++i) {
       const Tiling::Exchange& layout = tiling_.exchanges[i];
-      const int64_t words = tiling_.lap * tiling_.slot_bytes(layout) / 8;
+      const int64_t words = tiling_.lap * tiling_.slot_bytes(layout) / tiling_.groups / 8;
       lines.push_back(strf("{}<Blocks, {}_Layout{}, {}Mailbox> x{}(team, shared + {}, (uint4*){});",
                            class_of(scan_.exchanges[i]), KernelSource::kSymbol, i,
                            is_grid ? "Global" : "Shared", i, offset,
@@ -253,7 +261,7 @@ class PersistentWriter {
       out_.line("team.start_lap(step{});", exchanges);
     }
     // Any sooner, and the next kernel would sit on multiprocessors that other lanes can use.
-    out_.line("if (step == {}) let_next_command_start();", scan_.steps - 1);
+    out_.line("if (step == {}) let_next_command_start();", last_step_);
     bind_time("step");
     for (ScalarId id : early_) {
       declare("v", id);
@@ -317,7 +325,7 @@ class PersistentWriter {
   }
 
   void write_shadow(int level) {
-    if (level == 0) prefetch(strf("min(step + 1, {})", scan_.steps - 1));
+    if (level == 0) prefetch(strf("min(step + 1, {})", last_step_));
     if (level == 0 && !late_emits_.empty()) {
       out_.line("if (step > 0)");
       at_step("step - 1", [&] { store(late_emits_, "late"); });
@@ -327,7 +335,7 @@ class PersistentWriter {
         scan_.emits, std::back_inserter(ready),
         [&](const Recurrence::Output& emit) { return graph_[emit.store.value].level == level; });
     store(ready);
-    if (level == 0) warm_up(strf("min(step + {}, {})", kStepsToWarmAhead, scan_.steps - 1));
+    if (level == 0) warm_up(strf("min(step + {}, {})", kStepsToWarmAhead, last_step_));
   }
 
   BufferId buffer_of(int64_t argument) const { return graph_.arguments()[argument].address.buffer; }
@@ -426,7 +434,7 @@ class PersistentWriter {
 
   void bind_time(const std::string& step) {
     out_.line("const index_t v{} = {};", scan_.time,
-              scan_.reverse ? strf("{} - ({})", scan_.steps - 1, step) : step);
+              scan_.reverse ? strf("{} - ({})", last_step_, step) : step);
     defined_.insert(scan_.time);
   }
 
@@ -461,6 +469,10 @@ class PersistentWriter {
   ScalarText text_;
   SourceWriter out_;
   int64_t items_;
+  Dim steps_;
+  Dim batch_;
+  Formula groups_;
+  std::string last_step_;
   int levels_ = 0;
   std::set<ScalarId> defined_;
   std::set<ScalarId> invariants_;  // with the carries: all that is in scope outside the loop

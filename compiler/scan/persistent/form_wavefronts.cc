@@ -50,7 +50,8 @@ class Stack {
 
   bool can_overlap() const {
     const auto& [first, second] = layers_;
-    return first.reverse() == second.reverse() && is_fed(second.node().operands) &&
+    return first.steps().is_static() && second.steps().is_static() &&
+           first.reverse() == second.reverse() && is_fed(second.node().operands) &&
            std::ranges::all_of(layers_, [&](Scan layer) { return can_cut(layer); });
   }
 

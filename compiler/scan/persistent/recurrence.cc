@@ -36,16 +36,17 @@ class RecurrenceBuilder : ElementBuilder {
 
   Recurrence build() {
     if (scan_.carry_count() == 0) throw Unfit("it has no carry");
-    result_.steps = scan_.steps().extent();
+    result_.steps = scan_.steps().bound();
     if (result_.steps == 0) throw Unfit("it has no steps");
     result_.node = &scan_.node();
     result_.reverse = scan_.reverse();
-    result_.rows = 1;
+
     for (size_t i = 0; i < scan_.carry_count(); ++i) {
-      if (scan_.carry(i).rank() > 0) result_.rows = scan_.carry(i).shape()[0].extent();
+      if (scan_.carry(i).rank() > 0) rows_ = scan_.carry(i).shape()[0];
     }
-    result_.time = graph_.variable(result_.steps);
-    result_.row = graph_.variable(result_.rows);
+    result_.rows = rows_.bound();
+    result_.time = graph_.variable(scan_.steps());
+    result_.row = graph_.variable(rows_);
     result_.state = graph_.variable(1);
     find_moments();
 
@@ -157,8 +158,8 @@ class RecurrenceBuilder : ElementBuilder {
         throw Unfit("the weights of {} change from step to step", as_written(node));
       }
       const View weights = view_of(node.operand(1));
-      exchange.weights = {graph_.input(weights.base, weights.dtype), weights.offset,
-                          weights.strides[0], weights.strides[1]};
+      exchange.weights = {graph_.input(weights.base, weights.dtype), weights.offset.extent(),
+                          weights.strides[0].extent(), weights.strides[1].extent()};
     } else if (node.axes("axes") == Axes{1} && !is_short_float(operand.dtype())) {
       exchange.reducer = Reducer::of(node);
     } else {
@@ -189,10 +190,10 @@ class RecurrenceBuilder : ElementBuilder {
   }
 
   std::vector<Segment> segments_of(Value value) const {
-    if (value.rank() > 2 || (value.rank() > 0 && value.shape()[0] != result_.rows) ||
+    if (value.rank() > 2 || (value.rank() > 0 && value.shape()[0] != rows_) ||
         value.type().elements() == 0) {
       throw Unfit("{} is {}, not [batch, units] with a batch of {}", as_written(value),
-                  value.type(), result_.rows);
+                  value.type(), rows_);
     }
     return value.rank() == 2 ? segments_.of(value) : std::vector<Segment>{{0, 1}};
   }
@@ -235,6 +236,7 @@ class RecurrenceBuilder : ElementBuilder {
   Scan scan_;
   Segments segments_;
   const Storage* storage_;  // null for a sketch
+  Dim rows_ = 1;
   Recurrence result_;
   std::unordered_map<Value, std::vector<Part>> carries_;
   std::map<const Node*, size_t> exchanges_;

@@ -65,6 +65,7 @@ struct Recurrence {
   static Recurrence sketch(Scan scan);
 
   const Node* node = nullptr;
+  /// At their bounds, which the tiling is for. The variables `time` and `row` have a call's.
   int64_t steps = 0;
   int64_t rows = 0;
   bool reverse = false;

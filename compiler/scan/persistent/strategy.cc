@@ -23,7 +23,7 @@ double side_work_microseconds(const Node& scan, const CompileOptions& options) {
     if (std::ranges::any_of(inputs(node), [&](Value x) { return after.contains(x); })) {
       after.insert(node.results().begin(), node.results().end());
     } else if (node.is(kContract) && !before.contains(node.result())) {
-      multiplies += static_cast<double>(Contraction::of(node).multiplies().extent());
+      multiplies += static_cast<double>(Contraction::of(node).multiplies().bound());
     }
   }
   return options.target.costs.multiplying(multiplies, options.precision);
@@ -60,8 +60,8 @@ void require_whole_rows(const ScanForm::Mixing& mixing) {
   const Dim results = node.result().type().elements();
   if (x.rank() > 2 && !node.is(kContract) && axis_map(node, 0).front().to && results != 0) {
     throw Unfit("{} reduces over {} elements in each of {} groups, and this kernel only over a row",
-                as_written(node), x.type().elements().extent() / results.extent(),
-                results.extent() / x.shape()[0].extent());
+                as_written(node), x.type().elements().bound() / results.bound(),
+                results.bound() / x.shape()[0].bound());
   }
 }
 

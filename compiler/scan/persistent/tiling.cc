@@ -20,6 +20,9 @@ constexpr int64_t kMaxRows = 64;
 constexpr int64_t kL2LoadsInFlight = 12;
 constexpr int64_t kLeastLoadsInFlight = 4;
 constexpr int64_t kMailboxBytes = 10 << 20;  // A lap should stay in the L2 cache.
+constexpr int64_t kLongestLap = 512;
+// However short a call is, it takes the memory of a whole lap, and the time to empty it.
+constexpr int64_t kLongestBoundedLap = 32;
 
 int64_t per_piece(DType dtype) { return kPieceBytes / byte_size(dtype); }
 
@@ -64,8 +67,10 @@ class Tiler {
     for (const Tiling::Exchange& exchange : tiling.exchanges) {
       step_bytes += tiling.slot_bytes(exchange);
     }
+    const int64_t longest =
+        recurrence_.graph.extent(recurrence_.time).is_static() ? kLongestLap : kLongestBoundedLap;
     tiling.lap =
-        std::min(recurrence_.steps, std::clamp<int64_t>(kMailboxBytes / step_bytes, 8, 512));
+        std::min(recurrence_.steps, std::clamp<int64_t>(kMailboxBytes / step_bytes, 8, longest));
     tiling.microseconds = persistent_microseconds(recurrence_, tiling, target_);
     return tiling;
   }

@@ -25,15 +25,16 @@ struct Shares {
   int64_t shared_bytes;
 };
 
-int64_t terms_of(const Product& product) { return round_up(product.terms, kPieceTerms); }
+int64_t terms_of(const Product& product) { return round_up(product.terms.extent(), kPieceTerms); }
 
 bool has_whole_pieces(const Matrix& matrix) {
   return matrix.dtype == DType::kBF16 && matrix.start.is_aligned() &&
-         matrix.pitch % kPieceTerms == 0;
+         matrix.pitch.extent() % kPieceTerms == 0;
 }
 
 ResidentShape shape_of(const Product& product) {
-  return {product.m, terms_of(product), product.epilogue->segments, product.epilogue->width()};
+  return {product.m.extent(), terms_of(product), product.epilogue->segments,
+          product.epilogue->width()};
 }
 
 // As many blocks to a cluster as leave enough clusters for the rows.
@@ -97,7 +98,7 @@ class LoopWriter : VectorWriter {
 
   // The kernel moves along a sequence itself.
   std::string pointer(Address address, DType dtype) {
-    const Extents strides = std::exchange(address.loop_strides, {});
+    const Extents strides = to_extents(std::exchange(address.loop_strides, {}));
     arguments_.push_back(address);
     return strf("argument<{}>(p{}){}", type_name(dtype), arguments_.size() - 1,
                 strides.empty() ? "" : strf(" + step * {}", strides[0] / byte_size(dtype)));
@@ -110,9 +111,9 @@ class LoopWriter : VectorWriter {
 
   void write_epilogue() {
     out_.line("{}", text_.index_type());
-    Extents extents = kernel_.extents(kernel_.parallel);
+    Shape extents = kernel_.extents(kernel_.parallel);
     extents.pop_back();
-    const std::vector<std::string> at = coordinates("row", extents);
+    const std::vector<std::string> at = coordinates("row", {extents.begin(), extents.end()});
     for (size_t axis = 0; axis < at.size(); ++axis) assign(kernel_.parallel[axis], at[axis]);
     assign(kernel_.parallel.back(), vector() > 1 ? "unit + l" : "unit");
 
@@ -152,7 +153,7 @@ bool has_room(const ResidentShape& shape, const Target& target) {
 bool fits(const ResidentLoop& loop, const Target& target) {
   const Product& product = loop.product;
   return has_whole_pieces(product.a) && !product.a.transposed && has_whole_pieces(product.b) &&
-         product.b.transposed && terms_of(product) <= product.k &&
+         product.b.transposed && terms_of(product) <= product.k.extent() &&
          has_room(shape_of(product), target);
 }
 
@@ -166,7 +167,7 @@ KernelSource emit(const ResidentLoop& loop, const History& history, const Target
           .arguments = arguments,
           .libraries = {kFusedLibrary, kWarpgroupLibrary, "scan/stepwise/device/resident_loop.cuh"},
           .kind = "loop",
-          .blocks = ceil_div(loop.product.m, shares.rows) * shares.blocks,
+          .blocks = ceil_div(loop.product.m.extent(), shares.rows) * shares.blocks,
           .threads = kThreads,
           .shared_bytes = shares.shared_bytes,
           .cluster = static_cast<int>(shares.blocks)};

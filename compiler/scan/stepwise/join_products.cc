@@ -20,7 +20,7 @@ constexpr int64_t kLeastRows = 512;
 // A smaller result does not repay the kernel that joins the operands.
 constexpr int64_t kLeastElements = 1 << 19;
 
-int64_t depth_of(const Node& product) { return product.operand(1).shape()[0].extent(); }
+int64_t depth_of(const Node& product) { return product.operand(1).shape()[0].bound(); }
 
 // Transposed weights stay so, since products read them best along their rows.
 Value join_weights(Value w, Value r) {
@@ -42,7 +42,7 @@ class Joiner {
       Node* inner = product_added_to(slice);
       if (!inner || inner->operand(1).dtype() != hoisted.operand(1).dtype()) continue;
       // Each step copies the operands, so they must be narrower than the result.
-      if (depth_of(hoisted) + depth_of(*inner) > slice.shape()[1].extent()) continue;
+      if (depth_of(hoisted) + depth_of(*inner) > slice.shape()[1].bound()) continue;
       join(slice, hoisted, *inner);
       return true;
     }
@@ -51,8 +51,8 @@ class Joiner {
 
  private:
   static bool is_worth_joining(Value result) {
-    return result.rank() == 2 && result.shape()[0].extent() >= kLeastRows &&
-           result.type().elements().extent() >= kLeastElements;
+    return result.rank() == 2 && result.shape()[0].bound() >= kLeastRows &&
+           result.type().elements().bound() >= kLeastElements;
   }
 
   bool is_weight_product(Value value) const {

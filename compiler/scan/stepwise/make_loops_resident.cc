@@ -27,11 +27,16 @@ std::optional<ResidentLoop> as_resident(const Command& command) {
   const auto* loop = std::get_if<Loop>(&command.action);
   if (!loop || loop->body.size() != 2) return std::nullopt;
   const auto* product = std::get_if<Product>(&loop->body[0].action);
-  if (!product || product->m < kLeastRows || !product->b_is_invariant || product->parts != 1)
+  // The kernel has its extents built in.
+  if (!product || (loop->count * product->m * product->n * product->k).bounds())
     return std::nullopt;
-  ResidentLoop resident{loop->count, *product};
+  if (product->m.extent() < kLeastRows || !product->b_is_invariant || product->parts != 1)
+    return std::nullopt;
+  ResidentLoop resident{loop->count.extent(), *product};
   resident.product.epilogue = as_epilogue(loop->body[1], *product);
-  if (!resident.product.epilogue || !keeps_rows_apart(resident.product)) return std::nullopt;
+  if (!resident.product.epilogue || resident.product.epilogue->kernel.graph.dimension_count() > 0 ||
+      !keeps_rows_apart(resident.product))
+    return std::nullopt;
   return resident;
 }
 
@@ -42,7 +47,7 @@ class ResidentKernel final : public OwnKernel {
   double microseconds(const CompileOptions& options) const override {
     const Costs& costs = options.target.costs;
     const auto multiplies =
-        static_cast<double>(loop_.product.m * loop_.product.n * loop_.product.k);
+        static_cast<double>((loop_.product.m * loop_.product.n * loop_.product.k).extent());
     return static_cast<double>(loop_.count) *
            (costs.resident_step + costs.multiplying(multiplies, Precision::kBF16));
   }
@@ -72,6 +77,7 @@ bool may_become_resident(const ScanForm& form, const Target& target) {
   if (!is_matmul(*matmul) || weights != matmul->operand(1) || weights.dtype() != DType::kBF16 ||
       !weights.made_by(kTranspose))
     return false;
+  if ((form.scan.steps() * Contraction::of(*matmul).multiplies()).bounds()) return false;
   const Extents result = matmul->result().type().extents();
   const int64_t width = weights.shape()[0].extent();
   return result.size() == 2 && result[0] >= kLeastRows && width > 0 && result[1] % width == 0 &&

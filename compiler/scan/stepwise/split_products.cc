@@ -5,6 +5,7 @@
 #include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/dead_code.h"
 #include "compiler/analysis/node_kinds.h"
+#include "compiler/ir/bounds.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
@@ -23,8 +24,10 @@ constexpr int64_t kAlignedBytes = 16;
 
 int64_t count_parts(const Node& product, const CompileOptions& options) {
   const DType dtype = product.operand(0).dtype();
-  if (!is_short_float(dtype) || product.result().rank() != 2) return 1;
-  const Extents result = product.result().type().extents();
+  if (!is_short_float(dtype) || product.result().rank() != 2 ||
+      !product.operand(1).type().elements().is_static())
+    return 1;
+  const Extents result = bounds_of(product.result().shape());
   const int64_t tiles = ceil_div(result[0], kTileRows) * ceil_div(result[1], kTileColumns);
   const int64_t depth = product.operand(1).shape()[0].extent();
   // A single row is a sum by now, or bound by memory.

@@ -10,7 +10,7 @@
 namespace lmc {
 namespace {
 
-double count(const Dim& dim) { return static_cast<double>(dim.extent()); }
+double count(const Dim& dim) { return static_cast<double>(dim.bound()); }
 
 /// What one step does.
 struct Work {
@@ -27,7 +27,7 @@ struct Work {
       ++matmuls;
       const Type& weights = mixing.node->operand(1).type();
       const double multiplies = count(Contraction::of(*mixing.node).multiplies());
-      microseconds += std::max(costs.moving(count(weights.bytes())),
+      microseconds += std::max(costs.moving(count(weights.elements() * byte_size(weights.dtype))),
                                costs.multiplying(multiplies, options.precision));
     }
     // A step reads about as much as it emits.

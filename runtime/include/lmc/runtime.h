@@ -93,6 +93,9 @@ const char* lmc_plan_precision(const lmc_plan* plan); /* "f64", "f32", "tf32", "
 int64_t lmc_plan_arena_bytes(const lmc_plan* plan);
 const char* lmc_plan_property(const lmc_plan* plan, const char* key); /* null if absent */
 int64_t lmc_plan_dimension(const lmc_plan* plan, const char* name);   /* -1 if absent */
+/* The dimensions that each call of a stateless plan gives, sorted by name; null past the end.
+ * lmc_plan_dimension gives their bounds, and tensors are described at those. */
+const char* lmc_plan_bounded_dimension(const lmc_plan* plan, size_t index);
 size_t lmc_plan_entry_count(const lmc_plan* plan);
 const char* lmc_plan_entry_name(const lmc_plan* plan, size_t index); /* null past the end */
 /* What an entry point takes and gives, in the model's order; null past the end. */
@@ -193,8 +196,11 @@ typedef struct lmc_call_sizes {
  */
 typedef struct lmc_call {
   size_t size; /* sizeof(lmc_call), so that later versions can add fields */
-  /* The entry point's inputs, then its outputs: dense, and at multiples of 16 bytes. Only inputs
-   * may overlap. */
+  /* A value for each bounded dimension, from 1 to its bound; the same in both calls. */
+  const int64_t* dimensions;
+  size_t dimension_count;
+  /* The entry point's inputs, then its outputs: dense for those values, and at multiples of 16
+   * bytes. Only inputs may overlap. */
   const void* const* tensors;
   size_t tensor_count;
   /* At multiples of 256 bytes on a GPU, and of 16 on a CPU. */
@@ -203,7 +209,8 @@ typedef struct lmc_call {
   void* stream; /* a CUstream or cudaStream_t, which may be capturing; null on a CPU */
 } lmc_call;
 
-lmc_status* lmc_function_sizes(lmc_function* function, lmc_call_sizes* sizes);
+lmc_status* lmc_function_sizes(lmc_function* function, const int64_t* dimensions,
+                               size_t dimension_count, lmc_call_sizes* sizes);
 /* Enqueue the plan's first entry point, or its second. On a CPU they run it, and report its fault.
  */
 lmc_status* lmc_function_forward(lmc_function* function, const lmc_call* call);

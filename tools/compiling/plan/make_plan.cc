@@ -79,6 +79,7 @@ MadePlan make_plan(Model model, const PlanRequest& request) {
   CompileOptions options = choose_options(flags, *model.module);
   options.takes_strided_views = true;
   options.is_stateless = request.is_stateless;
+  options.bounds = request.bounds;
   options.later = {request.later.begin(), request.later.end()};
   if (request.is_stateless) options.memory_budget = flags.memory_budget;
   if (request.tunes) {

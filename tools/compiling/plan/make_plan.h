@@ -16,6 +16,7 @@ struct PlanRequest {
   bool is_for_inference = false;
   bool is_stateless = false;
   std::vector<std::string> later;  ///< as in CompileOptions
+  Bindings bounds;
   bool explain = false;
   bool tunes = false;
   std::string source_folder;

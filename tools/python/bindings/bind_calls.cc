@@ -10,6 +10,7 @@
 #include "compiler/driver/compile.h"
 #include "compiler/formats/model_file.h"
 #include "compiler/ir/axis_map.h"
+#include "compiler/ir/bounds.h"
 #include "compiler/ir/rewrite.h"
 #include "support/error.h"
 #include "tools/common/handles.h"
@@ -49,32 +50,32 @@ class Call {
     has_indices = looks_up(copy);
     CompileOptions options{.target = target_of(gpu),
                            .precision = parse_precision(precision),
-                           .dimensions = bounds,
+
                            .is_stateless = true,
-                           .later = {later_inputs.begin(), later_inputs.end()}};
+                           .later = {later_inputs.begin(), later_inputs.end()},
+                           .bounds = bounds};
     options.later.insert(later_outputs.begin(), later_outputs.end());
     Compilation compilation = compile(std::move(copy), options);
     explanation = std::move(compilation.explanation);
     plan_ = load_plan(compilation.plan, "the compiled step");
     function_ = create_function(*plan_, threads, gpu.value_or(0));
-    for (const auto& bound : bounds) bounds_.push_back(bound.second);
   }
 
   std::tuple<int64_t, int64_t, int64_t> sizes(const Extents& dims) const {
-    require_bounds(dims);
     lmc_call_sizes sizes{};
-    lmc::check(lmc_function_sizes(function_.get(), &sizes));
+    lmc::check(lmc_function_sizes(function_.get(), dims.data(), dims.size(), &sizes));
     return {sizes.saved_bytes, sizes.forward_workspace_bytes, sizes.backward_workspace_bytes};
   }
 
   template <auto kRun>
   void run(const Pointers& pointers, const Extents& dims, uintptr_t saved, uintptr_t workspace,
            uintptr_t stream) const {
-    require_bounds(dims);
     std::vector<const void*> tensors;
     tensors.reserve(pointers.size());
     for (const uintptr_t pointer : pointers) tensors.push_back(reinterpret_cast<void*>(pointer));
     const lmc_call call{.size = sizeof call,
+                        .dimensions = dims.data(),
+                        .dimension_count = dims.size(),
                         .tensors = tensors.data(),
                         .tensor_count = tensors.size(),
                         .saved = reinterpret_cast<void*>(saved),
@@ -89,12 +90,6 @@ class Call {
   bool has_indices = false;
 
  private:
-  void require_bounds(const Extents& dims) const {
-    if (dims != bounds_)
-      throw Error("the dimensions are [{}], not [{}]", join(bounds_, ","), join(dims, ","));
-  }
-
-  Extents bounds_;
   PlanHandle plan_;
   FunctionHandle function_;
 };
@@ -102,6 +97,7 @@ class Call {
 }  // namespace
 
 void bind_calls(nb::module_& module) {
+  const nb::exception<NeedsFixedShape> refusal(module, "_NeedsFixedShape", module.attr("Error"));
   const nb::call_guard<nb::gil_scoped_release> without_gil;
   nb::class_<Call>(module, "_Call", "A compiled entry point, as a forward and a backward call.")
       .def(nb::init<const Module&, std::optional<int>, const std::string&, const Bindings&,

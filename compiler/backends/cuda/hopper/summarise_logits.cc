@@ -81,9 +81,11 @@ class Summariser {
       y = part->operand(0);
       if (users_.at(y).size() != 1) return std::nullopt;
     }
-    const Node* product = matmul_of(y);
+    const Node* product = y.type().elements().is_static() ? matmul_of(y) : nullptr;
     const Node* turned = product ? product->operand(1).made_by(kTranspose) : nullptr;
-    if (!turned || turned->axes("permutation") != Axes{1, 0}) return std::nullopt;
+    if (!turned || turned->axes("permutation") != Axes{1, 0} ||
+        !turned->result().shape()[0].is_static())
+      return std::nullopt;
     const int64_t terms = product->notes.terms.value_or(turned->result().shape()[0].extent());
     return Linear{product->operand(0), turned->operand(0), bias, terms};
   }
