@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <set>
@@ -17,27 +18,43 @@ const char* environment(const char* name) {
   return value != nullptr && *value != '\0' ? value : nullptr;
 }
 
-/// What to hand to the loader, in order.
-std::vector<std::filesystem::path> candidates(const SharedLibrary::Request& request) {
-  const std::string& soname = request.soname;
-  if (!request.in_toolkit) return {soname};
-  std::vector<std::filesystem::path> paths;
+/// In order. An empty one leaves the search to the system's loader.
+std::vector<std::filesystem::path> folders_for(const SharedLibrary::Request& request) {
+  std::vector<std::filesystem::path> folders{""};
+  if (!request.in_toolkit) return folders;
   if (const char* only = environment("LMC_CUDA_PATH")) {
     // The folder of the libraries, or a toolkit's root.
     const std::filesystem::path root = only;
-    paths.push_back(root / soname);
+    folders = {root};
     for (const char* folder : {"lib64", "lib"}) {
       if (std::error_code absent; is_directory(root / folder, absent)) {
-        paths.push_back(root / folder / soname);
+        folders.push_back(root / folder);
       }
     }
-    return paths;
+    return folders;
   }
-  paths.emplace_back(soname);
   for (const char* root : {environment("CUDA_HOME"), "/usr/local/cuda"}) {
     if (root == nullptr) continue;
-    const std::filesystem::path path = std::filesystem::path(root) / "lib64" / soname;
-    if (path != paths.back()) paths.push_back(path);
+    const std::filesystem::path folder = std::filesystem::path(root) / "lib64";
+    if (folder != folders.back()) folders.push_back(folder);
+  }
+  return folders;
+}
+
+bool is_loaded(const std::string& soname) {
+  void* handle = dlopen(soname.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  if (handle != nullptr) dlclose(handle);
+  return handle != nullptr;
+}
+
+/// What to hand to the loader, in order. A version that the process has, such as PyTorch's, comes
+/// first: a second one would take hundreds of megabytes more.
+std::vector<std::filesystem::path> candidates(const SharedLibrary::Request& request) {
+  std::vector<std::string> sonames = request.sonames;
+  std::ranges::stable_partition(sonames, is_loaded);
+  std::vector<std::filesystem::path> paths;
+  for (const std::filesystem::path& folder : folders_for(request)) {
+    for (const std::string& soname : sonames) paths.push_back(folder / soname);
   }
   return paths;
 }
@@ -65,17 +82,17 @@ std::vector<std::filesystem::path> loader_folders() {
   return folders;
 }
 
-/// Such as libcublasLt.so.12, wherever the wanted file was looked for.
+/// Such as libcublasLt.so.11, wherever the wanted file was looked for.
 std::set<std::filesystem::path> other_versions(const SharedLibrary::Request& request) {
-  const std::filesystem::path wanted = request.soname;
+  const std::filesystem::path stem = std::filesystem::path(request.sonames.front()).stem();
   std::set<std::filesystem::path> found;
-  for (const std::filesystem::path& candidate : candidates(request)) {
+  for (const std::filesystem::path& place : folders_for(request)) {
     for (const std::filesystem::path& folder :
-         candidate.has_parent_path() ? std::vector{candidate.parent_path()} : loader_folders()) {
+         place.empty() ? loader_folders() : std::vector{place}) {
       std::error_code absent;
       for (const auto& file : std::filesystem::directory_iterator(folder, absent)) {
         const std::filesystem::path name = file.path().filename();
-        if (name.stem() != wanted.stem() || name == wanted) continue;
+        if (name.stem() != stem || std::ranges::count(request.sonames, name.string()) > 0) continue;
         found.insert(canonical(folder, absent) / name);
       }
     }
@@ -89,18 +106,26 @@ std::optional<std::string> check_version(void* handle, const SharedLibrary::Vers
   void* function = dlsym(handle, wanted.symbol);
   found = function != nullptr ? wanted.ask(function) : std::nullopt;
   if (!found) return "it does not tell its version, so it may be a stub or another library";
-  if (found->major == wanted.major || (wanted.or_later && found->major > wanted.major)) {
+  if (*found >= wanted.oldest && found->major <= wanted.newest_major.value_or(found->major)) {
     return std::nullopt;
   }
   return strf(
-      wanted.or_later ? "it supports versions up to {}, not {}" : "it is version {}, not {}",
-      *found, wanted.major);
+      wanted.newest_major ? "it is version {}, not {}" : "it supports versions up to {}, not {}",
+      *found, wanted);
 }
 
 }  // namespace
 
 std::string to_string(const LibraryVersion& version) {
   return strf("{}.{}", version.major, version.minor);
+}
+
+std::string to_string(const SharedLibrary::Versions& versions) {
+  const LibraryVersion& oldest = versions.oldest;
+  std::string first = oldest.minor == 0 ? std::to_string(oldest.major) : to_string(oldest);
+  if (!versions.newest_major) return first + " or later";
+  if (*versions.newest_major > oldest.major) return strf("{} to {}", first, *versions.newest_major);
+  return oldest.minor == 0 ? first : strf("{} to {}.x", first, oldest.major);
 }
 
 SharedLibrary::Search SharedLibrary::search(const Request& request) {
@@ -156,7 +181,7 @@ std::string cure_of(const SharedLibrary::Request& request) {
                                      request.title)
                                : request.cure;
   if (!request.in_toolkit || !environment("LMC_CUDA_PATH")) return cure;
-  return strf("put {} in LMC_CUDA_PATH; or unset that, and\n{}", request.soname, cure);
+  return strf("put {} in LMC_CUDA_PATH; or unset that, and\n{}", request.sonames.front(), cure);
 }
 
 }  // namespace lmc

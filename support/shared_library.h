@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +10,8 @@ namespace lmc {
 struct LibraryVersion {
   int major = 0;
   int minor = 0;
+
+  auto operator<=>(const LibraryVersion&) const = default;
 };
 
 /// "13.0"
@@ -22,14 +25,14 @@ class SharedLibrary {
   struct Versions {
     const char* symbol;
     std::optional<LibraryVersion> (*ask)(void* function);
-    int major;
-    bool or_later = false;
+    LibraryVersion oldest;
+    std::optional<int> newest_major;  ///< none if every later one will do
   };
 
   struct Request {
-    std::string title;       ///< "cuBLAS 13"
-    std::string soname;      ///< "libcublasLt.so.13"
-    std::string needed_by;   ///< "matmul %logits in @train_step"
+    std::string title;                 ///< "cuBLAS"
+    std::vector<std::string> sonames;  ///< "libcublasLt.so.13", then any that is second best
+    std::string needed_by;             ///< "matmul %logits in @train_step"
     std::string cure;        ///< empty for the usual one: install it, or compile for the CPU
     bool in_toolkit = true;  ///< false for the driver, which only the system's loader can find
     std::optional<Versions> versions;  ///< a file's name proves nothing, since people link them
@@ -42,8 +45,9 @@ class SharedLibrary {
     std::vector<std::string> tried;         ///< each place that failed, and why
   };
 
-  /// Looks for a library of the toolkit in $LMC_CUDA_PATH alone if that is set; else where the
-  /// system's loader looks, then in $CUDA_HOME and /usr/local/cuda.
+  /// Looks for a library of the toolkit in $LMC_CUDA_PATH alone if that is set; else among
+  /// those that the process has loaded, where the system's loader looks, and then in $CUDA_HOME and
+  /// /usr/local/cuda.
   static Search search(const Request& request);
 
   /// If the search fails, throws Error with what needed it, what was tried and the cure.
@@ -62,6 +66,9 @@ class SharedLibrary {
   Request request_;
   void* handle_ = nullptr;
 };
+
+/// "9", "12.8 to 13" or "12.8 or later"
+std::string to_string(const SharedLibrary::Versions& versions);
 
 /// What to do if it cannot be loaded. It may have several lines.
 std::string cure_of(const SharedLibrary::Request& request);

@@ -7,7 +7,7 @@ namespace lmc::runtime {
 
 SharedLibrary::Request OpenMpi::request() {
   return {.title = "Open MPI",
-          .soname = "libmpi.so.40",
+          .sonames = {"libmpi.so.40"},
           .needed_by = "a run that was started as several ranks",
           .cure =
               "install Open MPI 3 or later and add its directory to LD_LIBRARY_PATH,\n"

@@ -1,6 +1,7 @@
 """lmc doctor, and every other command, name what is missing and its cure."""
 
 import json
+import shutil
 
 from harness import ToolCase, execute, has_gpu
 from mock_nvidia import FILES, MockGpuCase
@@ -8,8 +9,8 @@ from mock_nvidia import FILES, MockGpuCase
 # Each library's name in the report and in errors, and the version that is wanted.
 LIBRARIES = {
     "cuda": ("driver", "the NVIDIA driver", 13),
-    "nvrtc": ("NVRTC", "NVRTC 13", 13),
-    "cublas": ("cuBLAS", "cuBLAS 13", 13),
+    "nvrtc": ("NVRTC", "NVRTC 12.8 to 13", 13),
+    "cublas": ("cuBLAS", "cuBLAS 12.8 to 13", 13),
     "curand": ("cuRAND", "cuRAND 10", 10),
     "cudnn": ("cuDNN", "cuDNN 9", 9),
     "nccl": ("NCCL", "NCCL 2", 2),
@@ -120,23 +121,35 @@ class GpuLibrariesTest(MockGpuCase):
     def test_each_of_a_wrong_version_under_the_right_name(self):
         for key, (_, _, major) in LIBRARIES.items():
             with self.subTest(key):
-                self.set(MOCK_VERSIONS=f"{key}={major - 1}")
-                check = self.check_named(key, f"{FILES[key]}: it .* {major - 1}.99, not {major}")
-                self.assertIn(f"{major - 1}.99", check["found"])
+                oldest = min(major, 12)
+                self.set(MOCK_VERSIONS=f"{key}={oldest - 1}")
+                check = self.check_named(key, f"{FILES[key]}: it .* {oldest - 1}.99, not {oldest}")
+                self.assertIn(f"{oldest - 1}.99", check["found"])
 
     def test_only_the_driver_may_be_newer(self):
         self.set(MOCK_VERSIONS="cuda=14 cublas=14")
-        self.check_named("cublas", "it is version 14.99, not 13")
+        self.check_named("cublas", "it is version 14.99, not 12.8 to 13")
 
     def test_only_an_older_toolkit(self):
-        self.path_of("cublas").rename(self.folder / "toolkit/libcublasLt.so.12")
-        self.check_named("cublas", "libcublasLt.so.12 is there, but is another version")
+        self.path_of("cublas").rename(self.folder / "toolkit/libcublasLt.so.11")
+        self.check_named("cublas", "libcublasLt.so.11 is there, but is another version")
+
+    def test_a_driver_for_cuda_12_gets_its_libraries(self):
+        self.set(MOCK_VERSIONS="cuda=12 nvrtc=12 cublas=12")
+        message = "NVRTC 12.8 to 12.x could not be loaded.*libnvrtc.so.13 is there"
+        self.refused(message, *BENCH, "--target=cuda")
+        for key in ("nvrtc", "cublas"):
+            shutil.copy(self.library, self.path_of(key).with_suffix(".12"))
+        checks = examine(self, status=1)
+        for name in ("NVRTC", "cuBLAS"):
+            self.assertRegex(checks[name]["path"], r"\.so\.12$")
+        self.assertEqual(self.result(*BENCH[1:])["device_name"], "Mock GPU")
 
     def test_without_a_driver_the_default_is_the_cpu(self):
         self.ok("lmc", "compile", "model.fbs", "--dim=vocab=20")
         self.remove("cuda")
         self.assertRegex(self.ok(*BENCH).stderr, "target is the CPU .*driver could not be loaded")
-        self.assertIn("580", examine(self, "model.plan", status=1)["model"]["cure"])
+        self.assertIn("570", examine(self, "model.plan", status=1)["model"]["cure"])
 
     def test_a_driver_that_cannot_start(self):
         for status, cure in {

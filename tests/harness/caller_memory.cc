@@ -14,7 +14,7 @@ namespace {
 template <class... Arguments>
 void call(const char* name, Arguments... arguments) {
   static const SharedLibrary kDriver(
-      {.title = "the NVIDIA driver", .soname = "libcuda.so.1", .in_toolkit = false});
+      {.title = "the NVIDIA driver", .sonames = {"libcuda.so.1"}, .in_toolkit = false});
   int (*function)(Arguments...) = nullptr;
   kDriver.bind(function, name);
   if (const int status = function(arguments...)) throw Error("{} failed with {}", name, status);

@@ -31,7 +31,7 @@ if(SKBUILD)
   # NVIDIA's wheels put their libraries beside this package, and dlopen follows a caller's run path.
   function(install_in_wheel target folder)
     file(RELATIVE_PATH packages /${folder} /)
-    set(paths cu13 cudnn nccl)
+    set(paths cu13 cuda_nvrtc cublas curand cudnn nccl)
     list(TRANSFORM paths REPLACE ".+" "$ORIGIN/${packages}nvidia/\\0/lib")
     set_target_properties(${target} PROPERTIES INSTALL_RPATH "${paths}")
     # Only the old kind of path also serves NVRTC, when it loads its built-in functions.

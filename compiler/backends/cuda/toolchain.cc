@@ -37,32 +37,36 @@ struct Nvrtc {
     library.bind(code_size, target.is_ptx() ? "nvrtcGetPTXSize" : "nvrtcGetCUBINSize");
     library.bind(code, target.is_ptx() ? "nvrtcGetPTX" : "nvrtcGetCUBIN");
   }
+
+  LibraryVersion find_version() const {
+    LibraryVersion found;
+    version(&found.major, &found.minor);
+    return found;
+  }
 };
 
 class CudaToolchain : public Toolchain {
  public:
   explicit CudaToolchain(const CompileOptions& options)
       : nvrtc_(options.target),
+        version_(nvrtc_.find_version()),
+        architecture_(options.target.architecture),
         flags_{"--std=c++20",
                "--gpu-architecture=" + options.target.architecture +
                    (options.target.has_warpgroup_products() ? "a" : ""),
-               "--ptxas-options=-v",
-               "--device-as-default-execution-space",
-               "--diag-suppress=177,550",
-               "--no-cache"},
+               "--ptxas-options=-v", "--device-as-default-execution-space",
+               "--diag-suppress=177,550"},
         has_fast_math_(options.precision == Precision::kBF16) {
     // A value that two kernels compute must come out the same in both: a maximum's gradient
     // compares it with itself.
     flags_.emplace_back("--fmad=false");
     if (has_fast_math_) flags_.emplace_back("--prec-div=false");
+    // NVRTC's own cache would hold the user's source outside lmc's, and skip the assembler's
+    // report.
+    if (version_ >= kFirstWithCache) flags_.emplace_back("--no-cache");
   }
 
-  std::string identity() const override {
-    int major = 0;
-    int minor = 0;
-    nvrtc_.version(&major, &minor);
-    return strf("NVRTC {}.{} {}", major, minor, join(flags_, " "));
-  }
+  std::string identity() const override { return strf("NVRTC {} {}", version_, join(flags_, " ")); }
 
   std::string prelude() const override {
     return device_source("backends/cuda/device/prelude.cuh") + cuda_functions(has_fast_math_) +
@@ -86,6 +90,11 @@ class CudaToolchain : public Toolchain {
     Binary binary{read(nvrtc_.code_size, nvrtc_.code), read(nvrtc_.log_size, nvrtc_.log)};
     std::erase(binary.log, '\0');
     nvrtc_.destroy(&program);
+    constexpr int kInvalidOption = 5;
+    if (status == kInvalidOption) {
+      throw Error("NVRTC {} cannot compile for {}: {}\n  to fix: install a later NVRTC", version_,
+                  architecture_, binary.log);
+    }
     constexpr int kBuiltinsAreMissing = 7;
     if (status == kBuiltinsAreMissing) {
       throw Error(
@@ -98,7 +107,11 @@ class CudaToolchain : public Toolchain {
   }
 
  private:
+  static constexpr LibraryVersion kFirstWithCache{12, 9};
+
   Nvrtc nvrtc_;
+  LibraryVersion version_;
+  std::string architecture_;
   std::vector<std::string> flags_;
   bool has_fast_math_;
 };

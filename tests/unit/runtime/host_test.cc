@@ -81,7 +81,8 @@ TEST(CpuQuota, ReadsVersionOne) {
 
 TEST(SharedLibrary, SaysWhatNeededItWhatWasTriedAndTheCure) {
   const std::string message = error_of([] {
-    SharedLibrary({.title = "Absent 3", .soname = "liblmc-absent.so.3", .needed_by = "%y in @f"});
+    SharedLibrary(
+        {.title = "Absent 3", .sonames = {"liblmc-absent.so.3"}, .needed_by = "%y in @f"});
   });
   EXPECT_CONTAINS(message, "Absent 3 could not be loaded\n  needed by: %y in @f\n  tried:     ");
   EXPECT_CONTAINS(message, "liblmc-absent.so.3: cannot open shared object file");
@@ -89,18 +90,26 @@ TEST(SharedLibrary, SaysWhatNeededItWhatWasTriedAndTheCure) {
 }
 
 TEST(SharedLibrary, BindsSymbolsAndNamesAMissingOne) {
-  const SharedLibrary library({.title = "libm", .soname = "libm.so.6", .in_toolkit = false});
+  const SharedLibrary library({.title = "libm", .sonames = {"libm.so.6"}, .in_toolkit = false});
   double (*root)(double) = nullptr;
   library.bind(root, "sqrt");
   EXPECT_EQ(root(9), 3);
   EXPECT_CONTAINS(error_of([&] { library.bind(root, "sqrt_v2"); }), "undefined symbol: sqrt_v2");
 }
 
+TEST(SharedLibrary, PrefersAVersionThatTheProcessHas) {
+  const auto path_for = [](const char* first, const char* second) {
+    return SharedLibrary::search({.sonames = {first, second}, .in_toolkit = false}).path;
+  };
+  EXPECT_CONTAINS(path_for("libanl.so.1", "libm.so.6"), "libm.so.6");
+  EXPECT_CONTAINS(path_for("libanl.so.1", "libutil.so.1"), "libanl.so.1");
+}
+
 TEST(SharedLibrary, LooksForTheToolkitButNotTheDriverInTheChosenFolder) {
   const TemporaryFolder empty;
   const ScopedVariable chosen("LMC_CUDA_PATH", empty.path);
   const auto load = [](bool in_toolkit) {
-    return error_of([=] { SharedLibrary({.soname = "libm.so.6", .in_toolkit = in_toolkit}); });
+    return error_of([=] { SharedLibrary({.sonames = {"libm.so.6"}, .in_toolkit = in_toolkit}); });
   };
   EXPECT_CONTAINS(load(true), "nowhere else, as LMC_CUDA_PATH is set");
   EXPECT_EQ(load(false), "");

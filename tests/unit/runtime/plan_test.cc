@@ -214,7 +214,7 @@ TEST(Plan, ForCudaIsRefusedWithTheReasonThatThereIsNoGpu) {
   EXPECT_CONTAINS(message, "cannot run test.plan: " + reason.substr(0, reason.find('\n')));
   if (!reason.starts_with("the NVIDIA driver could not be loaded")) return;
   EXPECT_CONTAINS(message, "needed by: a plan for cuda:sm_90\n  tried:     libcuda.so.1: cannot");
-  EXPECT_CONTAINS(message, "to fix:    install version 580 or later of the NVIDIA driver");
+  EXPECT_CONTAINS(message, "to fix:    install version 570 or later of the NVIDIA driver");
 }
 
 /// In a process of its own, since a library stays loaded.
@@ -231,9 +231,9 @@ TEST(PlanDeathTest, NamesTheCommandThatNeedsAMissingLibrary) {
     std::_Exit(0);
   };
   EXPECT_EXIT(run_without_libraries(), testing::ExitedWithCode(0),
-              "cannot run test.plan: cuBLAS 13 could not be loaded\n"
+              "cannot run test.plan: cuBLAS 12.8 to .* could not be loaded\n"
               "  needed by: matmul in @f\n"
-              "  tried:     .*/libcublasLt.so.13: cannot open shared object file.*\n"
+              "  tried:     .*/libcublasLt.so.12: cannot open shared object file.*\n"
               "  to fix:    install .*--target cpu");
 }
 

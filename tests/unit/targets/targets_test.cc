@@ -76,17 +76,17 @@ TEST(NamedGpu, HasLargeClustersOnlyIfItIsTheUsualCardOrSaysSo) {
 TEST(UnknownGpu, GetsPtx) {
   const auto compilation = compile_for(Target::cuda(130));
   if (!compilation) GTEST_SKIP() << "NVRTC is not installed";
-  EXPECT_THAT(compilation->explanation, HasSubstr("plan for cuda compute_120 "));
+  EXPECT_THAT(compilation->explanation, HasSubstr("plan for cuda compute_121 "));
   EXPECT_THAT(compilation->explanation, HasSubstr("holds PTX"));
   EXPECT_THAT(compilation->explanation, HasSubstr("(scan_"));
-  EXPECT_TRUE(compilation->plan.find(".target sm_120") != std::string::npos);
+  EXPECT_TRUE(compilation->plan.find(".target sm_121") != std::string::npos);
   EXPECT_TRUE(compilation->plan.find(kElfMagic) == std::string::npos);
 }
 
 TEST(UnknownGpu, IsDescribedWithCaution) {
   const Target target = Target::cuda(107, 160);
   EXPECT_EQ(to_string(target), "cuda:sm_107:160");
-  EXPECT_EQ(target.architecture, "compute_100");
+  EXPECT_EQ(target.architecture, "compute_103");
   EXPECT_EQ(target.multiprocessors, 160);
   EXPECT_EQ(target.shared_bytes_per_block, 64 * 1024);
   EXPECT_EQ(target.max_cluster_blocks, 1);

@@ -65,12 +65,11 @@ Diagnosis examine_library(NvidiaLibrary library, std::string name, std::string_v
   const SharedLibrary::Search search = SharedLibrary::search(request);
   const SharedLibrary::Versions& versions = request.versions.value();
   const std::string_view kind = library == NvidiaLibrary::kDriver ? "CUDA " : "";
-  Diagnosis diagnosis{
-      .name = std::move(name),
-      .wanted = strf("{}{}{}", kind, versions.major, versions.or_later ? " or later" : ""),
-      .found = search.version ? strf("{}{}", kind, *search.version) : "",
-      .path = search.path,
-      .tried = search.tried};
+  Diagnosis diagnosis{.name = std::move(name),
+                      .wanted = strf("{}{}", kind, versions),
+                      .found = search.version ? strf("{}{}", kind, *search.version) : "",
+                      .path = search.path,
+                      .tried = search.tried};
   if (search.handle != nullptr) {
     diagnosis.summary =
         strf("{} (wanted: {}) at {}", diagnosis.found, diagnosis.wanted, search.path);
@@ -89,7 +88,7 @@ Diagnosis examine_open_mpi() {
   Diagnosis diagnosis{
       .name = request.title, .wanted = "3 or later", .path = search.path, .tried = search.tried};
   if (search.handle != nullptr) {
-    diagnosis.found = request.soname;
+    diagnosis.found = request.sonames.front();
     diagnosis.summary = strf("{} at {}", diagnosis.found, search.path);
     return diagnosis;
   }
