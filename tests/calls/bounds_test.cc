@@ -1,6 +1,9 @@
 // One plan for many shapes.
 #include <gmock/gmock.h>
 
+#include <numeric>
+#include <random>
+
 #include "compiler/builder/layers.h"
 #include "compiler/builder/scan.h"
 #include "compiler/driver/pipeline.h"
@@ -57,7 +60,7 @@ class Recorder {
 
 using Model = Values (*)(Recorder&);
 
-Module record(Model model) {
+Module record(const std::function<Values(Recorder&)>& model) {
   Builder builder;
   builder.entry_point("run", [&](EntryPoint& entry) {
     Recorder recorder(builder, entry);
@@ -144,6 +147,64 @@ Values movement(Recorder& r) {
                      extent_of(r.steps, DType::kF32)};
 }
 
+/// Chains of ops that move elements, with the bounded axes anywhere.
+class RandomMoves {
+ public:
+  RandomMoves(Recorder& recorder, int seed) : r_(recorder), engine_(seed) {}
+
+  Values record() {
+    Values results;
+    while (results.size() < 4) {
+      Value x = r_.input({r_.steps, r_.batch, 2 + 2 * below(2)});
+      for (int i = 0; i < 6; ++i) x = move(x);
+      results.push_back(x * x);
+    }
+    return results;
+  }
+
+ private:
+  Value move(Value x) {
+    const int64_t axis = below(x.rank());
+    Shape shape = x.shape();
+    const Dim extent = shape[axis];
+    switch (below(8)) {
+      case 0: {
+        Axes order(x.rank());
+        std::iota(order.begin(), order.end(), 0);
+        std::swap(order[axis], order.back());
+        return transpose(x, order);
+      }
+      case 1:
+        if (axis == 0) return x;
+        shape[axis - 1] = shape[axis - 1] * extent;
+        shape.erase(shape.begin() + axis);
+        return reshape(x, shape);
+      case 2: {
+        const Dim factor = std::array{r_.steps, r_.batch, Dim(2)}[below(3)];
+        if (!extent.divided_by(factor)) return x;
+        shape[axis] = extent.divided_by(factor).value();
+        shape.insert(shape.begin() + axis + below(2), factor);
+        return reshape(x, shape);
+      }
+      case 3:
+        return concat({slice(x, axis, 1, extent - 1), tanh(slice(x, axis, 0, 1))}, axis);
+      case 4:
+        return concat({sigmoid(x), slice(x, axis, 0, below(2) == 0 ? extent : 1)}, axis);
+      case 5:
+        return x + 0.25 * tanh(mean(x, {axis}, kKeepAxes));
+      case 6:
+        return x * (1 + 0.25 * r_.input({shape.back()}));
+      default:
+        return x + 0.5 * slice(x, axis, extent - 1, 1);
+    }
+  }
+
+  int64_t below(int64_t limit) { return static_cast<int64_t>(engine_() % limit); }
+
+  Recorder& r_;
+  std::mt19937 engine_;
+};
+
 CompileOptions bounded(CompileOptions options, Bindings bounds = kBounds) {
   options.bounds = std::move(bounds);
   return options;
@@ -155,7 +216,8 @@ class Bounds : public ::testing::TestWithParam<BackEnd> {
     if (const auto obstacle = GetParam().obstacle()) GTEST_SKIP() << *obstacle;
   }
 
-  static void expect_right(Model model, const std::vector<std::pair<int, int>>& shapes) {
+  static void expect_right(const std::function<Values(Recorder&)>& model,
+                           const std::vector<std::pair<int, int>>& shapes) {
     Module module = record(model);
     const Samples samples(module);
     const Stateless callee(module, bounded(GetParam().options()), later_of(module));
@@ -173,6 +235,15 @@ TEST_P(Bounds, StackedLayers) {
 TEST_P(Bounds, Padding) { expect_right(padded, {{1, 1}, {3, 24}, {6, 5}}); }
 TEST_P(Bounds, MatrixState) { expect_right(attention, {{1, 1}, {3, 24}, {6, 5}}); }
 TEST_P(Bounds, Movement) { expect_right(movement, {{1, 2}, {2, 24}, {3, 1}, {5, 3}, {300, 5}}); }
+
+TEST_P(Bounds, RandomMoves) {
+  if (GetParam().precision == kBF16) GTEST_SKIP() << "they have no matmul";
+  for (int seed = 0; seed < 4; ++seed) {
+    SCOPED_TRACE(seed);
+    expect_right([seed](Recorder& r) { return RandomMoves(r, seed).record(); },
+                 {{1, 1}, {1, 3}, {2, 24}, {5, 1}, {7, 4}});
+  }
+}
 
 TEST_P(Bounds, WideLayer) {
   if (GetParam().device == kCpu) GTEST_SKIP() << "only a GPU has mailboxes";

@@ -91,7 +91,7 @@ Caller::Caller(const Stateless& callee, const NamedElements& inputs) : callee_(c
   }
 }
 
-NamedElements Caller::call(size_t entry) {
+void Caller::enqueue(size_t entry, void* stream) const {
   const lmc_plan* plan = callee_.plan.get();
   const char* name = lmc_plan_entry_name(plan, entry);
   std::vector<const void*> tensors;
@@ -99,18 +99,20 @@ NamedElements Caller::call(size_t entry) {
     for (size_t i = 0; const lmc_tensor_info* info = port(plan, name, i); ++i)
       tensors.push_back(blocks_.at(info->name).data());
   }
-  if (entry == 0) blocks_.at(kSaved).spoil();
-  std::map<std::string, std::string> before;
-  for (const auto& [label, block] : blocks_) before[label] = block.read();
-
   const lmc_call call{.size = sizeof call,
                       .dimensions = dimensions_.data(),
                       .dimension_count = dimensions_.size(),
                       .tensors = tensors.data(),
                       .tensor_count = tensors.size(),
                       .saved = blocks_.at(kSaved).data(),
-                      .workspace = blocks_.at(kWorkspaces[entry]).data()};
+                      .workspace = blocks_.at(kWorkspaces[entry]).data(),
+                      .stream = stream};
   check((entry == 0 ? lmc_function_forward : lmc_function_backward)(callee_.function.get(), &call));
+}
+
+NamedElements Caller::take_outputs(size_t entry) const {
+  const lmc_plan* plan = callee_.plan.get();
+  const char* name = lmc_plan_entry_name(plan, entry);
   check(lmc_function_check(callee_.function.get(), /*wait=*/1));
 
   NamedElements outputs;
@@ -119,9 +121,18 @@ NamedElements Caller::call(size_t entry) {
     blocks_.at(info->name).spoil();
   }
   blocks_.at(kWorkspaces[entry]).spoil();
+  return outputs;
+}
+
+NamedElements Caller::call(size_t entry) {
+  if (entry == 0) blocks_.at(kSaved).spoil();
+  std::map<std::string, std::string> before;
+  for (const auto& [label, block] : blocks_) before[label] = block.read();
+  enqueue(entry);
+  NamedElements outputs = take_outputs(entry);
   if (entry == 0) before[kSaved] = blocks_.at(kSaved).read();
   for (const auto& [label, block] : blocks_) {
-    if (block.read() != before.at(label)) throw Error("@{} changed {}", name, label);
+    if (block.read() != before.at(label)) throw Error("call {} changed {}", entry, label);
   }
   return outputs;
 }

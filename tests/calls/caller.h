@@ -32,6 +32,10 @@ class Caller {
   NamedElements forward() { return call(0); }
   NamedElements backward() { return call(1); }
 
+  /// The halves of those two, with no checks on memory. The second waits.
+  void enqueue(size_t entry, void* stream = nullptr) const;
+  NamedElements take_outputs(size_t entry) const;
+
   lmc_call_sizes sizes{};
 
  private:

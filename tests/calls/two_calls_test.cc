@@ -8,6 +8,7 @@
 #include "support/error.h"
 #include "tests/calls/caller.h"
 #include "tests/harness/back_end.h"
+#include "tests/harness/driver.h"
 #include "tests/harness/random_scan.h"
 
 namespace lmc::testing {
@@ -76,6 +77,41 @@ TEST_P(TwoCalls, MatchItBelowTheirBounds) {
 INSTANTIATE_TEST_SUITE_P(Cpu, TwoCalls, kOnCpu, ::testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Gpu, TwoCalls, kOnGpu, ::testing::PrintToStringParamName());
 
+using Captured = TwoCalls;
+
+// The capture is the first use of cuBLAS, and in the strictest mode.
+TEST_P(Captured, CallsGiveTheSameBits) {
+  Module module = record_random_scan(GetParam().seed, GetParam().kinks());
+  const Samples samples(module);
+  const Stateless callee(module, back_end.options(), later_of(module));
+  Caller caller(callee, samples.draw(100));
+  constexpr unsigned kNonBlocking = 1;
+  constexpr int kGlobalMode = 0;
+  void* stream = nullptr;
+  void* graph = nullptr;
+  void* executable = nullptr;
+  call_driver("cuStreamCreate", &stream, kNonBlocking);
+  call_driver("cuStreamBeginCapture_v2", stream, kGlobalMode);
+  caller.enqueue(0, stream);
+  check(lmc_function_check(callee.function.get(), /*wait=*/1));
+  caller.enqueue(1, stream);
+  call_driver("cuStreamEndCapture", stream, &graph);
+  call_driver("cuGraphInstantiateWithFlags", &executable, graph, uint64_t{0});
+  for (int replay = 0; replay < 2; ++replay) {
+    call_driver("cuGraphLaunch", executable, stream);
+    call_driver("cuStreamSynchronize", stream);
+    const NamedElements results = caller.take_outputs(0);
+    const NamedElements gradients = caller.take_outputs(1);
+    EXPECT_TRUE(caller.forward() == results);
+    EXPECT_TRUE(caller.backward() == gradients);
+  }
+  call_driver("cuGraphExecDestroy", executable);
+  call_driver("cuGraphDestroy", graph);
+  call_driver("cuStreamDestroy_v2", stream);
+}
+
+INSTANTIATE_TEST_SUITE_P(Gpu, Captured, kOnGpu, ::testing::PrintToStringParamName());
+
 Module recorded(const std::function<void(EntryPoint&)>& record) {
   Builder model;
   model.entry_point("run", record);
@@ -106,15 +142,19 @@ TEST_P(OneCall, ReportsAFaultOnceAndGoesOn) {
 TEST_P(OneCall, ServesSeveralThreads) {
   const Module module = lookup_module();
   const Stateless callee(module, back_end.options());
+  std::vector<Caller> callers;
+  for (const double id : {0, 1, 2, 3}) callers.emplace_back(callee, lookup_of(id));
   std::vector<std::future<void>> threads;
-  for (const double id : {0, 1, 2, 3}) {
-    threads.push_back(std::async(std::launch::async, [&callee, id] {
-      Caller caller(callee, lookup_of(id));
-      for (int i = 0; i < 20; ++i)
-        EXPECT_EQ(caller.forward().at("rows"), (Elements{2, 3, 2 * id, 2 * id + 1}));
+  for (const Caller& caller : callers) {
+    threads.push_back(std::async(std::launch::async, [&caller] {
+      for (int i = 0; i < 200; ++i) caller.enqueue(0);
     }));
   }
   for (std::future<void>& thread : threads) thread.get();
+  for (const double id : {0, 1, 2, 3}) {
+    EXPECT_EQ(callers[static_cast<size_t>(id)].take_outputs(0).at("rows"),
+              (Elements{2, 3, 2 * id, 2 * id + 1}));
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, OneCall, ::testing::Values(Trial{{kCpu, kF32}}, Trial{{kCuda, kF32}}),

@@ -4,31 +4,20 @@
 #include <cstring>
 #include <new>
 
-#include "support/error.h"
-#include "support/shared_library.h"
+#include "tests/harness/driver.h"
 
 namespace lmc::testing {
 namespace {
-
-/// Calls the NVIDIA driver by name, so that these tests build without its headers.
-template <class... Arguments>
-void call(const char* name, Arguments... arguments) {
-  static const SharedLibrary kDriver(
-      {.title = "the NVIDIA driver", .sonames = {"libcuda.so.1"}, .in_toolkit = false});
-  int (*function)(Arguments...) = nullptr;
-  kDriver.bind(function, name);
-  if (const int status = function(arguments...)) throw Error("{} failed with {}", name, status);
-}
 
 void use_first_gpu() {
   static void* context = nullptr;
   if (context == nullptr) {
     int device = 0;
-    call("cuInit", 0U);
-    call("cuDeviceGet", &device, 0);
-    call("cuDevicePrimaryCtxRetain", &context, device);
+    call_driver("cuInit", 0U);
+    call_driver("cuDeviceGet", &device, 0);
+    call_driver("cuDevicePrimaryCtxRetain", &context, device);
   }
-  call("cuCtxSetCurrent", context);
+  call_driver("cuCtxSetCurrent", context);
 }
 
 std::shared_ptr<char> allocate(Where where, size_t bytes) {
@@ -40,16 +29,17 @@ std::shared_ptr<char> allocate(Where where, size_t bytes) {
   use_first_gpu();
   const bool is_gpu = where == Where::kGpu;
   char* data = nullptr;
-  call(is_gpu ? "cuMemAlloc_v2" : "cuMemAllocHost_v2", &data, bytes);
-  return {data, [is_gpu](char* each) { call(is_gpu ? "cuMemFree_v2" : "cuMemFreeHost", each); }};
+  call_driver(is_gpu ? "cuMemAlloc_v2" : "cuMemAllocHost_v2", &data, bytes);
+  return {data,
+          [is_gpu](char* each) { call_driver(is_gpu ? "cuMemFree_v2" : "cuMemFreeHost", each); }};
 }
 
 void copy(Where where, char* target, const char* source, size_t bytes) {
   if (where != Where::kGpu) {
     std::memcpy(target, source, bytes);
   } else if (bytes > 0) {
-    call("cuMemcpy", target, source, bytes);
-    call("cuCtxSynchronize");
+    call_driver("cuMemcpy", target, source, bytes);
+    call_driver("cuCtxSynchronize");
   }
 }
 
