@@ -39,7 +39,7 @@ case ${1:-} in
 esac
 
 install_missing "${packages[@]}"
-# The system's Python, whose NumPy and PyTorch the tests use, with nanobind, which Debian lacks.
+# The system's Python, whose NumPy and SciPy the tests use, with nanobind, which Debian lacks.
 if [[ -n $python ]]; then
   [[ -x $python ]] || /usr/bin/python3 -m venv --system-site-packages "$build/python-venv"
   "$python" -m pip install --quiet --disable-pip-version-check nanobind==2.15.0

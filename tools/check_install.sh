@@ -73,6 +73,9 @@ check_wheel() {
     grep -q "/site-packages/.*/lib$library\.so" report || fail "lib$library is not NVIDIA's wheel's"
   done
   venv/bin/lmc compile run --entry predict --target cuda:sm_90 -o gpu.plan
+  venv/bin/pip install --disable-pip-version-check "$(echo lmc-*.whl)[torch]"
+  take_code_from ../README.md
+  venv/bin/python scan.py | grep -F '[100, 32, 64]' || fail "the scan is wrong"
 }
 
 check_git() { try_python_package "git+$url"; }

@@ -7,8 +7,6 @@ module is called as any other, so its time includes Python's. The package lmc mu
 
 import argparse
 import copy
-import statistics
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -20,6 +18,7 @@ import lmc
 from cases import RECIPES
 from lmc.torch import Recurrent
 from torch_step import NormLstm, as_graph, norm_cell
+from torch_timing import host_milliseconds, worst_error
 from worker import median_ms
 
 LAYERS = 2
@@ -69,22 +68,6 @@ def make_pass(module: nn.Module, tensors: Sequence[Tensor], autocast: bool = Fal
         return y.detach(), *torch.autograd.grad(y, [x, *parameters], cotangent)
 
     return forward_and_backward
-
-
-def worst_error(results: Sequence[Tensor], exact: Sequence[Tensor]) -> float:
-    errors = [(a.double() - b).norm() / b.norm() for a, b in zip(results, exact, strict=True)]
-    return float(torch.stack(errors).max())
-
-
-def host_ms(one_pass: Pass) -> float:
-    """What a pass takes to enqueue on an idle GPU. No pass can take less, however fast the GPU."""
-    seconds = []
-    for _ in range(101):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        one_pass()
-        seconds.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(seconds)
 
 
 class Replayed:
@@ -156,7 +139,7 @@ def main() -> None:
     print(f"\nlmc.torch is {ratio:.2f} times as fast.")
     if on_gpu:
         ours.precision = precisions[0]
-        print(f"The host needs {host_ms(make_pass(ours, tensors)):.3f} ms to enqueue its pass.")
+        print(f"The host needs {host_milliseconds(make_pass(ours, tensors)):.3f} ms to enqueue its pass.")
     for precision, figures in own.items():
         if not figures.error <= TOLERANCES[precision]:
             raise SystemExit(f"the error in {precision} is over {TOLERANCES[precision]}")

@@ -110,7 +110,9 @@ class Recurrent(nn.Module):
             inputs.append(checked_lengths(lengths, batch, steps).to(x.device))
         inputs += [None] * len(self._states) if hx is None else self._checked_state(hx, x)
         text = self._function(self.training, lengths is not None, self.dropout)
-        y, *last = run_layers(text, [*inputs, *parameters.values()], self.precision)
+        results = run_layers(text, [*inputs, *parameters.values()], self.precision)
+        dtype = next(iter(parameters.values()), results[0]).dtype
+        y, *last = results if dtype == results[0].dtype else (each.to(dtype) for each in results)
         state = last[0] if len(last) == 1 else tuple(last)
         return y.transpose(0, 1) if self.batch_first else y, state
 
@@ -192,15 +194,15 @@ class Recurrent(nn.Module):
             )
         if x.device.type not in ("cpu", "cuda") or not x.is_floating_point():
             raise ValueError(f"expected floats on cpu or cuda, not {x.dtype} on {x.device}")
-        dtype = torch.float64 if x.dtype == torch.float64 else torch.float32
+        is_wide = x.dtype == torch.float64
         for name, parameter in parameters.items():
-            if parameter.dtype != dtype or parameter.device != x.device:
+            if (parameter.dtype == torch.float64) != is_wide or parameter.device != x.device:
                 raise ValueError(
-                    f"an input of {x.dtype} needs parameters of {dtype} on {x.device}, "
-                    f"and {_short(name)} is {parameter.dtype} on {parameter.device}"
+                    f"the input is {x.dtype} on {x.device}, "
+                    f"but {_short(name)} is {parameter.dtype} on {parameter.device}"
                 )
-        if self.precision is not None and (self.precision == "f64") != (dtype == torch.float64):
-            raise ValueError(f"precision {self.precision} does not suit tensors of {dtype}")
+        if self.precision is not None and (self.precision == "f64") != is_wide:
+            raise ValueError(f"precision {self.precision} does not suit tensors of {x.dtype}")
 
     def _checked_state(self, state: Tensor | Sequence[Tensor], x: Tensor) -> list[Tensor]:
         parts, batch = [state] if isinstance(state, Tensor) else state, x.shape[1]

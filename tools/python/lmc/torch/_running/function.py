@@ -80,7 +80,8 @@ class Function:
     @classmethod
     def of(cls, source: lmc.Model | str) -> "Function":
         """Equal models share one, and so their plans."""
-        text = str(source)
+        # On one line, since Inductor copies an operator's arguments into comments.
+        text = source if isinstance(source, str) else str(source).replace("\n", " ")
         with cls._lock:
             if text not in cls._known:
                 cls._known[text] = cls(_core._parse(text) if isinstance(source, str) else source, text)

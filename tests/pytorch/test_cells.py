@@ -2,16 +2,19 @@
 
 import os
 import random
+import unittest
 from unittest import mock
 
 import torch
 from torch.nn import functional as F
 
-import cells
+import recurrences
 import lmc.torch
 from torch_case import TorchCase, with_gradients
 
 IS_LARGE = os.environ.get("LMC_TEST_LARGE") == "1"
+NAMES = [name for name in recurrences.CASES if name != "conv-lstm"]
+TIMED, QUICK = 1, 2  # where a case has its sizes
 # Their spikes and samples flip with rounding.
 ONLY_F64 = "alif", "rssm"
 
@@ -55,7 +58,7 @@ def random_step(rng, weights, carries):
 
 class CpuTest(TorchCase):
     def compare(self, name, size, dtype):
-        kind, (sizes, steps, batch) = cells.CASES[name][0], cells.CASES[name][size]
+        kind, (sizes, steps, batch) = recurrences.CASES[name][0], recurrences.CASES[name][size]
         with torch.device(self.device):
             module = kind(*sizes).to(dtype)
             inputs = module.inputs(steps, batch)
@@ -63,17 +66,19 @@ class CpuTest(TorchCase):
             inputs[key] = x.to(dtype).requires_grad_() if x.is_floating_point() else x
         leaves = [*module.parameters(), *inputs.values()]
         expected = with_gradients(module(**inputs), leaves)
-        with mock.patch.object(cells, "scan", lmc.torch.scan):
+        with mock.patch.object(recurrences, "scan", lmc.torch.scan):
             self.assert_close(with_gradients(module(**inputs), leaves), expected)
             with mock.patch("lmc.torch._scan.trace_step", side_effect=AssertionError("traced again")):
                 module(**inputs)
 
+    def compare_in_both_types(self, name, size):
+        for dtype in [torch.float64, torch.float32][: 1 if name in ONLY_F64 else 2]:
+            with self.subTest(name, dtype=dtype):
+                self.compare(name, size, dtype)
+
     def test_published_recurrences(self):
-        for name in cells.CASES:
-            for dtype in torch.float64, torch.float32:
-                if name != "conv-lstm" and (dtype == torch.float64 or name not in ONLY_F64):
-                    with self.subTest(name, dtype=dtype):
-                        self.compare(name, 2, dtype)
+        for name in NAMES:
+            self.compare_in_both_types(name, QUICK)
 
     def test_random_steps(self):
         for seed in range(100 if IS_LARGE else 10):
@@ -91,3 +96,15 @@ class CpuTest(TorchCase):
 
 class GpuTest(CpuTest):
     device = "cuda"
+
+
+def large_test(name):
+    @unittest.skipUnless(IS_LARGE, "it needs LMC_TEST_LARGE=1")
+    def test(self):
+        self.compare_in_both_types(name, TIMED)
+
+    return test
+
+
+for name in NAMES:
+    setattr(GpuTest, f"test_{name.replace('-', '_')}_as_timed", large_test(name))

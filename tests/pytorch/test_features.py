@@ -10,7 +10,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.utils.checkpoint import checkpoint
 
-import cells
+import recurrences
 import lmc.torch
 from torch_case import TorchCase, loop, with_gradients
 
@@ -28,7 +28,7 @@ class Model(nn.Module):
 
         def step(state, x):
             h = torch.tanh(self.cell(state["h"]) + x) * gain
-            return {"h": h}, h + 0 * cells.Spike.apply(h)
+            return {"h": h}, h + 0 * recurrences.Spike.apply(h)
 
         scan = lmc.torch.scan if self.is_compiled else loop
         last, ys = scan(step, {"h": x.new_zeros(len(x), 8)}, x, dim=1)
@@ -103,8 +103,12 @@ class Cases:
     def test_checkpoints_and_moved_activations(self):
         ours, theirs = twins(self.device)
         self.assert_same(ours, theirs, Model.forward, lambda m, x: checkpoint(m, x, use_reentrant=False))
-        with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.contiguous, lambda x: x):
-            self.assert_same(ours, theirs, Model.forward)
+
+        def with_hooks(model, x):
+            with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.contiguous, lambda x: x):
+                return model(x)
+
+        self.assert_same(ours, theirs, Model.forward, with_hooks)
 
     def test_results_may_change_in_place_and_be_differentiated_twice_over(self):
         ours, theirs = twins(self.device)

@@ -198,7 +198,7 @@ class CpuTest(TorchCase):
         }
         for pattern, step in named.items():
             name, _, reason = pattern.partition(" ")
-            others[f"{name} at test_torch_scan.py:{inspect.getsourcelines(step)[1]}:{reason}"] = [step]
+            others[f"{name} at test_scan.py:{inspect.getsourcelines(step)[1]}:{reason}"] = [step]
         for pattern, steps in others.items():
             for step in steps:
                 with self.subTest(pattern), self.assertRaisesRegex((lmc.Error, TypeError), pattern):
@@ -225,7 +225,7 @@ class CpuTest(TorchCase):
         h, xs = self.randn(3, 4), self.randn(20, 3, 4)
         with lmc.torch.explain() as lines:
             scan(lambda h, x: ((h - h.mean(0)) * x, h), h, xs)
-        cause = "mean at test_torch_scan.py:\\d+ mixes" if self.device == "cuda" else "not a GPU"
+        cause = "mean at test_scan.py:\\d+ mixes" if self.device == "cuda" else "not a GPU"
         self.assertRegex(str(lines), f"stepwise, since .*{cause}")
         self.assertEqual(len(lines), 2, "forward and backward")
 

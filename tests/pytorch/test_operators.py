@@ -94,7 +94,7 @@ GROUPS = {
         lambda x, w: (F.relu(x), F.silu(x), F.gelu(x), F.gelu(x, approximate="tanh"), F.mish(x)),
         lambda x, w: (F.elu(x * 500), F.selu(x), F.celu(x, 2), F.leaky_relu(x, 0.2), F.prelu(x, w)),
         lambda x, w: (F.softplus(x), F.softplus(x, 3, 2), F.logsigmoid(x), F.softsign(x), F.glu(x)),
-        lambda x, w: (F.hardtanh(x), F.relu6(x * 9), F.hardswish(x * 3), F.threshold(x, 0.1, 2)),
+        lambda x, w: (F.hardtanh(x), F.relu6(x * 9), F.threshold(x, 0.1, 2)),
         lambda x, w: (F.softshrink(x), F.tanhshrink(x), F.relu(x * 1, inplace=True)),
     ],
     "reductions": [
@@ -169,14 +169,19 @@ class CpuTest(TorchCase):
                 "plain": nn.RNNCell(6, 6, nonlinearity="relu"),
                 "layers": nn.LSTM(6, 4, 2, bidirectional=True),
                 "block": nn.TransformerEncoderLayer(6, 2, 5, dropout=0),
-                "normed": nn.utils.parametrizations.weight_norm(nn.Linear(6, 2)),
             }
         ).to(self.device, torch.float64)
         functions = [
-            lambda x, _: (modules.cell(x, x), modules.plain(x), modules.normed(x)),
+            lambda x, _: (modules.cell(x, x), modules.plain(x)),
             lambda x, _: (modules.layers(x.view(1, 3, 6)), modules.block(x[:, None])),
         ]
         self.check(functions, modules.parameters())
+
+    def test_functions_whose_gpu_kernels_have_f32_constants(self):
+        if self.device != "cpu":
+            self.skipTest("PyTorch's result is not exact there")
+        normed = nn.utils.parametrizations.weight_norm(nn.Linear(6, 2)).double()
+        self.check([lambda x, _: (F.hardswish(x * 3), normed(x))], normed.parameters())
 
     def test_random_numbers_have_their_distributions_and_follow_the_seed(self):
         def step(h, x):

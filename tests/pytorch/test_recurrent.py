@@ -2,7 +2,6 @@
 
 import copy
 import io
-import sys
 import unittest
 
 import torch
@@ -10,7 +9,6 @@ from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import lmc
-import manual
 from harness import ROOT, ToolCase, has_gpu
 
 from lmc.torch import Recurrent
@@ -152,6 +150,19 @@ class Cases:
         gradients = ([p.grad for p in module.parameters()] for module in (ours, theirs))
         torch.testing.assert_close(*gradients, rtol=1e-10, atol=1e-12)
 
+    def test_results_have_the_type_of_the_parameters(self):
+        ours, theirs = self.twins(lstm, nn.LSTM, 3, 5)
+        x = self.randn(4, 2, 3)
+        for dtype in torch.float16, torch.bfloat16:
+            module = copy.deepcopy(ours).to(dtype)
+            y = module(x.to(dtype))[0]
+            y.sum().backward()
+            self.assertEqual([y.dtype, module.weight_hh_l0.grad.dtype], [dtype] * 2)
+            bound = 4 * torch.finfo(dtype).eps
+            torch.testing.assert_close(y.double(), theirs(x)[0], rtol=0, atol=bound)
+        with torch.autocast(self.device, torch.bfloat16):
+            self.assertEqual(ours.float()(x.bfloat16())[0].dtype, torch.float32)
+
     def test_a_state_that_no_loop_carries_stays_as_it_was(self):
         module = Recurrent(with_idle_state, 3, 3).to(self.device, torch.float64)
         x, idle, h = self.randn(4, 2, 3), self.randn(1, 2, 3), self.randn(1, 2, 3)
@@ -269,10 +280,6 @@ class CpuTest(Cases, ToolCase):
         }.items():
             with self.assertRaisesRegex((ValueError, TypeError, lmc.Error), pattern):
                 call()
-
-    def test_the_example_in_the_docs_learns(self):
-        manual.extract(ROOT / "docs/pytorch.md", self.folder)
-        self.assertRegex(self.ok(sys.executable, "recall.py").stdout, r"accuracy 1\.00")
 
 
 class GpuTest(Cases, unittest.TestCase):

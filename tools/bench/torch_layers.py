@@ -1,0 +1,101 @@
+#!/usr/bin/env python3
+"""Times lmc.torch's LSTM and GRU beside PyTorch's, forward and backward, at shapes that people train.
+
+With PyTorch's defaults, both sides use TF32 and are called from Python. In 16 bits, both replay as
+CUDA graphs: lmc under bf16 autocast, and cuDNN on f16 tensors, which is its fastest form.
+"""
+
+import argparse
+import copy
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+import lmc.torch
+from torch_timing import Call, graphed, milliseconds, peak_megabytes, worst_error
+
+
+class Shape(NamedTuple):
+    kind: type[nn.RNNBase]
+    steps: int
+    batch: int
+    width: int
+    hidden: int
+    layers: int = 1
+    directions: int = 1
+
+
+SHAPES = {
+    "forecast": Shape(nn.LSTM, 96, 64, 8, 128, 2),
+    "hydrology": Shape(nn.LSTM, 365, 256, 32, 256),
+    "policy": Shape(nn.LSTM, 128, 512, 256, 256),
+    "policy-wide": Shape(nn.GRU, 24, 4096, 256, 256),
+    "speech": Shape(nn.LSTM, 500, 32, 80, 512, 3, 2),
+    "tagger": Shape(nn.LSTM, 60, 64, 300, 256, 2, 2),
+    "dual-path": Shape(nn.LSTM, 100, 640, 64, 128, 1, 2),
+    "amp": Shape(nn.LSTM, 2048, 40, 1, 32),
+    "long": Shape(nn.LSTM, 1024, 16, 768, 768),
+    "translate": Shape(nn.LSTM, 50, 128, 1024, 1024, 4),
+}
+
+
+def make_pass(module: nn.Module, x: Tensor, cotangent: Tensor, autocast: bool = False) -> Call:
+    dtype = next(module.parameters()).dtype
+    x = x.to(dtype, copy=True).requires_grad_()
+    cotangent = cotangent.to(torch.bfloat16 if autocast else dtype)
+
+    def forward_and_backward() -> list[Tensor]:
+        with torch.autocast("cuda", torch.bfloat16, enabled=autocast, cache_enabled=False):
+            y = module(x)[0]
+        return [y.detach(), *torch.autograd.grad(y, [x, *module.parameters()], cotangent)]
+
+    return forward_and_backward
+
+
+def compare(name: str, only_compiles: bool) -> None:
+    shape = SHAPES[name]
+    torch.manual_seed(0)
+    with torch.device("cuda"):
+        peer = shape.kind(shape.width, shape.hidden, shape.layers, bidirectional=shape.directions > 1)
+        x = torch.randn(shape.steps, shape.batch, shape.width)
+        cotangent = torch.randn(shape.steps, shape.batch, shape.hidden * shape.directions)
+    ours = lmc.torch.convert(copy.deepcopy(peer))
+    usual = [make_pass(module, x, cotangent) for module in (peer, ours)]
+    narrow = [make_pass(copy.deepcopy(peer).half(), x, cotangent), make_pass(ours, x, cotangent, True)]
+    difference = worst_error(usual[1](), usual[0]())  # type: ignore[arg-type]
+    narrow[1]()
+    if only_compiles:
+        return
+    figures = [
+        *(f"{milliseconds(call):.2f}" for call in usual),
+        *(f"{peak_megabytes(call):.0f}" for call in usual),
+        *(f"{milliseconds(graphed(call)):.2f}" for call in narrow),
+        *(f"{peak_megabytes(call):.0f}" for call in narrow),
+    ]
+    print(f"| {name} | {' | '.join(figures)} | {difference:.1e} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", nargs="*", default=list(SHAPES), help=", ".join(SHAPES))
+    parser.add_argument("--compile", action="store_true", help="only fill lmc's cache")
+    args = parser.parse_args()
+    if unknown := set(args.shapes) - set(SHAPES):
+        parser.error(f"there is no shape {unknown.pop()}")
+    torch.cuda.set_stream(torch.cuda.Stream())
+    columns = [
+        f"{side}, {precision}, {unit}"
+        for precision in ("TF32", "16 bits")
+        for unit in ("ms", "MiB")
+        for side in ("cuDNN", "lmc")
+    ]
+    print(f"| {torch.cuda.get_device_name()} | {' | '.join(columns)} | difference in TF32 |")
+    print("| --- |" + " ---: |" * 9)
+    for name in args.shapes:
+        compare(name, args.compile)
+        torch.cuda.empty_cache()
+
+
+if __name__ == "__main__":
+    main()
