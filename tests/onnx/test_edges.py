@@ -56,7 +56,9 @@ class EdgesTest(OnnxCase):
             node("Gelu", "x", "approximate", approximate="tanh"),
             node("ReduceLogSumExp", "x first", "total"),
         ]
-        source = model(nodes, {"x": [3, 4]}, "exact approximate total", {"first": integers(0)}, opset=20)
+        source = model(
+            nodes, {"x": [3, 4]}, "exact approximate total", {"first": integers(0)}, opset=20
+        )
         self.assert_round_trip(self.save(source), {"x": 3 * floats(3, 4)})
 
     def test_integer_division_is_exact(self):
@@ -76,7 +78,13 @@ class EdgesTest(OnnxCase):
         outputs = "top top_at bottom bottom_at largest_at"
         self.imported(self.save(model(nodes, {"x": [5]}, outputs, {"k": integers(4)})))
         found = self.call({"x": np.float32([1, np.nan, np.inf, np.nan, -2])})
-        wanted = [[np.nan, np.nan, np.inf, 1], [1, 3, 2, 0], [-2, 1, np.inf, np.nan], [4, 0, 2, 1], 1]
+        wanted = [
+            [np.nan, np.nan, np.inf, 1],
+            [1, 3, 2, 0],
+            [-2, 1, np.inf, np.nan],
+            [4, 0, 2, 1],
+            1,
+        ]
         for name, exact in zip(outputs.split(), wanted, strict=True):
             np.testing.assert_array_equal(found[name], exact, err_msg=name)
 

@@ -2,8 +2,9 @@
 
 import sys
 
-import lmc
 import numpy as np
+
+import lmc
 from harness import ToolCase
 from lmc import _core
 from mock_nvidia import MockGpuCase

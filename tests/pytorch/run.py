@@ -1,9 +1,13 @@
-"""Runs the named tests for CTest, or skips them where PyTorch is not installed."""
+"""Runs the named tests for CTest, or skips them where there is no PyTorch that lmc.torch takes."""
 
-import importlib.util
 import sys
 
 import harness
 
+try:
+    import torch
+except ModuleNotFoundError:
+    torch = None
+
 if __name__ == "__main__":
-    sys.exit(harness.main() if importlib.util.find_spec("torch") else harness.SKIPPED)
+    sys.exit(harness.main() if torch and torch.__version__ >= (2, 11) else harness.SKIPPED)

@@ -8,8 +8,8 @@ from unittest import mock
 import torch
 from torch.nn import functional as F
 
-import recurrences
 import lmc.torch
+import recurrences
 from torch_case import TorchCase, with_gradients
 
 IS_LARGE = os.environ.get("LMC_TEST_LARGE") == "1"
@@ -68,7 +68,9 @@ class CpuTest(TorchCase):
         expected = with_gradients(module(**inputs), leaves)
         with mock.patch.object(recurrences, "scan", lmc.torch.scan):
             self.assert_close(with_gradients(module(**inputs), leaves), expected)
-            with mock.patch("lmc.torch._scan.trace_step", side_effect=AssertionError("traced again")):
+            with mock.patch(
+                "lmc.torch._scan.trace_step", side_effect=AssertionError("traced again")
+            ):
                 module(**inputs)
 
     def compare_in_both_types(self, name, size):

@@ -15,7 +15,10 @@ class ExamplesTest(ToolCase):
         self.assertIn("[100, 32, 64]", self.printed_by("README.md", "scan.py"))
 
     def test_a_policy_learns_to_remember(self):
-        rewards = [float(line.split()[-1]) for line in self.printed_by("docs/pytorch.md", "policy.py").splitlines()]
+        rewards = [
+            float(line.split()[-1])
+            for line in self.printed_by("docs/pytorch.md", "policy.py").splitlines()
+        ]
         self.assertLess(rewards[0], 0.7, "with no memory, the reward is 0.5")
         self.assertGreater(rewards[-1], 0.95)
 

@@ -10,8 +10,8 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.utils.checkpoint import checkpoint
 
-import recurrences
 import lmc.torch
+import recurrences
 from torch_case import TorchCase, loop, with_gradients
 
 
@@ -67,7 +67,9 @@ class Cases:
     def assert_same(self, ours, theirs, run, run_ours=None, tolerance=None):
         x = self.randn(3, 4, 8, dtype=theirs.cell.bias.dtype)
         found = with_gradients((run_ours or run)(ours, x), [x, *ours.parameters()])
-        self.assert_close(found, with_gradients(run(theirs, x), [x, *theirs.parameters()]), tolerance)
+        self.assert_close(
+            found, with_gradients(run(theirs, x), [x, *theirs.parameters()]), tolerance
+        )
 
     def test_compile_takes_it_as_one_graph(self):
         ours, theirs = twins(self.device)
@@ -98,11 +100,15 @@ class Cases:
 
         ours, theirs = twins(self.device)
         found = list(gradients(ours).values())
-        self.assert_close(found, torch.autograd.grad(theirs(x).square().sum(), [*theirs.parameters()]))
+        self.assert_close(
+            found, torch.autograd.grad(theirs(x).square().sum(), [*theirs.parameters()])
+        )
 
     def test_checkpoints_and_moved_activations(self):
         ours, theirs = twins(self.device)
-        self.assert_same(ours, theirs, Model.forward, lambda m, x: checkpoint(m, x, use_reentrant=False))
+        self.assert_same(
+            ours, theirs, Model.forward, lambda m, x: checkpoint(m, x, use_reentrant=False)
+        )
 
         def with_hooks(model, x):
             with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.contiguous, lambda x: x):
@@ -115,7 +121,9 @@ class Cases:
         x = self.randn(3, 4, 8)
         y = ours.layer(x)[0].mul_(2).sum()
         first, second = (torch.autograd.grad(y, x, retain_graph=True) for _ in range(2))
-        self.assert_close([*first, *second], 2 * torch.autograd.grad(2 * theirs.layer(x)[0].sum(), x))
+        self.assert_close(
+            [*first, *second], 2 * torch.autograd.grad(2 * theirs.layer(x)[0].sum(), x)
+        )
 
     def test_second_derivatives_raise(self):
         (ours, _), x = twins(self.device), self.randn(3, 4, 8)

@@ -61,20 +61,26 @@ class CpuTest(TorchCase):
                         return module(pack_padded_sequence(x, [2, 3, 1], enforce_sorted=False), hx)
                     return module(x[:, 0] if form == "alone" else x, hx)
 
-                with self.subTest(kind.__name__, **options, first=batch_first, form=form, hx=has_state):
+                with self.subTest(
+                    kind.__name__, **options, first=batch_first, form=form, hx=has_state
+                ):
                     self.assert_same(twins, [x, *states], run)
 
     def test_resets_clear_a_row_before_its_step(self):
         ours, theirs = self.twins(nn.LSTM, 3, 4, 2, batch_first=True)
         x, h, c = self.randn(3, 5, 3), self.randn(2, 3, 4), self.randn(2, 3, 4)
-        resets = torch.tensor([[1, 0, 0], [0, 0, 1], [1, 0, 0], [0, 0, 1], [0, 0, 1]], device=self.device)
+        resets = torch.tensor(
+            [[1, 0, 0], [0, 0, 1], [1, 0, 0], [0, 0, 1], [0, 0, 1]], device=self.device
+        )
 
         def run(module):
             if module is ours:
                 return ours(x, (h, c), resets=resets)
             state, ys = (h, c), []
             for t in range(5):
-                y, state = theirs(x[:, t : t + 1], [each * (1 - resets[t, :, None]) for each in state])
+                y, state = theirs(
+                    x[:, t : t + 1], [each * (1 - resets[t, :, None]) for each in state]
+                )
                 ys.append(y)
             return torch.cat(ys, 1), state
 
@@ -84,11 +90,15 @@ class CpuTest(TorchCase):
         ours, theirs = self.twins(nn.GRU, 3, 4, 2, dropout=1 - 1e-9)
         x = self.randn(3, 2, 3)
         for is_training in True, False:
-            self.assert_same((ours, theirs), [x], lambda m, t=is_training: (m.train(t)(x)[0].detach(), ()))
+            self.assert_same(
+                (ours, theirs), [x], lambda m, t=is_training: (m.train(t)(x)[0].detach(), ())
+            )
 
     def test_convert_keeps_parameters_and_hooks(self):
         model = nn.ModuleDict({"rnn": nn.GRU(3, 4), "rest": nn.Sequential(nn.LSTM(4, 2))})
-        model.to(self.device, torch.float64).rnn.register_forward_hook(lambda *call: call[-1][0] * 2)
+        model.to(self.device, torch.float64).rnn.register_forward_hook(
+            lambda *call: call[-1][0] * 2
+        )
         twins, parameters = (model, copy.deepcopy(model)), list(model.parameters())
         self.assertIs(lmc.torch.convert(model), model)
         self.assertEqual([type(model.rnn), type(model.rest[0])], [lmc.torch.GRU, lmc.torch.LSTM])

@@ -7,7 +7,6 @@ import torch
 
 import lmc
 from harness import has_gpu
-
 from lmc.torch import Recurrent
 from lmc.torch._running.function import Function
 

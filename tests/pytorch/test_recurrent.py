@@ -10,7 +10,6 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import lmc
 from harness import ROOT, ToolCase, has_gpu
-
 from lmc.torch import Recurrent
 from torch_case import plans_compiled
 
@@ -225,7 +224,10 @@ class CpuTest(Cases, ToolCase):
             torch.testing.assert_close(module(x), expected, rtol=0, atol=0)
 
     def test_a_pass_copies_no_tensor(self):
-        module, x = Recurrent(lstm, 4, 4, 3, batch_first=True), torch.zeros(4, 2, 4, requires_grad=True)
+        module, x = (
+            Recurrent(lstm, 4, 4, 3, batch_first=True),
+            torch.zeros(4, 2, 4, requires_grad=True),
+        )
         state, cotangent = (torch.zeros(3, 4, 4), torch.zeros(3, 4, 4)), torch.zeros(2, 4, 4)
 
         def one_pass():

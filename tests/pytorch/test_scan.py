@@ -73,7 +73,11 @@ class CpuTest(TorchCase):
 
     def test_inputs_of_any_strides_that_alias(self):
         x = self.randn(6, 6, 6)
-        for xs in (x, x.mT), (x[:, :, 1:2].expand(6, 6, 6), x.flip(0)), (x[::2, :, 1::2], x[:3, :, 3:]):
+        for xs in (
+            (x, x.mT),
+            (x[:, :, 1:2].expand(6, 6, 6), x.flip(0)),
+            (x[::2, :, 1::2], x[:3, :, 3:]),
+        ):
             self.assert_as_loop(lambda h, x: (h * x[0] + x[1], h), xs[0][0], xs, [x])
 
     def test_a_first_step_may_broadcast_or_convert_the_carry(self):
@@ -84,13 +88,17 @@ class CpuTest(TorchCase):
         xs = self.randn(4, 3, 2)
         for init in self.randn(1, 2), torch.tensor([1], device=self.device), xs[0].detach().float():
             inputs = [init, xs]
-            results = [with_gradients(run(step, init, xs, reverse=True), inputs) for run in (scan, loop)]
+            results = [
+                with_gradients(run(step, init, xs, reverse=True), inputs) for run in (scan, loop)
+            ]
             self.assert_close(*results, 1e-6)
 
     def test_lengths_and_resets(self):
         w, h0, fresh, xs = self.randn(4, 4), self.randn(3, 4), self.randn(4), self.randn(5, 3, 4)
         lengths = [5, 0, 3]
-        resets = torch.tensor([[1, 0, 0], [0, 0, 1], [1, 1, 0], [0, 0, 1], [0, 0, 0]], device=self.device)
+        resets = torch.tensor(
+            [[1, 0, 0], [0, 0, 1], [1, 1, 0], [0, 0, 1], [0, 0, 0]], device=self.device
+        )
 
         def step(h, x):
             h = (h @ w).square().add(1).log() / x

@@ -69,7 +69,11 @@ class TorchCase(unittest.TestCase):
         self.assertEqual(len(actual), len(expected))
         for i, (a, b) in enumerate(zip(actual, expected, strict=True)):
             bound = tolerance or TOLERANCES.get(b.dtype, 0)
-            scale = max(float(b.detach().double().nan_to_num(0, 0, 0).abs().max()), 1) if b.numel() else 0
+            scale = (
+                max(float(b.detach().double().nan_to_num(0, 0, 0).abs().max()), 1)
+                if b.numel()
+                else 0
+            )
             torch.testing.assert_close(
                 a, b, rtol=0, atol=bound * scale, equal_nan=True, msg=lambda m, i=i: f"{i}: {m}"
             )

@@ -80,7 +80,11 @@ def compare(name: str) -> float:
         ours()
         first_call = time.perf_counter() - start
         error = worst_error(case.make_pass(case.module, short)(), exact)
-        megabytes, called_ms, ms = peak_megabytes(ours), milliseconds(ours), milliseconds(graphed(ours))
+        megabytes, called_ms, ms = (
+            peak_megabytes(ours),
+            milliseconds(ours),
+            milliseconds(graphed(ours)),
+        )
     print(
         f"| {name} | {loop_ms:.2f} | {ms:.2f} | {loop_ms / ms:.1f} | {called_ms:.2f} "
         f"| {loop_error:.1e} | {error:.1e} | {megabytes:.0f} | {first_call:.1f} |",

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times lmc.torch's LSTM and GRU beside PyTorch's, forward and backward, at shapes that people train.
+"""Times lmc.torch's LSTM and GRU beside PyTorch's, forward and backward, at common shapes.
 
 With PyTorch's defaults, both sides use TF32 and are called from Python. In 16 bits, both replay as
 CUDA graphs: lmc under bf16 autocast, and cuDNN on f16 tensors, which is its fastest form.
@@ -57,12 +57,17 @@ def compare(name: str, only_compiles: bool) -> None:
     shape = SHAPES[name]
     torch.manual_seed(0)
     with torch.device("cuda"):
-        peer = shape.kind(shape.width, shape.hidden, shape.layers, bidirectional=shape.directions > 1)
+        peer = shape.kind(
+            shape.width, shape.hidden, shape.layers, bidirectional=shape.directions > 1
+        )
         x = torch.randn(shape.steps, shape.batch, shape.width)
         cotangent = torch.randn(shape.steps, shape.batch, shape.hidden * shape.directions)
     ours = lmc.torch.convert(copy.deepcopy(peer))
     usual = [make_pass(module, x, cotangent) for module in (peer, ours)]
-    narrow = [make_pass(copy.deepcopy(peer).half(), x, cotangent), make_pass(ours, x, cotangent, True)]
+    narrow = [
+        make_pass(copy.deepcopy(peer).half(), x, cotangent),
+        make_pass(ours, x, cotangent, True),
+    ]
     difference = worst_error(usual[1](), usual[0]())  # type: ignore[arg-type]
     narrow[1]()
     if only_compiles:

@@ -139,7 +139,8 @@ def main() -> None:
     print(f"\nlmc.torch is {ratio:.2f} times as fast.")
     if on_gpu:
         ours.precision = precisions[0]
-        print(f"The host needs {host_milliseconds(make_pass(ours, tensors)):.3f} ms to enqueue its pass.")
+        host_ms = host_milliseconds(make_pass(ours, tensors))
+        print(f"The host needs {host_ms:.3f} ms to enqueue its pass.")
     for precision, figures in own.items():
         if not figures.error <= TOLERANCES[precision]:
             raise SystemExit(f"the error in {precision} is over {TOLERANCES[precision]}")

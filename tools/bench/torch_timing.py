@@ -55,7 +55,8 @@ def graphed(call: Call) -> Call:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
         call()
-    return lambda: graph.replay()
+    replay: Call = graph.replay
+    return replay
 
 
 def worst_error(results: Sequence[Tensor], exact: Sequence[Tensor]) -> float:

@@ -27,16 +27,23 @@ def _all_steps(carries: list[Tensor], emits: list[Tensor], like: Tensor, dim: in
 
 
 def scan_in_graph(
-    step: Step, init: Any, xs: Any, options: dict[str, Any], masks: dict[str, Any]
+    step: Step,
+    init: Any,
+    xs: Any,
+    dim: int,
+    reverse: bool,
+    precision: str | None,
+    lengths: Any,
+    resets: Tensor | None,
+    reset_to: Any,
 ) -> tuple[Any, Any]:
     carries: list[Tensor] = []
     sequences: list[Tensor] = []
     fresh: list[Tensor] = []
     carry_spec = trees.flatten(init, carries, "init")
     slice_spec = trees.flatten(xs, sequences, "xs")
-    trees.flatten(masks["reset_to"], fresh, "reset_to")
-    dim = options["dim"]
-    rest = options["reverse"], options["precision"], masks["lengths"], masks["resets"], fresh
+    trees.flatten(reset_to, fresh, "reset_to")
+    rest = reverse, precision, lengths, resets, fresh
 
     def marked() -> tuple[Any, Any]:
         leaves = iter(_first_step(carries, sequences, dim, *rest))

@@ -11,10 +11,8 @@ from lmc.torch._types import autocast_dtype, layers_allow_tf32, precision_for
 
 
 @torch.compiler.allow_in_graph
-def run_layers(
-    text: str, inputs: Sequence[Tensor | None], precision: str | None
-) -> list[Tensor]:
-    """The first input is x, and the last a parameter. A seed is added if the layers draw numbers."""
+def run_layers(text: str, inputs: Sequence[Tensor | None], precision: str | None) -> list[Tensor]:
+    """The first input is x, and the last a parameter. Layers that draw numbers get a seed."""
     function = Function.of(text)
     x, parameter = inputs[0], inputs[-1]
     assert x is not None

@@ -108,7 +108,7 @@ def _record(form: Form) -> str:
 
 @torch.compiler.assume_constant_result
 def _text_of(*fields: Any) -> str:
-    return _record(Form(*fields[:-1], stored_as(fields[-1])))
+    return _record(Form._make([*fields[:-1], stored_as(fields[-1])]))
 
 
 def _padding_of(packed: PackedSequence) -> tuple[Tensor, Tensor]:
@@ -119,7 +119,7 @@ def _padding_of(packed: PackedSequence) -> tuple[Tensor, Tensor]:
 
 
 class Layers(nn.RNNBase):
-    """torch.compile refuses any subclass of the three namesakes, so this derives from their base."""
+    """torch.compile refuses subclasses of the namesakes, so this derives from their base."""
 
     namesake: type[nn.RNNBase]
 
@@ -129,15 +129,21 @@ class Layers(nn.RNNBase):
     def forward(
         self, input: Tensor | PackedSequence, hx: Any = None, *, resets: Tensor | None = None
     ) -> tuple[Any, Any]:
-        """As its namesake's. Where `resets` [steps, batch] is true, a row's state is cleared first."""
-        if not torch.compiler.is_dynamo_compiling() and torch.onnx.is_in_onnx_export() and resets is None:
+        """As its namesake's. Where `resets` [steps, batch] is true, a row's state is cleared."""
+        if (
+            not torch.compiler.is_dynamo_compiling()
+            and torch.onnx.is_in_onnx_export()
+            and resets is None
+        ):
             return self._as_namesake()(input, hx)  # type: ignore[no-any-return]
         states = [None] * self._state_count() if hx is None else self._states_in(hx)
         if isinstance(input, PackedSequence):
             y, last = self._run_packed(input, states, resets)
         elif input.dim() == 2:
             states = [None if each is None else each.unsqueeze(1) for each in states]
-            y, last = self._run(input[:, None], states, None, None if resets is None else resets.reshape(-1, 1))
+            y, last = self._run(
+                input[:, None], states, None, None if resets is None else resets.reshape(-1, 1)
+            )
             y, last = y.squeeze(1), [each.squeeze(1) for each in last]
         else:
             x = input.transpose(0, 1) if self.batch_first else input
@@ -204,20 +210,26 @@ class Layers(nn.RNNBase):
                 f"not {list(x.shape)}"
             )
         count = self.num_layers * (2 if self.bidirectional else 1)
-        for state, width in zip(states, (self.proj_size or self.hidden_size, self.hidden_size), strict=False):
+        for state, width in zip(
+            states, (self.proj_size or self.hidden_size, self.hidden_size), strict=False
+        ):
             if state is not None and state.shape != (count, batch, width):
-                raise RuntimeError(f"expected a state {[count, batch, width]}, not {list(state.shape)}")
+                raise RuntimeError(
+                    f"expected a state {[count, batch, width]}, not {list(state.shape)}"
+                )
         if resets is not None and resets.shape != (steps, batch):
             raise ValueError(f"expected resets [{steps}, {batch}], not {list(resets.shape)}")
         for other in (*states, *weights):
-            if other is not None and (other.device != x.device or (other.dtype != x.dtype and not mixes_types)):
+            if other is not None and (
+                other.device != x.device or (other.dtype != x.dtype and not mixes_types)
+            ):
                 raise ValueError(
                     f"the input is {x.dtype} on {x.device}, but a state or a parameter is "
                     f"{other.dtype} on {other.device}"
                 )
 
     def _as_namesake(self) -> nn.Module:
-        twin = self.namesake.__new__(self.namesake)
+        twin = object.__new__(self.namesake)
         twin.__dict__ = self.__dict__.copy()
         return twin
 
@@ -248,20 +260,28 @@ class RNN(Layers):
     namesake = nn.RNN
 
     def __init__(
-        self, input_size: int, hidden_size: int, num_layers: int = 1, nonlinearity: str = "tanh", *args: Any, **kwargs: Any
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        *args: Any,
+        **kwargs: Any,
     ) -> None:
         if "proj_size" in kwargs:
             raise ValueError("only LSTM takes proj_size")
         if nonlinearity not in ("tanh", "relu"):
             raise ValueError(f"unknown nonlinearity '{nonlinearity}': choose from 'tanh' or 'relu'")
         self.nonlinearity = nonlinearity
-        super().__init__(f"RNN_{nonlinearity.upper()}", input_size, hidden_size, num_layers, *args, **kwargs)
+        super().__init__(
+            f"RNN_{nonlinearity.upper()}", input_size, hidden_size, num_layers, *args, **kwargs
+        )
 
 
 def convert(model: Model) -> Model:
-    """Turns each nn.LSTM, nn.GRU and nn.RNN in the model into lmc's, in place, and returns the model.
+    """Turns each nn.LSTM, nn.GRU and nn.RNN in the model into lmc's, and returns the model.
 
-    They keep their parameters and hooks. A subclass may have a forward pass of its own, so it stays.
+    They keep their parameters and hooks. A subclass stays, since it may have its own forward.
     """
     replacements = {kind.namesake: kind for kind in (LSTM, GRU, RNN)}
     for module in model.modules():

@@ -94,7 +94,9 @@ class StepRecorder:
                 for value, shape, meta in zip(found, shapes, node.results, strict=True)
             ]
         except lmc.Error as error:
-            raise StepError(f"lmc.torch.scan cannot take {self.graph.origins[index]}: {error}") from None
+            raise StepError(
+                f"lmc.torch.scan cannot take {self.graph.origins[index]}: {error}"
+            ) from None
         finally:
             _core._set_origin("")
 
@@ -108,7 +110,8 @@ class StepRecorder:
         def apart(joined: lmc.Value) -> list[lmc.Value]:
             if len(outputs) == 1:
                 return [joined]
-            parts, start = [], 0
+            parts = []
+            start: int | lmc.Dim = 0
             for y in outputs:
                 part = lmc.slice(joined, -1, start, math.prod(y.shape[len(leading) :]))
                 parts.append(lmc.cast(lmc.reshape(part, y.shape), y.dtype))
@@ -189,7 +192,9 @@ def record_loop(graph: Graph, loop: Loop, scalars: int, batch_size: int) -> lmc.
 
         finals, stacks = lmc.scan(init, xs, body, reverse=loop.reverse, steps=steps, **options)
         for i, (ref, final) in enumerate(zip(graph.carries, finals, strict=True)):
-            entry.output(f"carry{i}", lmc.cast(final, stored_as(graph.meta(ref).dtype)).named(f"carry{i}"))
+            entry.output(
+                f"carry{i}", lmc.cast(final, stored_as(graph.meta(ref).dtype)).named(f"carry{i}")
+            )
         for i, (ref, stack) in enumerate(zip(graph.emits, stacks, strict=True)):
             ys = moved(stack.named(f"ys{i}"), 0, loop.dim % len(stack.shape))
             entry.output(f"ys{i}", lmc.cast(ys, stored_as(graph.meta(ref).dtype)))

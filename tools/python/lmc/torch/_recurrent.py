@@ -55,7 +55,9 @@ class Recurrent(nn.Module):
 
         model, evaluating = (self._record(Form(each, False, dropout)) for each in (True, False))
         if _shapes(model) != _shapes(evaluating):
-            raise lmc.Error("a cell must have the same parameters and states in training and evaluation")
+            raise lmc.Error(
+                "a cell must have the same parameters and states in training and evaluation"
+            )
         self._fills = {p.name: (p.fill.kind, p.fill.a, p.fill.b) for p in model.parameters}
         for parameter in model.parameters:
             tensor = torch.empty(_extents(parameter.name, parameter.shape))

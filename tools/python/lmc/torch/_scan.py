@@ -44,11 +44,8 @@ def scan(
     many steps. Where `resets` [steps, batch] is true, a row's carry becomes `reset_to`, or zeros,
     before the step. Without `precision`, PyTorch's own rules hold.
     """
-    options = {"dim": dim, "reverse": reverse, "precision": precision}
-    masks = {"lengths": lengths, "resets": resets, "reset_to": reset_to}
-    if torch.compiler.is_dynamo_compiling():
-        return _dynamo.scan_in_graph(step, init, xs, options, masks)
-    return run(step, init, xs, **options, **masks)
+    scanner = _dynamo.scan_in_graph if torch.compiler.is_dynamo_compiling() else run
+    return scanner(step, init, xs, dim, reverse, precision, lengths, resets, reset_to)
 
 
 class Compiled(NamedTuple):
@@ -126,9 +123,13 @@ def run(
     extents = (compiled.batch, steps)[-len(compiled.function.dimensions) :]
     usual = compiled.precisions[device.type == "cuda" and matmuls_allow_tf32()]
     if precision is not None and (precision == "f64") != (usual == "f64"):
-        raise ValueError(f"precision {precision} does not suit these tensors, which ask for {usual}")
+        raise ValueError(
+            f"precision {precision} does not suit these tensors, which ask for {usual}"
+        )
     results = iter(apply(compiled.function, inputs, extents, precision or usual))
-    return trees.unflatten(compiled.carry_spec, results), trees.unflatten(compiled.emit_spec, results)
+    return trees.unflatten(compiled.carry_spec, results), trees.unflatten(
+        compiled.emit_spec, results
+    )
 
 
 def _fixed(shape: torch.Size) -> tuple[int, ...]:
@@ -140,7 +141,9 @@ def _steps_of(sequences: list[Tensor], dim: int) -> tuple[int, tuple[int, ...]]:
     if not sequences:
         raise ValueError("xs must hold a tensor, which says how many steps there are")
     if any(not -x.dim() <= dim < x.dim() for x in sequences):
-        raise ValueError(f"xs has no dim {dim}: its shapes are {[list(x.shape) for x in sequences]}")
+        raise ValueError(
+            f"xs has no dim {dim}: its shapes are {[list(x.shape) for x in sequences]}"
+        )
     counts = [int(x.shape[dim]) for x in sequences]
     if len(set(counts)) > 1 or counts[0] == 0:
         raise ValueError(f"xs must have one number of steps along dim {dim}, above 0, not {counts}")
@@ -148,7 +151,12 @@ def _steps_of(sequences: list[Tensor], dim: int) -> tuple[int, tuple[int, ...]]:
 
 
 def _masks(
-    lengths: Any, resets: Any, reset_to: Any, carries: list[Tensor], steps: int, device: torch.device
+    lengths: Any,
+    resets: Any,
+    reset_to: Any,
+    carries: list[Tensor],
+    steps: int,
+    device: torch.device,
 ) -> list[Tensor]:
     batch = carries[0].shape[0] if carries and carries[0].dim() else 0
     masks = []
@@ -169,7 +177,7 @@ def _masks(
 
 def _find(step: Step, arguments: Arguments, loop: Loop) -> tuple[Compiled, list[Tensor]] | None:
     """With the tensors that the step reads. None if the first step is unlike the others."""
-    identity = getattr(getattr(step, "func", step), "__code__", type(step))
+    identity: Any = getattr(getattr(step, "func", step), "__code__", type(step))
     history = history_of(identity)
     context = arguments, loop, torch.get_default_dtype()
     reads = Reads(step, history.code)
@@ -216,14 +224,18 @@ def _trace_steady_step(step: Step, arguments: Arguments, loop: Loop, code: Code)
     later = arguments._replace(carry_spec=trace.carry_spec, carries=trace.carries())
     if loop.has_lengths or loop.has_resets:
         cure = "with lengths or resets, give init the shapes and types that the step returns"
-    elif [x.shape for x in trace_step(step, later, code).carries()] == [x.shape for x in later.carries]:
+    elif [x.shape for x in trace_step(step, later, code).carries()] == [
+        x.shape for x in later.carries
+    ]:
         return None
     else:
         cure = "give the carry its full size from the start"
     changes = [
         f"{list(a.shape)} of {a.dtype} to {list(b.shape)} of {b.dtype}" for a, b in pairs if a != b
     ]
-    raise StepError(f"the step {name_of(step)} changes its carry from {changes[0]}\n  to fix: {cure}")
+    raise StepError(
+        f"the step {name_of(step)} changes its carry from {changes[0]}\n  to fix: {cure}"
+    )
 
 
 def _differ_in_precision(a: Meta, b: Meta) -> bool:
@@ -252,7 +264,8 @@ def _compile(trace: Trace, device: torch.device, loop: Loop, identity: object) -
         scalars=torch.cat(scalars) if scalars else None,
         batch=batch,
         precisions={
-            tf32: "f64" if is_wide else precision_for(device, matmuls, tf32) for tf32 in (False, True)
+            tf32: "f64" if is_wide else precision_for(device, matmuls, tf32)
+            for tf32 in (False, True)
         },
         carry_spec=trace.carry_spec,
         emit_spec=trace.emit_spec,

@@ -27,7 +27,7 @@ def stored_as(dtype: torch.dtype) -> str:
 
 
 def computed_as(dtype: torch.dtype) -> str:
-    """Floats of 16 bits are rounded only in matmuls and on their way out, which is closer to exact."""
+    """Floats of 16 bits are rounded only in matmuls and on their way out."""
     return "f32" if dtype in (torch.float16, torch.bfloat16) else stored_as(dtype)
 
 

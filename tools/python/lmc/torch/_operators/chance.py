@@ -74,7 +74,9 @@ DRAWS = {
     "uniform": _between,
     "normal": _normal,
     "normal_functional": lambda call, _, *parameters: _normal(call, *parameters),
-    "exponential": lambda call, _, rate, *__: call.typed(-lmc.log(uniform(call))) / call.typed(rate),
+    "exponential": lambda call, _, rate, *__: (
+        call.typed(-lmc.log(uniform(call))) / call.typed(rate)
+    ),
     "multinomial": _multinomial,
 }
 OPERATORS |= {name: _drawing(draw) for name, draw in DRAWS.items()}

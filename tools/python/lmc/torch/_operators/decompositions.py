@@ -32,7 +32,9 @@ def _lstm_cell(
     return o.sigmoid() * c.tanh(), c, gates
 
 
-def _gru_cell(from_x: Tensor, from_h: Tensor, h: Tensor, *biases: Tensor | None) -> tuple[Tensor, Tensor]:
+def _gru_cell(
+    from_x: Tensor, from_h: Tensor, h: Tensor, *biases: Tensor | None
+) -> tuple[Tensor, Tensor]:
     if biases and biases[0] is not None and biases[1] is not None:
         from_x, from_h = from_x + biases[0], from_h + biases[1]
     (xr, xz, xn), (hr, hz, hn) = from_x.chunk(3, 1), from_h.chunk(3, 1)
@@ -74,7 +76,9 @@ def _in_dimensions(x: Tensor, shape: list[int], kept: list[int]) -> Tensor:
 
 
 ATEN: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(["split", "unsafe_split", "split_with_sizes", "unsafe_split_with_sizes"], _split),
+    **dict.fromkeys(
+        ["split", "unsafe_split", "split_with_sizes", "unsafe_split_with_sizes"], _split
+    ),
     "unbind": lambda x, dim=0: [x.select(dim, i) for i in range(x.shape[dim])],
     "stack": lambda parts, dim=0: torch.cat([part.unsqueeze(dim) for part in parts], dim),
     "_thnn_fused_lstm_cell": _lstm_cell,

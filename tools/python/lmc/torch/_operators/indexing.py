@@ -118,7 +118,9 @@ def _scattered(x: Value, dim: int, indices: Value, updates: Value, adds: bool) -
 
 
 @operator("scatter")
-def scatter(call: Call, x: Value, dim: int, indices: Value, source: Operand, how: Any = None) -> Value:
+def scatter(
+    call: Call, x: Value, dim: int, indices: Value, source: Operand, how: Any = None
+) -> Value:
     if how not in (None, "add"):
         raise lmc.Error(f"lmc has no scatter that reduces by {how}")
     updates = call.typed(source)
@@ -127,7 +129,10 @@ def scatter(call: Call, x: Value, dim: int, indices: Value, source: Operand, how
     for axis, extent in enumerate(x.shape):
         if axis != axis_of(x, dim):
             margin = extent - indices.shape[axis]
-            indices, updates = lmc.pad(indices, axis, 0, margin, -1), lmc.pad(updates, axis, 0, margin)
+            indices, updates = (
+                lmc.pad(indices, axis, 0, margin, -1),
+                lmc.pad(updates, axis, 0, margin),
+            )
     return _scattered(x, dim, indices, updates, adds=how is not None)
 
 
@@ -147,7 +152,9 @@ def index_put(call: Call, x: Value, indices: list[Any], source: Value, adds: boo
     shape = [*indexed.rows.shape, *indexed.rest]
     wanted = [shape[axis] for axis in indexed.result_order]
     source = lmc.reshape(source, source.shape[max(rank(source) - len(wanted), 0) :])
-    updates = lmc.transpose(lmc.broadcast(call.typed(source), wanted), _inverse(indexed.result_order))
+    updates = lmc.transpose(
+        lmc.broadcast(call.typed(source), wanted), _inverse(indexed.result_order)
+    )
     flat = [math.prod(indexed.rows.shape), *indexed.rest]
     rows = lmc.broadcast(lmc.reshape(indexed.rows, [flat[0], *[1] * len(indexed.rest)]), flat)
     return indexed.restored(_scattered(indexed.table, 0, rows, lmc.reshape(updates, flat), adds))

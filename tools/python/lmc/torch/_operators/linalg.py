@@ -51,7 +51,7 @@ class Elimination(NamedTuple):
 
 
 def eliminate(a: Value) -> Elimination:
-    """Gauss and Jordan's, with partial pivoting. Rows stay where they are, so it needs no lookup."""
+    """Gauss and Jordan's, with partial pivoting. Rows stay in place, so it needs no lookup."""
     side, a = _side(a), lmc.stop_gradient(a)
     both = lmc.concat([a, lmc.cast(positions(a, -1) == positions(a, -2), a.dtype)])
     row = lmc.iota([*a.shape[:-1], 1], -2)
@@ -100,7 +100,9 @@ def solve(call: Call, a: Value, b: Value, is_left: bool, _: bool) -> tuple[Value
 
 
 @operator("linalg_solve_triangular")
-def solve_triangular(_: Call, a: Value, b: Value, is_upper: bool, is_left: bool, is_unit: bool) -> Value:
+def solve_triangular(
+    _: Call, a: Value, b: Value, is_upper: bool, is_left: bool, is_unit: bool
+) -> Value:
     row, column = positions(a, -2), positions(a, -1)
     a = lmc.select(row <= column if is_upper else row >= column, a, 0)
     a = lmc.select(row == column, 1, a) if is_unit else a
@@ -110,7 +112,9 @@ def solve_triangular(_: Call, a: Value, b: Value, is_upper: bool, is_left: bool,
 @operator("_linalg_slogdet")
 def log_determinant(_: Call, a: Value) -> tuple[Value, Value, int, int]:
     found = eliminate(a)
-    log_size = lmc.custom_gradient(found.log_size, [a], lambda _, dy: [dy * _transposed(found.inverse)])
+    log_size = lmc.custom_gradient(
+        found.log_size, [a], lambda _, dy: [dy * _transposed(found.inverse)]
+    )
     return found.sign, log_size, 0, 0
 
 

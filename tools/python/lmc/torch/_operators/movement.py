@@ -96,7 +96,9 @@ def select(_: Call, x: Value, dim: int, index: Any) -> Value:
 
 
 @operator("slice_scatter")
-def slice_scatter(call: Call, x: Value, part: Value, dim: int, start: Any, _: Any, step: int) -> Value:
+def slice_scatter(
+    call: Call, x: Value, part: Value, dim: int, start: Any, _: Any, step: int
+) -> Value:
     axis = axis_of(x, dim)
     start, size = _start(x, axis, start), part.shape[axis]
     part = call.typed(part)
@@ -109,7 +111,8 @@ def slice_scatter(call: Call, x: Value, part: Value, dim: int, start: Any, _: An
         part = lmc.select(lmc.quotient(place, step) * step == place, spread, old)
     end = start + part.shape[axis]
     parts = [lmc.slice(x, axis, 0, start), part, lmc.slice(x, axis, end, x.shape[axis] - end)]
-    return concatenate(call, parts, axis)
+    joined: Value = concatenate(call, parts, axis)
+    return joined
 
 
 @operator("select_scatter")
@@ -148,7 +151,9 @@ def roll(call: Call, x: Value, shifts: list[int], dims: list[int]) -> Value:
     for shift, dim in zip(shifts, dims, strict=True):
         extent = fixed(x.shape[dim])
         cut = -shift % max(extent, 1)
-        x = concatenate(call, [lmc.slice(x, dim, cut, extent - cut), lmc.slice(x, dim, 0, cut)], dim)
+        x = concatenate(
+            call, [lmc.slice(x, dim, cut, extent - cut), lmc.slice(x, dim, 0, cut)], dim
+        )
     return x
 
 

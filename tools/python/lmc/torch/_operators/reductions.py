@@ -79,7 +79,9 @@ OPERATORS |= {"max": _extreme(lmc.max, argmax), "min": _extreme(lmc.min, argmin)
 
 
 @operator("var_mean")
-def variance_and_mean(_: Call, x: Value, dims: Any, correction: Any, __: bool) -> tuple[Value, Value]:
+def variance_and_mean(
+    _: Call, x: Value, dims: Any, correction: Any, __: bool
+) -> tuple[Value, Value]:
     axes = axes_of(x, dims)
     mean = lmc.mean(x, axes, keep_axes=True)
     count = as_type(math.prod(x.shape[axis] for axis in axes), x.dtype)

@@ -1,7 +1,7 @@
 """A recorded function as a differentiable PyTorch operator.
 
 The operators lmc::forward and lmc::backward take the function as text, so an exported program holds
-all of it. Eager calls on plain tensors skip them, since the dispatcher would double the host's time.
+all of it. Eager calls on plain tensors skip them, since dispatch would double the host's time.
 """
 
 from collections.abc import Sequence
@@ -30,7 +30,11 @@ def apply(function: Function, inputs: Inputs, extents: Extents, precision: str) 
     records = torch.is_grad_enabled()
     wanted = [records and x is not None and x.requires_grad for x in inputs]
     is_transformed = torch._C._are_functorch_transforms_active()
-    if is_transformed or torch._C._len_torch_dispatch_stack() or not PLAIN.issuperset(map(type, inputs)):
+    if (
+        is_transformed
+        or torch._C._len_torch_dispatch_stack()
+        or not PLAIN.issuperset(map(type, inputs))
+    ):
         return _through_operators(function, inputs, extents, precision, wanted, is_transformed)
     call = function.call_for(inputs, wanted, extents, precision)
     return list(Direct.apply(call, *inputs)) if any(wanted) else call.forward(inputs)[0]

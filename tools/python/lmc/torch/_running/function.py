@@ -5,7 +5,7 @@ import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -43,7 +43,7 @@ class Variant(NamedTuple):
 
 
 def bound_for(dimension: str, extent: int) -> int:
-    """Tilings are made for the batch's bound, so it stays close. That of the steps costs nothing."""
+    """Tilings are made for the batch's bound, so it stays close. That of the steps is free."""
     bound, growth = (32, 4) if dimension == "batch" else (256, 16)
     while bound < extent:
         bound *= growth
@@ -62,9 +62,9 @@ def noting_a_long_compile() -> Iterator[None]:
 
 
 class Function:
-    """A model with one entry point and no globals. If it draws numbers, its last input is a seed."""
+    """A model with one entry point and no globals. Its last input may be a random seed."""
 
-    _known: "OrderedDict[str, Function]" = OrderedDict()
+    _known: ClassVar[OrderedDict[str, "Function"]] = OrderedDict()
     _lock = threading.RLock()
 
     def __init__(self, model: lmc.Model, text: str) -> None:
@@ -84,7 +84,9 @@ class Function:
         text = source if isinstance(source, str) else str(source).replace("\n", " ")
         with cls._lock:
             if text not in cls._known:
-                cls._known[text] = cls(_core._parse(text) if isinstance(source, str) else source, text)
+                cls._known[text] = cls(
+                    _core._parse(text) if isinstance(source, str) else source, text
+                )
             cls._known.move_to_end(text)
             if len(cls._known) > MOST_FUNCTIONS:
                 cls._known.popitem(last=False)
@@ -155,7 +157,9 @@ class Function:
             named = dict(zip(self.dimensions, extents, strict=True))
             model = self.model if are_bounds else _core._with_dimensions(self.model, named)
             with noting_a_long_compile():
-                self.plans[key] = compile_with_gradients(model, variant, named if are_bounds else {})
+                self.plans[key] = compile_with_gradients(
+                    model, variant, named if are_bounds else {}
+                )
         self.plans.move_to_end(key)
         if len(self.plans) > MOST_PLANS:
             self.plans.popitem(last=False)
@@ -163,14 +167,18 @@ class Function:
         return self.plans[key]
 
 
-def compile_with_gradients(model: lmc.Model, variant: Variant, bounds: dict[str, int]) -> _core._Call:
+def compile_with_gradients(
+    model: lmc.Model, variant: Variant, bounds: dict[str, int]
+) -> _core._Call:
     """The forward call gives the outputs. The backward one takes a cotangent for each float one."""
     cotangents: list[str] = []
     gradients: list[str] = []
 
     def record(entry: lmc.EntryPoint) -> None:
         inputs, wanted = [], {}
-        for (name, dtype, shape), given in zip(_core._inputs_of(model), variant.inputs, strict=True):
+        for (name, dtype, shape), given in zip(
+            _core._inputs_of(model), variant.inputs, strict=True
+        ):
             if given is None:
                 inputs.append(lmc.zeros(shape, dtype))
                 continue
@@ -189,7 +197,9 @@ def compile_with_gradients(model: lmc.Model, variant: Variant, bounds: dict[str,
         for name, y in outputs.items():
             if DTYPES[y.dtype].is_floating_point:
                 cotangents.append(f"{name}.cotangent")
-                product += lmc.cast(lmc.sum(y * entry.input(cotangents[-1], y.shape, y.dtype)), "f64")
+                product += lmc.cast(
+                    lmc.sum(y * entry.input(cotangents[-1], y.shape, y.dtype)), "f64"
+                )
         gradients.extend(wanted)
         for name, gradient in zip(wanted, lmc.gradient(product, [*wanted.values()]), strict=True):
             entry.output(name, gradient)

@@ -22,7 +22,9 @@ def _reshape(whole: Tensor, part: Tensor, *_: Any) -> Tensor:
 
 # For each view: its operand with the view's elements replaced.
 WRITE_BACK: dict[str, Callable[..., Tensor]] = {
-    **dict.fromkeys(["view", "squeeze", "unsqueeze", "alias", "detach", "_reshape_alias"], _reshape),
+    **dict.fromkeys(
+        ["view", "squeeze", "unsqueeze", "alias", "detach", "_reshape_alias"], _reshape
+    ),
     "t": lambda _, part: part.t(),
     "transpose": lambda _, part, a, b: part.transpose(a, b),
     "permute": _unpermute,

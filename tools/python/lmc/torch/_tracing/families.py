@@ -46,7 +46,7 @@ class Family:
             if all(numbers[i] * other_batch == others[i] * batch for i in integers) and all(
                 numbers[i] % batch == 0 for i in integers
             ):
-                per_row = per_row or {i: numbers[i] // batch for i in integers}
+                per_row = per_row or {i: int(numbers[i]) // batch for i in integers}
                 self._changing.update(
                     i for i in differing if i not in integers and not math.isnan(numbers[i])
                 )

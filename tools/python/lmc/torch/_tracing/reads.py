@@ -28,7 +28,14 @@ TRUSTED = {
 }
 # Code that names one of these may look up any attribute.
 LOOKS_UP_ANY = {"getattr", "vars", "__dict__", "attrgetter", "eval", "globals", "asdict", "astuple"}
-LISTS_MEMBERS = {"parameters", "named_parameters", "children", "named_children", "buffers", "modules"}
+LISTS_MEMBERS = {
+    "parameters",
+    "named_parameters",
+    "children",
+    "named_children",
+    "buffers",
+    "modules",
+}
 MEMBERS = "_parameters", "_buffers", "_modules"
 CONTAINERS = nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict
 PLAIN = {
@@ -101,7 +108,7 @@ class Reads:
         return [self.key, list(map(id, self.tensors)), generators, list(map(content, self.opaque))]
 
     def _walk(self, thing: Any) -> None:
-        kind = type(thing)
+        kind: Any = type(thing)
         if kind in PLAIN:
             self.key += kind, thing
         elif id(thing) in self._seen:
@@ -185,7 +192,7 @@ class Reads:
     def _object(self, thing: Any) -> None:
         self._class_members(type(thing))
         self._named(getattr(thing, "__dict__", ()))
-        for base in _own_bases(type(thing)):
+        for base in _own_bases(thing.__class__):
             slots = base.__dict__.get("__slots__", ())
             self._all(*(getattr(thing, name, None) for name in slots if name != "__weakref__"))
 
@@ -196,10 +203,9 @@ class Reads:
         for name, member in module.__dict__.items():
             if name in MEMBERS:
                 self._named(member, is_container or hasattr(module, "_flat_weights"))
-            elif (name in names or takes_all or is_container) and (name[0] != "_" or member is not None):
-                if not (name.endswith(("hooks", "kwargs", "called")) and not member):
-                    self.key.append(name)
-                    self._walk(member)
+            elif (name in names or takes_all or is_container) and not _is_unused(name, member):
+                self.key.append(name)
+                self._walk(member)
 
     def _array(self, array: Any) -> None:
         if array.size > MOST_ITEMS or array.dtype.hasobject:
@@ -209,6 +215,13 @@ class Reads:
 
     def _opaque(self, thing: object) -> None:
         self.opaque.append(thing)
+
+
+def _is_unused(name: str, member: object) -> bool:
+    """Every module has a dozen empty tables of hooks, which would take most of a walk's time."""
+    if member is None:
+        return name[0] == "_"
+    return name.endswith(("hooks", "kwargs", "called")) and not member
 
 
 @functools.lru_cache(1024)

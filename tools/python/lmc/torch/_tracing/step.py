@@ -51,7 +51,11 @@ def is_tracing() -> bool:
 
 def name_of(step: Step) -> str:
     code = getattr(step, "__code__", None)
-    return f"{code.co_name} at {code.co_filename}:{code.co_firstlineno}" if code else type(step).__name__
+    return (
+        f"{code.co_name} at {code.co_filename}:{code.co_firstlineno}"
+        if code
+        else type(step).__name__
+    )
 
 
 def trace_step(step: Step, arguments: Arguments, code: Code) -> Trace:
@@ -118,6 +122,8 @@ def _trace(step: Step, arguments: Arguments, code: Code, default_device: torch.d
         emit_spec = trees.flatten(result[1], emits, "the y that a step returns")
         refs = [tuple(map(tracer.ref, tensors)) for tensors in (next_carries, emits)]
     if trees.outline(carry_spec) != trees.outline(arguments.carry_spec):
-        raise TypeError(f"the step {name_of(step)} must return a carry of the same structure as init")
+        raise TypeError(
+            f"the step {name_of(step)} must return a carry of the same structure as init"
+        )
     graph = Graph(tuple(tracer.nodes), refs[0], refs[1], tuple(tracer.origins))
     return Trace(graph, tracer.outside, carry_spec, emit_spec)

@@ -85,7 +85,9 @@ class Tracer(TorchDispatchMode):
             f"\n  to fix: {cure}"
         )
 
-    def add(self, operator: str, arguments: Any, results: Iterable[Tensor], owner: str | None = None) -> None:
+    def add(
+        self, operator: str, arguments: Any, results: Iterable[Tensor], owner: str | None = None
+    ) -> None:
         """A node, whose results those tensors stand for from now on."""
         results = list(results)
         for index, tensor in enumerate(results):

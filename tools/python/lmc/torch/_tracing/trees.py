@@ -39,6 +39,6 @@ def unflatten(spec: Any, leaves: Iterator[Any]) -> Any:
 def outline(spec: Any) -> Spec:
     """What two trees must share for their leaves to pair up."""
     if spec is None or spec == LEAF:
-        return spec
+        return None if spec is None else LEAF
     _, keys, specs = spec
     return keys and tuple(sorted(keys)), tuple(outline(each) for each in specs)
