@@ -23,9 +23,7 @@ double Command::microseconds(const Memory& memory, const CompileOptions& options
     for (const Command& inner : loop->body) step += inner.microseconds(memory, options);
     return step * static_cast<double>(loop->count.bound());
   }
-  // cuDNN and NCCL do not say what they will take, and it is seldom little.
-  constexpr double kLibraryCall = 100;
-  if (!std::holds_alternative<Launch>(action)) return kLibraryCall;
+  if (!std::holds_alternative<Launch>(action)) return costs.library_call;
   int64_t bytes = 0;
   for (const BufferId buffer : writes) bytes += memory.buffers[buffer].bytes;
   return costs.kernel_launch + costs.moving(static_cast<double>(bytes));

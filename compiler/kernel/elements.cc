@@ -38,7 +38,7 @@ ScalarId ElementBuilder::inline_node(const Node& node, const Indices& at) {
     return graph_.apply("{0}", {graph_.scalar(at.at(node.integer("axis")))}, type.dtype);
   }
   if (node.is(kRandom)) {
-    return graph_.apply(strf("random_uniform({{0}}, {{1}}, {}u, {{2}})",
+    return graph_.apply(strf("{}{{0}}, {{1}}, {}u, {{2}})", Scalar::kDraw,
                              static_cast<uint32_t>(node.integer("stream"))),
                         {element(node.operand(0), {}), element(node.operand(1), {}),
                          graph_.scalar(graph_.flatten(at, type.shape))},

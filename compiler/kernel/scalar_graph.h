@@ -60,6 +60,12 @@ struct Scalar {
   Range range;
   uint64_t variables = 0;  ///< a bit for each variable that it depends on
   int level = 0;           ///< how many reductions or exchanges come before it, one after another
+
+  static constexpr std::string_view kDraw =
+      "random_uniform(";  ///< starts a random number's pattern
+  bool is_draw() const { return pattern.starts_with(kDraw); }
+  /// Of a function that an op defines for the back ends, such as exp.
+  bool is_function_call() const { return pattern.ends_with("_({0})"); }
 };
 
 /// A pointer parameter of a kernel.

@@ -44,6 +44,8 @@ struct Costs {
   double matmul_launch;
   double handover;       ///< from the end of one persistent kernel to the start of the next
   double resident_step;  ///< what a stepwise loop pays in place of launches, if it is one kernel
+  double library_call;   ///< cuDNN and NCCL do not say what they will take, and it is seldom little
+  double idle_use;       ///< the share of a scan's idle multiprocessors that other kernels use
   double bytes;
   std::array<double, 4> multiplies;  ///< in f64, f32, tf32 and bf16
   Delays nanoseconds;                ///< tools/bench/fit_costs.py fits these
@@ -62,6 +64,8 @@ inline constexpr Costs kH100Costs{
     .matmul_launch = 3,
     .handover = 5,
     .resident_step = 2.5,
+    .library_call = 100,
+    .idle_use = 0.15,
     .bytes = 2.8e6,
     .multiplies = {1.5e7, 1.5e7, 1.5e8, 3e8},
     .nanoseconds = {3090, 1000, 40e-3, 64.4, 304,     387,     158, 2.81,  14.2e-3, 199e-6, 77.2,

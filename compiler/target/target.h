@@ -40,6 +40,10 @@ struct Target {
   static Target parse(std::string_view text);
 
   bool is_cuda() const { return device == Device::kCuda; }
+  /// A kernel is a grid of thread blocks, and not a few threads' tasks.
+  bool has_thread_blocks() const { return is_cuda(); }
+  /// A matmul is a library call, which costs a launch and fuses with nothing.
+  bool has_library_products() const { return is_cuda(); }
   bool is_ptx() const { return architecture.starts_with("compute_"); }
   /// The instruction wgmma, which no later GPU has.
   bool has_warpgroup_products() const { return architecture == "sm_90"; }

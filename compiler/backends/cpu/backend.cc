@@ -17,7 +17,9 @@ std::optional<KernelSource> emit(const Command& command, const History& /*histor
 }  // namespace
 
 const Backend kCpuBackend{
-    .passes = {{Hook::kAfterFusion, "attach-epilogues"}, {Hook::kSchedule, "run-in-turn"}},
+    .passes = {{Hook::kBeforeGradients, "widen-operands"},
+               {Hook::kAfterFusion, "attach-epilogues"},
+               {Hook::kSchedule, "run-in-turn"}},
     .emit = emit,
     .toolchain = cpu_toolchain,
     .source_extension = "cc",

@@ -11,8 +11,7 @@ constexpr int kMostInlinedFunctions = 48;
 
 int count_functions(const ScalarGraph& graph) {
   int count = 0;
-  for (ScalarId id = 0; id < graph.size(); ++id)
-    count += graph[id].pattern.ends_with("_({0})") ? 1 : 0;
+  for (ScalarId id = 0; id < graph.size(); ++id) count += graph[id].is_function_call() ? 1 : 0;
   return count;
 }
 
@@ -98,13 +97,12 @@ void FunctionWriter::open_strip(ScalarId variable, const std::string& first,
 std::optional<std::string> FunctionWriter::draw_ahead(ScalarId id, ScalarId variable,
                                                       const std::string& first,
                                                       const std::string& count) {
-  constexpr std::string_view kDraw = "random_uniform(";
   constexpr int64_t kShortest = 16;
   constexpr int64_t kLongest = 8192;  // The array is on the stack.
   const Scalar& draw = graph_[id];
   const int64_t extent = graph_.extent(variable).bound();
-  if (!draw.pattern.starts_with(kDraw) || draw.dtype != DType::kF32 || is_copied(id) ||
-      extent < kShortest || extent > kLongest) {
+  if (!draw.is_draw() || draw.dtype != DType::kF32 || is_copied(id) || extent < kShortest ||
+      extent > kLongest) {
     return std::nullopt;
   }
   const ScalarId position = draw.operands[2];
@@ -115,7 +113,7 @@ std::optional<std::string> FunctionWriter::draw_ahead(ScalarId id, ScalarId vari
   if (!std::ranges::all_of(row.terms, is_known)) return std::nullopt;
 
   const std::string array = strf("drawn{}", arrays_drawn_++);
-  const std::string arguments = expand(draw.pattern.substr(kDraw.size()),
+  const std::string arguments = expand(draw.pattern.substr(Scalar::kDraw.size()),
                                        {text_.name(draw.operands[0]), text_.name(draw.operands[1]),
                                         text_.index(row) + " + " + first});
   out_.line("const RandomStrip<index_t, {}> {}({}, {};", extent, array, count, arguments);

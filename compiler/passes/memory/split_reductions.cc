@@ -121,7 +121,8 @@ int64_t parts_for_threads(const Reduction& whole) {
 int64_t wanted_parts(const Reduction& whole, const Target& target) {
   if (whole.elements() == 0) return 1;
   const bool is_single = whole.terms() == whole.elements();
-  return target.is_cuda() || is_single ? parts_for_blocks(whole) : parts_for_threads(whole);
+  return target.has_thread_blocks() || is_single ? parts_for_blocks(whole)
+                                                 : parts_for_threads(whole);
 }
 
 // The first reduced axis of that length, or else the longest. Axes are merged only as far as is

@@ -26,7 +26,7 @@ Value weighted_sum(Value matrix, Value vector, int64_t axis, DType dtype) {
 std::optional<Values> as_sum(Node& node, const Target& target) {
   if (!is_matmul(node) || !is_opaque(node) || node.notes.is_quantized) return std::nullopt;
   const Node* scan = node.parent()->owner;
-  if (scan && (has_own_kernel(*scan) || !target.is_cuda())) return std::nullopt;
+  if (scan && (has_own_kernel(*scan) || !target.has_library_products())) return std::nullopt;
   const Value a = node.operand(0);
   const Value b = node.operand(1);
   const Value result = node.result();

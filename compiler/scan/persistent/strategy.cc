@@ -31,13 +31,13 @@ double side_work_microseconds(const Node& scan, const CompileOptions& options) {
 
 // A tiling that leaves multiprocessors to the side work is worth more than its own time says.
 std::vector<cuda::Tiling> ranked_tilings(const Recurrence& sketch, const CompileOptions& options) {
-  constexpr double kUseOfIdleTime = 0.15;
+  const double idle_use = options.target.costs.idle_use;
   const double side_work = side_work_microseconds(*sketch.node, options);
   const auto net_time = [&](const cuda::Tiling& tiling) {
     const double busy =
         static_cast<double>(tiling.blocks * tiling.groups) / options.target.multiprocessors;
     return tiling.microseconds -
-           std::clamp(kUseOfIdleTime * (1 - busy) * tiling.microseconds, 0.0, side_work);
+           std::clamp(idle_use * (1 - busy) * tiling.microseconds, 0.0, side_work);
   };
   std::vector<cuda::Tiling> tilings = cuda::find_tilings(sketch, options);
   std::ranges::stable_sort(tilings, {}, net_time);

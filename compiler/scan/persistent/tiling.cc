@@ -33,9 +33,7 @@ class Tiler {
     for (ScalarId id = 0; id < recurrence.graph.size(); ++id) {
       const Scalar& scalar = recurrence.graph[id];
       const int64_t words = ceil_div(byte_size(scalar.dtype), 4);
-
-      if (scalar.pattern.starts_with("random"))
-        reserved_ = kRegistersForAddresses + kRegistersForRandomKeys;
+      if (scalar.is_draw()) reserved_ = kRegistersForAddresses + kRegistersForRandomKeys;
       if (scalar.kind == Scalar::Kind::kLoad) words_per_item_ += 2 * words;
       if (scalar.kind == Scalar::Kind::kExternal) words_per_item_ += words;
     }

@@ -184,7 +184,7 @@ TEST(ModelFile, IsWrittenOnlyForAModel) {
   expect_unwritten("func @f(%x: f32[8,8]) { %y = matmul %x, %x quantized=1 return %y }",
                    "are for the compiler alone");
   expect_unwritten("func @f(%x: f32[8,8]) { %y = matmul %x, %x terms=1 return %y }",
-                   "the attribute terms is for the compiler alone");
+                   "`terms`, are for the compiler alone");
   expect_unwritten("func @f(%x: f32[8,8]) { %y = partial_products %x, %x parts=2 return %y }",
                    "this op is for the compiler alone");
   expect_unwritten("func @f(%x: f32[]) { %y = all_reduce %x return %y }",
