@@ -74,7 +74,9 @@ const RegisteredOp kErf({
       -0.0268538091f, 0.00518832263f, -0.000801014423f, 7.8536752e-05f), size);
   const float far = 1.0f - exp_(polynomial(size - 1.0f, -1.84960556f, -2.6389668f, -0.84311831f,
       -0.0415007211f, 0.00989093911f, -0.001826194f, 0.000185581303f));
-  return __builtin_copysignf(size < 1.0f ? near : far, x);
+  // Without FMA, the product in `near` would be flushed to zero.
+  const float tiny = size * 1.12837917f;
+  return __builtin_copysignf(size < 0x1p-60f ? tiny : size < 1.0f ? near : far, x);
 )"},
 });
 
