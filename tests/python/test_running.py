@@ -110,6 +110,8 @@ class ArraysTest(unittest.TestCase):
         model.bind("x", jax.numpy.arange(6.0).reshape(2, 3))
         model.run("add")
         self.assertEqual(model.read("y").tolist(), [[0, 2, 4], [6, 8, 10]])
+        with self.assertRaisesRegex(lmc.Error, "read-only"):
+            model.bind("y", jax.numpy.zeros((2, 3)))
 
     def test_a_read_only_array_serves_only_as_an_input(self):
         ones = np.broadcast_to(np.float32(1), (2, 3))

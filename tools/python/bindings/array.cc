@@ -1,5 +1,7 @@
 #include "tools/python/bindings/array.h"
 
+#include <nanobind/stl/string.h>
+
 #include "lmc/runtime.hpp"
 #include "support/format.h"
 
@@ -28,7 +30,12 @@ nb::object capsule_for(nb::handle source, uintptr_t stream) {
   return dlpack("stream"_a = number);
 }
 
-/// Some libraries, such as JAX, say so by the buffer protocol alone.
+/// JAX's arrays must never change, and on a GPU no protocol says so.
+bool is_from_jax(nb::handle source) {
+  return nb::cast<std::string>(source.type().attr("__module__")).starts_with("jax");
+}
+
+/// Some libraries say so by the buffer protocol alone.
 bool has_read_only_buffer(nb::handle source) {
   Py_buffer buffer;
   if (PyObject_GetBuffer(source.ptr(), &buffer, PyBUF_RECORDS_RO) != 0) {
@@ -45,8 +52,8 @@ bool has_read_only_buffer(nb::handle source) {
 Array::Array(nb::handle source, uintptr_t stream) {
   const nb::object exporter = is_on_gpu(source) ? capsule_for(source, stream) : nb::borrow(source);
   nb::ndarray<> writable;
-  is_read_only_ =
-      has_read_only_buffer(source) || !nb::try_cast(exporter, writable, /*convert=*/false);
+  is_read_only_ = is_from_jax(source) || has_read_only_buffer(source) ||
+                  !nb::try_cast(exporter, writable, /*convert=*/false);
   if (!is_read_only_) owner_ = nb::ndarray<nb::ro>(writable);
   if (source.is_none() || (is_read_only_ && !nb::try_cast(exporter, owner_, /*convert=*/false))) {
     throw nb::type_error(strf("expected an array that DLPack or the buffer protocol can describe, "
