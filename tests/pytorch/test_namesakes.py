@@ -133,3 +133,18 @@ class CpuTest(TorchCase):
 
 class GpuTest(CpuTest):
     device = "cuda"
+
+    def test_an_epoch_needs_the_memory_of_its_largest_batch(self):
+        module = lmc.torch.LSTM(64, 128, 2).cuda()
+
+        def peak(shapes):
+            torch.cuda.reset_peak_memory_stats()
+            for steps, batch in shapes:
+                module(torch.zeros(steps, batch, 64, device="cuda"))[0].sum().backward()
+            return torch.cuda.max_memory_allocated()
+
+        shapes = [(steps, 4000 // steps) for steps in range(120, 10, -7)]
+        peak(shapes)
+        whole = peak(shapes)
+        self.assertEqual(whole, max(peak([shape]) for shape in shapes))
+        self.assertLess(peak([(steps // 10, batch) for steps, batch in shapes]), whole)

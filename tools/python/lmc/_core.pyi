@@ -377,14 +377,6 @@ class Model:
 
 def _record_stock_model(name: str, settings: Mapping[str, str], cell: Callable[[Layer], Value] | None) -> Model: ...
 
-def _pure_function(model: Model, entry: str, stacks: Mapping[str, Sequence[str]]) -> Model: ...
-
-def _gradient_function(model: Model, entry: str, stacks: Mapping[str, Sequence[str]], outputs: Sequence[str], inputs: Sequence[str]) -> Model: ...
-
-def _input_names(model: Model, entry: str) -> list[str]: ...
-
-def _has_indices(model: Model) -> bool: ...
-
 class EntryPoint:
     """The entry point that is being recorded."""
 
@@ -502,6 +494,22 @@ def recurrent_layer(entry: EntryPoint, cell: str | Callable[[Layer], Value], x: 
     With a `state_prefix`, its states last from call to call.
     """
 
+def _pure_function(model: Model, entry: str, stacks: Sequence[tuple[str, Sequence[str]]]) -> Model: ...
+
+def _inputs_of(model: Model) -> list[tuple[str, str, list[int | Dim]]]: ...
+
+def _outputs_of(model: Model) -> list[tuple[str, str, list[int | Dim]]]: ...
+
+def _with_dimensions(model: Model, dimensions: Mapping[str, int]) -> Model: ...
+
+def _set_origin(origin: str) -> None: ...
+
+def _parse(text: str) -> Model: ...
+
+def _evaluate(dim: int | Dim, extents: Mapping[str, int]) -> int: ...
+
+def _inline(model: Model, inputs: Sequence[Value]) -> list[Value]: ...
+
 class TensorInfo:
     """A tensor of a plan."""
 
@@ -611,6 +619,36 @@ class Tokenizer:
     def encode(self, text: str) -> list[int]: ...
 
     def decode(self, ids: Sequence[int]) -> str: ...
+
+class _NeedsFixedShape(Error):
+    pass
+
+class _Call:
+    """A compiled entry point, as a forward and a backward call."""
+
+    def __init__(self, model: Model, *, gpu: int | None, precision: str, bounds: Mapping[str, int], later_inputs: Sequence[str], later_outputs: Sequence[str], threads: int) -> None: ...
+
+    @property
+    def explanation(self) -> str: ...
+
+    @property
+    def has_indices(self) -> bool: ...
+
+    def sizes(self, dims: Sequence[int]) -> tuple[int, int, int]:
+        """
+        The bytes of what is saved, and of the forward and the backward workspace.
+        """
+
+    def forward(self, pointers: Sequence[int], dims: Sequence[int], saved: int, workspace: int, stream: int) -> None:
+        """
+        Takes the earlier inputs, then the earlier outputs, each in the model's order.
+        """
+
+    def backward(self, pointers: Sequence[int], dims: Sequence[int], saved: int, workspace: int, stream: int) -> None:
+        """Takes the earlier inputs, the later inputs, then the later outputs."""
+
+    def check(self, wait: bool) -> None:
+        """Raises the fault of an earlier call."""
 
 def _compile(words: Sequence[bytes], model: Model | None, gpu: int) -> Plan:
     """A model that is given stands in for the file that the words name."""

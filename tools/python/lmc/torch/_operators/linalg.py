@@ -55,7 +55,8 @@ def eliminate(a: Value) -> Elimination:
     side, a = _side(a), lmc.stop_gradient(a)
     both = lmc.concat([a, lmc.cast(positions(a, -1) == positions(a, -2), a.dtype)])
     row = lmc.iota([*a.shape[:-1], 1], -2)
-    is_used, pivot_rows = row < 0, []
+    is_used = row < 0
+    pivot_rows: list[Value] = []
     sign = log_size = lmc.zeros([*a.shape[:-2], 1, 1], a.dtype)
     sign += 1
 
