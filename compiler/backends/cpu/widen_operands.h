@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/ir/graph.h"
+#include "compiler/ir/module.h"
 #include "compiler/target/options.h"
 
 namespace lmc {
