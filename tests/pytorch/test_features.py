@@ -3,16 +3,18 @@
 import copy
 import io
 import tempfile
+import unittest
 
 import torch
 from torch import distributed, nn
+from torch.autograd import forward_ad
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.utils.checkpoint import checkpoint
 
 import lmc.torch
 import recurrences
-from torch_case import TorchCase, loop, with_gradients
+from torch_case import TorchCase, loop, plans_compiled, with_gradients
 
 
 class Model(nn.Module):
@@ -134,6 +136,18 @@ class Cases:
         with self.assertRaisesRegex(lmc.Error, "no second derivatives"):
             torch.func.grad(lambda x: first(x).square().sum())(x)
 
+    def test_an_unused_output_adds_nothing_to_a_gradient(self):
+        plans, h, xs = plans_compiled(self), self.randn(3, 4), self.randn(5, 3, 4)
+
+        def step(h, x):
+            return torch.tanh(h + x), (h, h.square().sum(1).sqrt())
+
+        # The slope of the norm is infinite at 0.
+        for init, used in (0 * h, 1), (0 * h, 1), (h, 2), (0 * h, 1):
+            results = (run(step, init, xs)[1][:used] for run in (lmc.torch.scan, loop))
+            self.assert_close(*(with_gradients(each, [init, xs]) for each in results))
+        self.assertEqual(len(plans), 2)
+
     def test_16_bits_give_the_loops_types_and_at_most_twice_its_error(self):
         cell, xs = nn.LSTMCell(32, 32).to(self.device), self.randn(20, 8, 32, dtype=torch.float32)
 
@@ -151,7 +165,7 @@ class Cases:
         exact = results(loop, torch.float64)
 
         def error(found):
-            return max(float((a - b).norm() / b.norm()) for a, b in zip(found, exact, strict=True))
+            return max(((a - b).norm() / b.norm()).item() for a, b in zip(found, exact, strict=True))
 
         for how in (torch.bfloat16,), (torch.float16,), (torch.float32, torch.bfloat16):
             ours, theirs = results(lmc.torch.scan, *how), results(loop, *how)
@@ -176,6 +190,16 @@ class CpuTest(Cases, TorchCase):
         for other in copy.deepcopy(ours), torch.load(file, weights_only=False):
             self.assert_same(other, theirs, Model.forward)
 
+    def test_forward_mode_and_vmap_raise(self):
+        (ours, _), x = twins(), self.randn(3, 4, 8).detach()
+        with forward_ad.dual_level(), self.assertRaisesRegex(lmc.Error, "no forward-mode"):
+            ours.requires_grad_(False)(forward_ad.make_dual(x, x))
+        with self.assertRaisesRegex(lmc.Error, "no forward-mode"):
+            torch.func.jvp(ours, (x,), (x,))
+        with self.assertRaisesRegex(lmc.Error, "under torch.vmap"):
+            torch.vmap(ours)(x[None])
+
+    @unittest.skipUnless(hasattr(torch.jit, "trace"), "this PyTorch has no torch.jit.trace")
     def test_tracing_says_why_not(self):
         (ours, _), x = twins(), self.randn(3, 4, 8)
         for module in ours, ours.layer:

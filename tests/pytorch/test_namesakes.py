@@ -6,6 +6,7 @@ import os
 
 import torch
 from torch import nn
+from torch.nn.utils import parametrize
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
 import lmc.torch
@@ -105,6 +106,19 @@ class CpuTest(TorchCase):
         self.assertEqual(list(map(id, model.parameters())), list(map(id, parameters)))
         x = self.randn(3, 2, 3)
         self.assert_same(twins, [x], lambda m: m.rest(m.rnn(x)))
+
+    def test_convert_keeps_parametrizations(self):
+        twins = self.twins(nn.RNN, 3, 4)[1], nn.RNN(3, 4).to(self.device, torch.float64)
+        twins[1].load_state_dict(twins[0].state_dict())
+        for each in twins:
+            parametrize.register_parametrization(each, "weight_hh_l0", nn.Tanh())
+        self.assertIsInstance(lmc.torch.convert(twins[0]), lmc.torch.RNN)
+        x = self.randn(3, 2, 3)
+        self.assert_same(twins, [x], lambda m: m(x))
+
+    def test_an_empty_batch(self):
+        y, (h, _) = self.twins(nn.LSTM, 3, 4)[0](self.randn(5, 0, 3))
+        self.assertEqual([y.shape, h.shape], [(5, 0, 4), (1, 0, 4)])
 
     def test_an_epoch_in_batches_by_a_budget_of_tokens_compiles_few_plans(self):
         plans, twins = plans_compiled(self), self.twins(nn.LSTM, 2, 3)

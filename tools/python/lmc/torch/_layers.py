@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 from torch.nn.utils.rnn import PackedSequence
 
 import lmc
@@ -127,7 +128,7 @@ class Layers(nn.RNNBase):
         """Does nothing, since lmc reads each parameter where it lies."""
 
     def forward(
-        self, input: Tensor | PackedSequence, hx: Any = None, *, resets: Tensor | None = None
+        self, input: Tensor | PackedSequence, hx: Any = None, resets: Tensor | None = None
     ) -> tuple[Any, Any]:
         """As its namesake's. Where `resets` [steps, batch] is true, a row's state is cleared."""
         if (
@@ -135,6 +136,8 @@ class Layers(nn.RNNBase):
             and torch.onnx.is_in_onnx_export()
             and resets is None
         ):
+            return self._as_namesake()(input, hx)  # type: ignore[no-any-return]
+        if isinstance(input, Tensor) and input.numel() == 0:  # There is nothing to compute.
             return self._as_namesake()(input, hx)  # type: ignore[no-any-return]
         states = [None] * self._state_count() if hx is None else self._states_in(hx)
         if isinstance(input, PackedSequence):
@@ -183,6 +186,8 @@ class Layers(nn.RNNBase):
         weights = [getattr(self, name) for name in self._flat_weights_names]
         narrow = autocast_dtype(x.device.type) if x.dtype != torch.float64 else None
         self._check(x, states, resets, weights, narrow is not None)
+        if self.mode == "GRU" and not x.is_cuda:
+            narrow = None  # PyTorch's own blends its state outside autocast there.
         text = _text_of(
             *(self.mode, self.input_size, self.hidden_size, self.proj_size, self.num_layers),
             *(self.bias, self.bidirectional, self.dropout if self.training else 0.0),
@@ -204,11 +209,8 @@ class Layers(nn.RNNBase):
         if x.dim() != 3:
             raise ValueError(f"{self.mode}: expected an input of 2 or 3 axes, not {list(x.shape)}")
         steps, batch = x.shape[:2]
-        if x.shape[2] != self.input_size or x.numel() == 0:
-            raise RuntimeError(
-                f"expected an input with some steps and rows of {self.input_size} elements, "
-                f"not {list(x.shape)}"
-            )
+        if x.shape[2] != self.input_size:
+            raise RuntimeError(f"expected rows of {self.input_size} elements, not {list(x.shape)}")
         count = self.num_layers * (2 if self.bidirectional else 1)
         for state, width in zip(
             states, (self.proj_size or self.hidden_size, self.hidden_size), strict=False
@@ -285,5 +287,11 @@ def convert(model: Model) -> Model:
     """
     replacements = {kind.namesake: kind for kind in (LSTM, GRU, RNN)}
     for module in model.modules():
-        module.__class__ = replacements.get(type(module), type(module))
+        kind = replacements.get(parametrize.type_before_parametrizations(module))
+        if kind and parametrize.is_parametrized(module):
+            # PyTorch made this module a subclass of its own, with a property for each weight.
+            own = type(module)
+            module.__class__ = type(own.__name__, (kind,), dict(own.__dict__))
+        elif kind:
+            module.__class__ = kind
     return model

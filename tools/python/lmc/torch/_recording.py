@@ -10,11 +10,17 @@ import lmc
 from lmc import _core
 from lmc.torch._operators import OPERATORS, Call
 from lmc.torch._operators.table import moved
-from lmc.torch._running.function import ENTRY
+from lmc.torch._running.function import APART, ENTRY
 from lmc.torch._tracing.families import PerRow, Scalar
 from lmc.torch._tracing.graph import CARRY, CUSTOM, OUTSIDE, SLICE, Graph, Meta, Ref, refs_in
 from lmc.torch._tracing.tracer import StepError
 from lmc.torch._types import Shape, computed_as, stored_as
+
+# The commonest operators whose gradient is zero for a cotangent of zero, whatever their operands.
+KEEP_ZEROS = {
+    *(CARRY, SLICE, OUTSIDE, "add", "sub", "sum", "cat", "slice", "select", "view", "permute"),
+    *("transpose", "squeeze", "unsqueeze", "expand", "clone", "_to_copy", "_to_rounded", "detach"),
+}
 
 
 class Loop(NamedTuple):
@@ -35,6 +41,25 @@ def live_nodes(graph: Graph) -> list[int]:
         if index in live:
             live.update(ref.node for ref in refs_in(graph.nodes[index].arguments))
     return sorted(live)
+
+
+def results_apart(graph: Graph) -> list[bool]:
+    """For each carry and emit, whether it needs arithmetic that another float result does not."""
+    is_carry = (i for i, node in enumerate(graph.nodes) if node.operator == CARRY)
+    successors = dict(zip(is_carry, graph.carries, strict=True))
+
+    def arithmetic_for(result: Ref) -> set[int]:
+        needed, pending = set(), [result.node]
+        while pending:
+            if (index := pending.pop()) not in needed:
+                needed.add(index)
+                sources = graph.nodes[index].arguments, successors.get(index)
+                pending += [ref.node for ref in refs_in(sources)]
+        return {index for index in needed if graph.nodes[index].operator not in KEEP_ZEROS}
+
+    results = graph.carries + graph.emits
+    work = {ref: arithmetic_for(ref) for ref in results if graph.meta(ref).dtype.is_floating_point}
+    return [ref in work and any(work[ref] - other for other in work.values()) for ref in results]
 
 
 class StepRecorder:
@@ -174,7 +199,7 @@ def record_loop(graph: Graph, loop: Loop, scalars: int, batch_size: int) -> lmc.
         recorder.scalars = entry.input("scalars", [scalars], "f64") if scalars else None
 
         options: dict[str, Any] = {}
-        rows = init[0].shape[0] if init and init[0].shape else batch_size
+        rows = next(iter(recorder.shape((carries or graph.metas_of(SLICE))[0])), batch_size)
         if loop.has_lengths:
             options["lengths"] = entry.input("lengths", [rows], "i32")
         if loop.has_resets:
@@ -191,13 +216,12 @@ def record_loop(graph: Graph, loop: Loop, scalars: int, batch_size: int) -> lmc.
             return results[: len(init)], results[len(init) :]
 
         finals, stacks = lmc.scan(init, xs, body, reverse=loop.reverse, steps=steps, **options)
-        for i, (ref, final) in enumerate(zip(graph.carries, finals, strict=True)):
-            entry.output(
-                f"carry{i}", lmc.cast(final, stored_as(graph.meta(ref).dtype)).named(f"carry{i}")
-            )
-        for i, (ref, stack) in enumerate(zip(graph.emits, stacks, strict=True)):
-            ys = moved(stack.named(f"ys{i}"), 0, loop.dim % len(stack.shape))
-            entry.output(f"ys{i}", lmc.cast(ys, stored_as(graph.meta(ref).dtype)))
+        outputs = {f"carry{i}": final.named(f"carry{i}") for i, final in enumerate(finals)}
+        for i, stack in enumerate(stacks):
+            outputs[f"ys{i}"] = moved(stack.named(f"ys{i}"), 0, loop.dim % len(stack.shape))
+        refs, apart = graph.carries + graph.emits, results_apart(graph)
+        for (name, y), ref, is_apart in zip(outputs.items(), refs, apart, strict=True):
+            entry.output(name + APART * is_apart, lmc.cast(y, stored_as(graph.meta(ref).dtype)))
 
     builder.entry_point(ENTRY, record)
     return _core._pure_function(builder.finish(), ENTRY, [])

@@ -107,6 +107,7 @@ def run(
         device,
         autocast_dtype(device.type),
     )
+    batch = _batch_of(arguments) if lengths is not None or resets is not None else 0
     loop = Loop(axes, dim, reverse, lengths is not None, resets is not None, reset_to is not None)
     found = _find(step, arguments, loop)
     if found is None:
@@ -117,7 +118,7 @@ def run(
     if compiled.scalars is not None:
         inputs.append(compiled.scalars)
     if lengths is not None or resets is not None or reset_to is not None:
-        inputs += _masks(lengths, resets, reset_to, carries, steps, device)
+        inputs += _masks(lengths, resets, reset_to, carries, (steps, batch), device)
     if compiled.function.draws:
         inputs.append(torch.randint(1 << 62, [], device=device))
     extents = (compiled.batch, steps)[-len(compiled.function.dimensions) :]
@@ -150,15 +151,25 @@ def _steps_of(sequences: list[Tensor], dim: int) -> tuple[int, tuple[int, ...]]:
     return counts[0], tuple([dim % x.dim() for x in sequences])
 
 
+def _batch_of(arguments: Arguments) -> int:
+    shapes = [list(meta.shape) for meta in arguments.carries or arguments.slices[:1]]
+    if not all(shape and shape[:1] == shapes[0][:1] for shape in shapes):
+        raise ValueError(
+            f"with lengths or resets, each carry's first axis is the batch, unlike in {shapes}"
+            "\n  to fix: give each row its own copy of that carry, with expand"
+        )
+    return int(shapes[0][0])
+
+
 def _masks(
     lengths: Any,
     resets: Any,
     reset_to: Any,
     carries: list[Tensor],
-    steps: int,
+    extents: tuple[int, int],
     device: torch.device,
 ) -> list[Tensor]:
-    batch = carries[0].shape[0] if carries and carries[0].dim() else 0
+    steps, batch = extents
     masks = []
     if lengths is not None:
         masks.append(checked_lengths(lengths, batch, steps).to(device))

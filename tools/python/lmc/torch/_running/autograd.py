@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from lmc._core import Error
 from lmc.torch._running.function import Extents, Function, Given, Variant
@@ -16,6 +17,10 @@ from lmc.torch._running.sized_call import SizedCall
 
 Inputs = Sequence[Tensor | None]
 PLAIN = {Tensor, torch.nn.Parameter, type(None)}
+NO_FORWARD_MODE = (
+    "lmc.torch has no forward-mode derivatives"
+    "\n  to fix: use backward or torch.func.grad, or write this loop in PyTorch"
+)
 
 
 def apply(function: Function, inputs: Inputs, extents: Extents, precision: str) -> Sequence[Tensor]:
@@ -25,6 +30,8 @@ def apply(function: Function, inputs: Inputs, extents: Extents, precision: str) 
             "lmc.torch cannot be traced by torch.jit.trace or exported to ONNX"
             "\n  to fix: use torch.export, or export the same weights in a plain PyTorch loop"
         )
+    if forward_ad._current_level >= 0 and any(map(_has_tangent, inputs)):
+        raise Error(NO_FORWARD_MODE)
     if precision == "f64":  # Such a plan has no other floats.
         inputs = [x.double() if x is not None and x.is_floating_point() else x for x in inputs]
     records = torch.is_grad_enabled()
@@ -38,6 +45,25 @@ def apply(function: Function, inputs: Inputs, extents: Extents, precision: str) 
         return _through_operators(function, inputs, extents, precision, wanted, is_transformed)
     call = function.call_for(inputs, wanted, extents, precision)
     return list(Direct.apply(call, *inputs)) if any(wanted) else call.forward(inputs)[0]
+
+
+def _has_tangent(x: Tensor | None) -> bool:
+    return x is not None and forward_ad.unpack_dual(x).tangent is not None
+
+
+class Unmapped(torch.autograd.Function):
+    """Says in lmc's terms which of torch.func's transforms it does not take."""
+
+    @staticmethod
+    def jvp(*_: Any) -> NoReturn:
+        raise Error(NO_FORWARD_MODE)
+
+    @staticmethod
+    def vmap(*_: Any) -> NoReturn:
+        raise Error(
+            "lmc.torch does not work under torch.vmap, which jacrev uses too"
+            "\n  to fix: make the mapped axis a part of the batch"
+        )
 
 
 class Direct(torch.autograd.Function):
@@ -61,7 +87,7 @@ class Direct(torch.autograd.Function):
         return None, *Undifferentiable.apply(gradients, *inputs, *cotangents)
 
 
-class Undifferentiable(torch.autograd.Function):
+class Undifferentiable(Unmapped):
     """Ties gradients to their sources, so that autograd cannot take them for constants."""
 
     @staticmethod
@@ -192,7 +218,7 @@ def _operator_gradients(ctx: Any, cotangents: Inputs) -> tuple[Any, ...]:
 forward.register_autograd(_operator_gradients, setup_context=_operator_context)
 
 
-class Transformable(torch.autograd.Function):
+class Transformable(Unmapped):
     """torch.func does not take an operator's own gradient."""
 
     @staticmethod

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,6 +18,7 @@ from lmc.torch._types import DTYPES, stored_as
 
 ENTRY = "call"
 SEED = "random.seed"
+APART = ".apart"  # ends the name of an output that has work of its own
 MOST_FUNCTIONS = 256
 MOST_PLANS = 64
 MOST_SIZES = 4096
@@ -40,6 +41,7 @@ class Variant(NamedTuple):
     device: torch.device
     precision: str
     inputs: tuple[Given | None, ...]
+    ignored: frozenset[int] = frozenset()  # the outputs that take no cotangent
 
 
 def bound_for(dimension: str, extent: int) -> int:
@@ -73,6 +75,8 @@ class Function:
         self.inputs, self.outputs = _core._inputs_of(model), _core._outputs_of(model)
         self.draws = self.inputs[-1][0] == SEED
         self.plans: OrderedDict[tuple[Variant, Extents, bool], _core._Call] = OrderedDict()
+        self._apart = [i for i, (name, _, _) in enumerate(self.outputs) if name.endswith(APART)]
+        self._last_ignored: frozenset[int] = frozenset()
         self._first_extents: Extents | None = None
         self._takes_bounds = True
         self._calls: dict[tuple[Variant, Extents], SizedCall] = {}
@@ -104,10 +108,13 @@ class Function:
             for tensor, is_wanted in zip(tensors, wanted, strict=True)
         ]
         device = next(tensor for tensor in tensors if tensor is not None).device
+        ignored = self._last_ignored if any(wanted) else frozenset()
         # Plain tuples equal the named ones, and take a fraction of their time to make.
-        call = self._calls.get(((device, precision, tuple(inputs)), extents))  # type: ignore[arg-type]
+        key: Any = (device, precision, tuple(inputs), ignored), extents
         given = (each and Given(*each) for each in inputs)
-        return call or self.find_call(Variant(device, precision, tuple(given)), extents)
+        return self._calls.get(key) or self.find_call(
+            Variant(device, precision, tuple(given), ignored), extents
+        )
 
     def find_call(self, variant: Variant, extents: Extents) -> SizedCall:
         with self._lock:
@@ -127,6 +134,13 @@ class Function:
             is_wide = variant.precision == "f64" and DTYPES[dtype].is_floating_point
             return torch.float64 if is_wide else DTYPES[dtype]
 
+        def replacement(cotangents: Sequence[Tensor | None]) -> SizedCall | None:
+            """Zeros would do for an unused output, but for a NaN where its slope is infinite."""
+            self._last_ignored = frozenset(i for i in self._apart if cotangents[i] is None)
+            if self._last_ignored == variant.ignored:
+                return None
+            return self.find_call(variant._replace(ignored=self._last_ignored), extents)
+
         plan, is_bounded = self._plan(variant, extents)
         return SizedCall(
             plan,
@@ -138,6 +152,8 @@ class Function:
                 (evaluated(shape), given.dtype) if given and given.wants_gradient else None
                 for (_, _, shape), given in zip(self.inputs, variant.inputs, strict=True)
             ],
+            ignored=variant.ignored,
+            replacement=replacement,
         )
 
     def _plan(self, variant: Variant, extents: Extents) -> tuple[_core._Call, bool]:
@@ -194,8 +210,8 @@ def compile_with_gradients(
         if not wanted:
             return
         product = lmc.zeros([], "f64")
-        for name, y in outputs.items():
-            if DTYPES[y.dtype].is_floating_point:
+        for index, (name, y) in enumerate(outputs.items()):
+            if DTYPES[y.dtype].is_floating_point and index not in variant.ignored:
                 cotangents.append(f"{name}.cotangent")
                 product += lmc.cast(
                     lmc.sum(y * entry.input(cotangents[-1], y.shape, y.dtype)), "f64"

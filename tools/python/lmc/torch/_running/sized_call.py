@@ -34,7 +34,11 @@ class SizedCall:
         layouts: list[Layout | None],
         outputs: list[Spec],
         gradients: list[Spec | None],
+        ignored: frozenset[int],
+        replacement: Callable[[Sequence[Tensor | None]], "SizedCall | None"],
     ) -> None:
+        """`replacement` gives the call for those cotangents, unless it is this one."""
+        self.ignored, self._replacement = ignored, replacement
         self.plan, self.extents, self.device = plan, extents, device
         self.layouts, self.outputs, self.gradients = layouts, outputs, gradients
         self.saved_bytes, self._forward_bytes, self._backward_bytes = plan.sizes(extents)
@@ -56,11 +60,13 @@ class SizedCall:
         self, inputs: Sequence[Tensor | None], saved: Tensor, cotangents: Sequence[Tensor | None]
     ) -> list[Tensor | None]:
         """There is a cotangent for each output, and a gradient for each input."""
+        if other := self._replacement(cotangents):
+            return other.backward(inputs, other.forward(inputs)[1], cotangents)
         tensors = self._placed(inputs)
-        for cotangent, (shape, dtype) in zip(cotangents, self.outputs, strict=True):
-            if cotangent is not None:
+        for index, (shape, dtype) in enumerate(self.outputs):
+            if (cotangent := cotangents[index]) is not None:
                 tensors.append(dense(cotangent))
-            elif dtype.is_floating_point:
+            elif dtype.is_floating_point and index not in self.ignored:
                 tensors.append(torch.zeros(shape, dtype=dtype, device=self.device))
         gradients = [spec and self._empty(*spec) for spec in self.gradients]
         tensors += [gradient for gradient in gradients if gradient is not None]
