@@ -1,8 +1,16 @@
 """How PyTorch's operators are written with lmc's builder. Each file adds to one table."""
 
-from lmc.torch._operators import chance, elementwise, indexing, linalg, movement, reductions
+from lmc.torch._operators import (
+    chance,
+    elementwise,
+    indexing,
+    linalg,
+    movement,
+    reductions,
+    special,
+)
 from lmc.torch._operators.decompositions import decomposition_of, is_in_table
 from lmc.torch._operators.table import OPERATORS, Call
 
 __all__ = ["OPERATORS", "Call", "decomposition_of", "is_in_table"]
-del chance, elementwise, indexing, linalg, movement, reductions
+del chance, elementwise, indexing, linalg, movement, reductions, special

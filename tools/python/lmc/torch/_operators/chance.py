@@ -8,7 +8,8 @@ import torch
 
 import lmc
 from lmc import Value
-from lmc.torch._operators.table import OPERATORS, Call, Operand, as_type, operator
+from lmc.torch._operators.indexing import top
+from lmc.torch._operators.table import OPERATORS, Call, Operand, as_type, fixed, operator
 from lmc.torch._types import Shape
 
 SMALLEST_DRAW = 2.0**-25  # half the spacing of the draws
@@ -52,16 +53,18 @@ def _normal(call: Call, mean: Operand, deviation: Operand, *_: Any) -> Any:
 
 def _integers(call: Call, *arguments: Any) -> Value:
     bounds = arguments[isinstance(arguments[0], Value) :]
-    low, high = [0, *itertools.takewhile(lambda each: type(each) is int, bounds)][-2:]
+    numbers = itertools.takewhile(lambda each: isinstance(each, int | lmc.Dim | Value), bounds)
+    low, high = [0, *map(fixed, numbers)][-2:]
     if high - low > 1 << 16:
         raise lmc.Error("lmc draws integers from a range of at most 65,536")
     return low + lmc.cast(lmc.floor(lmc.cast(uniform(call), "f64") * (high - low)), "i64")
 
 
 def _multinomial(call: Call, weights: Value, count: int, replaces: bool, *_: Any) -> Value:
-    if count > 1 and not replaces:
-        raise lmc.Error("lmc draws several samples only with replacement")
     *rows, classes = weights.shape
+    if count != 1 and not replaces:
+        speeds = lmc.cast(weights, "f32") / -lmc.log(uniform(call, weights.shape))
+        return top(call, speeds, count, -1, True, True)[1]
     waits = -lmc.log(uniform(call, [*rows, count, classes]))
     return lmc.argmax(lmc.reshape(lmc.cast(weights, "f32"), [*rows, 1, classes]) / waits)
 
@@ -78,6 +81,7 @@ DRAWS = {
         call.typed(-lmc.log(uniform(call))) / call.typed(rate)
     ),
     "multinomial": _multinomial,
+    "randperm": lambda call, count, *_: top(call, uniform(call), count, 0, True, True)[1],
 }
 OPERATORS |= {name: _drawing(draw) for name, draw in DRAWS.items()}
 

@@ -70,6 +70,42 @@ def _group_norm(x: Tensor, gain: Any, bias: Any, rows: int, *sizes: Any) -> Any:
     return y if bias is None else y + bias.view(shape), mean[..., 0], scale[..., 0]
 
 
+def _clamp_has_slope_on_a_bound() -> bool:
+    """PyTorch's versions differ. This starts none of autograd's threads, which forbid a fork."""
+    with torch.inference_mode(False), torch.enable_grad():
+        x = torch.zeros([], device="cpu", requires_grad=True)
+        backward: Any = x.clamp(min=0).grad_fn
+        return bool(backward(torch.ones_like(x)))
+
+
+CLAMP_HAS_SLOPE_ON_A_BOUND = _clamp_has_slope_on_a_bound()
+
+
+def _clamp(x: Tensor, low: Any = None, high: Any = None) -> Any:
+    if CLAMP_HAS_SLOPE_ON_A_BOUND:
+        return NotImplemented
+    if isinstance(low, Tensor) or isinstance(high, Tensor):
+        x = x if low is None else x.maximum(low)
+        return x if high is None else x.minimum(high)
+    if not x.is_floating_point():
+        return NotImplemented
+    x = x if low is None else x.masked_fill(x <= low, low)
+    return x if high is None else x.masked_fill(x >= high, high)
+
+
+def _binary_cross_entropy(p: Tensor, target: Tensor, weight: Any = None, reduction: int = 1) -> Any:
+    def bounded_log(x: Tensor) -> Tensor:
+        return x.masked_fill(x == 0, 1).log().masked_fill(x == 0, -100).clamp(min=-100)
+
+    losses = (target - 1) * bounded_log(1 - p) - target * bounded_log(p)
+    losses = losses if weight is None else losses * weight
+    return (torch.clone, torch.mean, torch.sum)[reduction](losses)
+
+
+def _distances(a: Tensor, b: Tensor, order: float, _: Any) -> Tensor:
+    return aten.linalg_vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), order, [-1])
+
+
 def _in_dimensions(x: Tensor, shape: list[int], kept: list[int]) -> Tensor:
     sizes = dict(zip(kept, x.shape, strict=True))
     return x.reshape([sizes.get(axis, 1) for axis in range(len(shape))]).expand(shape)
@@ -84,6 +120,14 @@ ATEN: dict[str, Callable[..., Any]] = {
     "_thnn_fused_lstm_cell": _lstm_cell,
     "_thnn_fused_gru_cell": _gru_cell,
     "cholesky_solve": _cholesky_solve,
+    "cholesky_inverse": lambda factor, upper=False: _cholesky_solve(
+        torch.eye(factor.shape[-1], dtype=factor.dtype, device=factor.device), factor, upper
+    ),
+    "clamp": _clamp,
+    "clamp_min": _clamp,
+    "clamp_max": lambda x, high: _clamp(x, None, high),
+    "binary_cross_entropy": _binary_cross_entropy,
+    "_cdist_forward": _distances,
     "native_group_norm": _group_norm,
     "native_batch_norm": _batch_norm,
     "_native_batch_norm_legit_no_training": _batch_norm,
@@ -92,11 +136,12 @@ ATEN: dict[str, Callable[..., Any]] = {
     "_linalg_check_errors": lambda *_, **__: None,
     "_assert_tensor_metadata": lambda *_, **__: None,
 }
-# PyTorch's own rules end in these. Each other one is the operator of the same name.
+# PyTorch's own rules end in these. Each other one is the table's operator of the same name.
 PRIMITIVES: dict[str, Callable[..., Any]] = {
     "convert_element_type": lambda x, dtype: x.to(dtype),
     "broadcast_in_dim": _in_dimensions,
     "iota": lambda n, *, start, step, requires_grad, **how: start + step * torch.arange(n, **how),
+    "reshape": aten.reshape,
     "view_of": aten.alias,
     "transpose": aten.permute,
     "rev": aten.flip,
@@ -112,7 +157,8 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
 def decomposition_of(operator: Any) -> Callable[..., Any] | None:
     name = operator.overloadpacket.__name__
     if operator.namespace == "prims":
-        return PRIMITIVES.get(name) or getattr(aten, name, None)
+        # The rule for an operator that is not in the table would lead back here.
+        return PRIMITIVES.get(name) or (getattr(aten, name, None) if name in OPERATORS else None)
     if operator.namespace == "aten" and name in ATEN:
         return ATEN[name]
     if operator._can_decompose():

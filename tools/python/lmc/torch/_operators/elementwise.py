@@ -30,6 +30,11 @@ def _sign(x: Value) -> Value:
     return lmc.cast(x > 0, x.dtype) - lmc.cast(x < 0, x.dtype)
 
 
+def is_negative(x: Value) -> Value:
+    """So is -0.0."""
+    return (x < 0) | (1 / x < 0) if x.dtype[0] == "f" else x < 0
+
+
 def _floor_divide(a: Value, b: Value) -> Value:
     if a.dtype[0] == "f":
         return lmc.floor(a / b)
@@ -61,6 +66,9 @@ IN_RESULT_TYPE: dict[str, Callable[..., Value]] = {
     "atanh": lambda x: (lmc.log1p(x) - lmc.log1p(-x)) / 2,
     "erfc": lambda x: 1 - lmc.erf(x),
     "mish": lambda x: x * lmc.tanh(lmc.softplus(x)),
+    "hypot": lambda a, b: lmc.sqrt(a * a + b * b),
+    "fmax": lambda a, b: lmc.select((a >= b) | (b != b), a, b),
+    "fmin": lambda a, b: lmc.select((a <= b) | (b != b), a, b),
     "floor": _without_slope(lmc.floor),
     "ceil": _without_slope(_ceil),
     "trunc": _without_slope(_trunc),
@@ -85,6 +93,7 @@ COMPARISONS: dict[str, Callable[..., Value]] = {
     "le": lambda a, b: a <= b,
     "gt": lambda a, b: a > b,
     "ge": lambda a, b: a >= b,
+    "signbit": is_negative,
     "isnan": lambda x: x != x,
     "isinf": lambda x: lmc.abs(lmc.cast(x, "f64")) == math.inf,
 }
@@ -155,6 +164,8 @@ def divide(call: Call, a: Operand, b: Operand, rounding: str | None = None) -> A
 def power(call: Call, base: Operand, exponent: Operand) -> Any:
     x = call.typed(base)
     if not isinstance(exponent, Value):
+        if exponent == 0:
+            return 1
         if exponent in (1, 2, 3) or (x.dtype[0] != "f" and exponent > 0):
             return functools.reduce(lmc.multiply, [x] * int(exponent))
         if exponent in (0.5, -0.5):
@@ -205,6 +216,11 @@ def hardtanh(call: Call, x: Value, low: Any, high: Any) -> Value:
 @operator("hardsigmoid")
 def hardsigmoid(call: Call, x: Value) -> Value:
     return (hardtanh(call, x, -3, 3) + 3) / 6
+
+
+@operator("hardswish")
+def hardswish(call: Call, x: Value) -> Value:
+    return x * hardsigmoid(call, x)
 
 
 @operator("leaky_relu", "_prelu_kernel")

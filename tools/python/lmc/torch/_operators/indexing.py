@@ -6,11 +6,13 @@ from typing import Any
 
 import lmc
 from lmc import Value
+from lmc.torch._operators.elementwise import WIDTHS
 from lmc.torch._operators.table import (
     Call,
     Operand,
     as_type,
     axis_of,
+    fixed,
     moved,
     operator,
     positions,
@@ -164,6 +166,7 @@ def index_put(call: Call, x: Value, indices: list[Any], source: Value, adds: boo
 def sort(_: Call, x: Value, *options: Any) -> tuple[Value, Value]:
     """Each element's rank is the count of those before it, so the time is quadratic."""
     dim, is_descending = options[-2:]
+    x = x if x.shape else unsqueeze(x, 0)
     rows = moved(lmc.stop_gradient(x), dim, -1)
     own, other = unsqueeze(rows, -1), unsqueeze(rows, -2)
     low, high = (own, other) if is_descending else (other, own)
@@ -179,3 +182,35 @@ def sort(_: Call, x: Value, *options: Any) -> tuple[Value, Value]:
 @operator("topk")
 def top(call: Call, x: Value, count: int, dim: int, is_largest: bool, _: bool) -> list[Value]:
     return [lmc.slice(each, dim, 0, count) for each in sort(call, x, dim, is_largest)]
+
+
+@operator("kthvalue")
+def kth_smallest(call: Call, x: Value, place: int, dim: int, _: bool) -> list[Value]:
+    return [lmc.slice(each, dim, place - 1, 1) for each in sort(call, x, dim, False)]
+
+
+@operator("median")
+def median(call: Call, x: Value, dim: int | None = None, *_: Any) -> Any:
+    """Of an axis with a NaN, it is the last in order, which is a NaN."""
+    if dim is None:
+        return median(call, lmc.reshape(x, [math.prod(x.shape)]), 0)[0]
+    rows = moved(x, dim, -1)
+    extent = fixed(rows.shape[-1])
+    has_nan = lmc.sum(lmc.cast(rows != rows, "i32"), [-1], keep_axes=True) > 0
+    return [
+        lmc.select(has_nan, *(lmc.slice(each, -1, i, 1) for i in (extent - 1, (extent - 1) // 2)))
+        for each in sort(call, rows, -1, False)
+    ]
+
+
+@operator("searchsorted")
+def search(call: Call, ordered: Value, x: Operand, _: bool, is_right: bool, *options: Any) -> Value:
+    side, order = options
+    if order is not None:
+        raise lmc.Error("lmc takes no sorter: sort the sequence first")
+    wanted = x if isinstance(x, Value) else as_type(x, "f64")
+    common = max(wanted.dtype, ordered.dtype, key=WIDTHS.index)
+    wanted = unsqueeze(lmc.cast(wanted, common), -1)
+    rows = unsqueeze(lmc.cast(ordered, common), -2)
+    is_after = rows > wanted if is_right or side == "right" else rows >= wanted
+    return lmc.sum(call.typed(~is_after), [-1])

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import lmc
-from lmc import Value
+from lmc import Value, _core
 from lmc.torch._operators.table import (
     OPERATORS,
     Call,
@@ -68,8 +68,10 @@ def transpose(_: Call, x: Value, a: int, b: int) -> Value:
 def _start(x: Value, axis: int, start: Any) -> Any:
     """Counted from the front, and within the axis."""
     extent = x.shape[axis]
-    if not isinstance(start, int) or start == 0:
-        return start or 0
+    if isinstance(start, lmc.Dim):  # a multiple of the batch
+        return start if _core._evaluate(start, {"batch": 1}) > 0 else extent + start
+    if not start:
+        return 0
     if not isinstance(extent, int):
         return start if start > 0 else extent + start
     return min(max(start if start > 0 else extent + start, 0), extent)
@@ -84,10 +86,19 @@ def _along(x: Value, axis: int, *extents: Any) -> Value:
 def take_slice(call: Call, x: Value, dim: int, start: Any, _: Any, step: int) -> Value:
     axis = axis_of(x, dim)
     size = call.shape[axis]
+    if size == x.shape[axis]:  # Its start may lie outside an axis whose extent is not fixed.
+        return x
     if step == 1 or size in (0, 1):
         return lmc.slice(x, axis, _start(x, axis, start), size)
     span = lmc.slice(x, axis, _start(x, axis, start), (size - 1) * step + 1)
     return lmc.slice(_along(lmc.pad(span, axis, 0, step - 1), axis, size, step), axis + 1, 0, 1)
+
+
+@operator("unfold")
+def windows(call: Call, x: Value, dim: int, size: int, step: int) -> Value:
+    one_of_each = call._replace(shape=call.shape[:-1])
+    places = [take_slice(one_of_each, x, dim, i, None, step) for i in range(size)]
+    return lmc.concat([lmc.reshape(each, [*call.shape[:-1], 1]) for each in places])
 
 
 @operator("select")

@@ -45,9 +45,17 @@ OPERATORS |= {
     "any": _over(lambda x, axes: lmc.sum(x, axes) > 0),
     "all": _over(lambda x, axes: lmc.sum(1 - x, axes) == 0),
     "logsumexp": _over(lmc.logsumexp),
-    "_softmax": lambda call, x, dim, _: lmc.softmax(call.typed(x), dim),
-    "_log_softmax": lambda call, x, dim, _: lmc.log_softmax(call.typed(x), dim),
+    "_softmax": lambda call, x, dim, _: lmc.softmax(call.typed(x), dim) if x.shape else 1,
+    "_log_softmax": lambda call, x, dim, _: lmc.log_softmax(call.typed(x), dim) if x.shape else 0,
 }
+
+
+@operator("_safe_softmax")
+def attention_weights(call: Call, x: Value, dim: int, _: Any) -> Value:
+    """A row that is all masked has no weights, and no gradient."""
+    x = call.typed(x)
+    is_masked = lmc.max(lmc.stop_gradient(x), [dim], keep_axes=True) == -math.inf
+    return lmc.select(is_masked, 0, lmc.softmax(lmc.select(is_masked, 0, x), dim))
 
 
 @operator("argmax")
@@ -125,15 +133,47 @@ def layer_norm(
     return y if bias is None else y + call.typed(bias), mean, lmc.rsqrt(spread + epsilon)
 
 
+def _prefixes(x: Value, dim: int, filler: float) -> Value:
+    """[..., n, n], whose row i has the elements up to i along the axis, and then the filler."""
+    rows = moved(x, dim, -1)
+    terms = lmc.broadcast(unsqueeze(rows, -2), [*rows.shape, rows.shape[-1]])
+    return lmc.select(positions(terms, -1) <= positions(terms, -2), terms, filler)
+
+
 @operator("cumsum")
 def running_sum(call: Call, x: Value, dim: int, *_: Any) -> Any:
     x = call.typed(x)
     if not x.shape or fixed(x.shape[dim]) > LONGEST_MASKED_SUM:
         return lmc.cumsum(x, dim) if x.shape else x
-    rows = moved(x, dim, -1)
-    terms = lmc.broadcast(unsqueeze(rows, -2), [*rows.shape, rows.shape[-1]])
-    counted = lmc.select(positions(terms, -1) <= positions(terms, -2), terms, 0)
-    return moved(lmc.sum(counted, [-1]), -1, dim)
+    return moved(lmc.sum(_prefixes(x, dim, 0), [-1]), -1, dim)
+
+
+@operator("logcumsumexp")
+def running_logsumexp(call: Call, x: Value, dim: int) -> Value:
+    return moved(lmc.logsumexp(_prefixes(call.typed(x), dim, -math.inf), [-1]), -1, dim)
+
+
+def _running_extreme(beats: Callable[[Value, Value], Value]) -> Callable[..., Any]:
+    """Each round doubles the elements that one has met. Of equals, the later wins."""
+
+    def entry(_: Call, x: Value, dim: int) -> list[Value]:
+        rows, reach = moved(_counts(x), dim, -1), 1
+        best, extent = [rows, positions(rows, -1)], fixed(rows.shape[-1])
+        while reach < extent:
+            others = [
+                lmc.pad(lmc.slice(each, -1, 0, extent - reach), -1, reach, 0) for each in best
+            ]
+            own, other = best[0], others[0]
+            loses = beats(other, own) | ((other != other) & (own == own))
+            loses &= positions(rows, -1) >= reach
+            best = [lmc.select(loses, *pair) for pair in zip(others, best, strict=True)]
+            reach *= 2
+        return [moved(each, -1, dim) for each in best]
+
+    return entry
+
+
+OPERATORS |= {"cummax": _running_extreme(Value.__gt__), "cummin": _running_extreme(Value.__lt__)}
 
 
 @operator("cumprod")

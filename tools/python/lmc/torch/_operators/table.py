@@ -68,6 +68,8 @@ def unsqueeze(x: Value, axis: int) -> Value:
 
 
 def moved(x: Value, source: int, destination: int) -> Value:
+    """As in PyTorch, a scalar has an axis for whoever names one."""
+    x = x if x.shape else unsqueeze(x, 0)
     order = [axis for axis in range(rank(x)) if axis != source % rank(x)]
     order.insert(destination % rank(x), source % rank(x))
     return lmc.transpose(x, order)
