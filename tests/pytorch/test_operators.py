@@ -1,8 +1,10 @@
 """PyTorch's operators inside lmc.torch.scan, with their gradients."""
 
+import numpy as np
 import torch
-from torch import nn
+from torch import distributions, nn
 from torch.nn import functional as F
+from torch.nn.utils import prune
 
 import lmc.torch
 from torch_case import TorchCase, loop, with_gradients
@@ -31,6 +33,32 @@ class Twice(torch.autograd.Function):
 twice = Twice.apply
 
 
+class Spike(torch.autograd.Function):
+    """As the libraries of spiking networks write it."""
+
+    @staticmethod
+    @torch.amp.custom_fwd(device_type="cuda")
+    def forward(ctx, x, threshold, sharpness=2):
+        if x.requires_grad:
+            ctx.save_for_backward(x, threshold)
+            ctx.sharpness = sharpness
+        return (x > threshold).to(x)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    @torch.amp.custom_bwd(device_type="cuda")
+    def backward(ctx, dy):
+        x, threshold = ctx.saved_tensors
+        dx = dy / (1 + ctx.sharpness * (x - threshold).abs()) ** 2
+        return dx, -dx if threshold.requires_grad else None, None
+
+
+def spikes(x, w):
+    with torch.no_grad():
+        constant = Spike.apply(x, w)
+    return Spike.apply(x, w, 3), constant * x
+
+
 def in_place(x, _):
     y = x.clone()
     early = y[:, 1:]
@@ -51,10 +79,32 @@ def put(x, _):
     return y, x.index_put((ids[:2] % 3,), x[:2] * 2, accumulate=True), x.index_add(1, ids, x[:, :3])
 
 
+def at_a_time(x, w):
+    """Its indices have no axes, as a step's counter has none."""
+    cache, t, cube = x.clone(), x[0].argmax(), x.view(3, 2, 3)
+    column = cache[:, t]
+    cache[:, t] = x[:, 0] * 2
+    cache[t % 3][t] += 1
+    return cache, column * 1, w[t - 6], cube[..., None, t % 3], cube[t % 3, [1, 0], t // 2]
+
+
 def without_gradient(x, _):
+    y = x.clone()
+    row = y[0]
+    y *= 2
     with torch.no_grad():
-        scale = x.abs().mean()
-    return x * scale + x.data * x.detach()
+        scale = x.abs().mean() + row.sum()
+    return x * scale + x.data * x.detach() + row
+
+
+def on_bounds(x, w):
+    zero = x - x.detach()
+    return zero.clamp(0, 1), zero.clamp_max(0), zero.clamp(min=w - w.detach()), zero.sinc()
+
+
+def masked_attention(x, w):
+    is_seen = torch.ones(3, 3, dtype=torch.bool, device=x.device).tril(-1)
+    return F.scaled_dot_product_attention(x[None], x[None] * w, x[None], is_seen)
 
 
 def matrices(x):
@@ -66,7 +116,7 @@ def definite(x):
 
 
 def gaussian(x, w):
-    belief = torch.distributions.MultivariateNormal(w[:3], definite(x), validate_args=False)
+    belief = distributions.MultivariateNormal(w[:3], definite(x))
     return belief.log_prob(x[:2, :3]), belief.entropy()
 
 
@@ -89,6 +139,15 @@ GROUPS = {
         lambda x, w: (x.sin(), x.cos(), x.tan(), x.sinh(), x.cosh(), x.erf(), x.tanh().atanh()),
         lambda x, w: (x.logaddexp(w), x.sigmoid().logit(), torch.xlogy(x, w.abs()), x.nan_to_num()),
         lambda x, w: (x.float().double().round(), x.bfloat16().double().detach()),
+        on_bounds,
+    ],
+    "special": [
+        lambda x, w: (x.atan2(w), (x * 1e-6).atan() * 1e6, x.tanh().asin(), x.tanh().acos()),
+        lambda x, w: (x.asinh(), (x * x + 2).acosh(), x.hypot(w), x.copysign(w), x.fmax(w)),
+        lambda x, w: ((x * 4).lgamma(), (x.abs() + 9).digamma(), x.detach().digamma().atan()),
+        lambda x, w: F.binary_cross_entropy(x.sigmoid(), (x > w).to(x)),
+        lambda x, w: distributions.Categorical(logits=x).log_prob(x.argmin(1)),
+        lambda x, w: distributions.kl_divergence(*(distributions.Normal(y, 2) for y in (x, w))),
     ],
     "logic": [
         lambda x, w: (x > w, x <= 0, x != x, (x > 0) & (w < 0), ~(x > 0) | (x > 1), x.isfinite()),
@@ -130,6 +189,9 @@ GROUPS = {
             *x.topk(2, 0, largest=False),
             x.argsort(descending=True),
         ),
+        lambda x, w: (*x.cummax(1), *x.round().cummin(0), x.logcumsumexp(1), torch.cdist(x, x * w)),
+        lambda x, w: (*x.median(1), *x.kthvalue(2), torch.searchsorted(w.sort()[0], x)),
+        lambda x, w: (*x[0, 0].max(0), *x[0, 0].sort(), x[0, 0].softmax(0)),
     ],
     "norms": [
         lambda x, w: (F.layer_norm(x, [6], w, w), F.layer_norm(x.view(3, 2, 3), [2, 3])),
@@ -189,6 +251,8 @@ GROUPS = {
             x.new_zeros(3, 0),
             torch.linspace(0, 1, 5),
         ),
+        lambda x, w: (x.new(x.size()).fill_(2), x * torch.from_numpy(np.arange(6.0)).to(x)),
+        lambda x, w: (x.unfold(1, 3, 2), x.clone().fill_diagonal_(2)),
         in_place,
         without_gradient,
     ],
@@ -207,6 +271,7 @@ GROUPS = {
         ),
         lambda x, w: x.scatter_add(0, (x > 0).long(), x * w),
         put,
+        at_a_time,
     ],
     "products": [
         lambda x, w: (
@@ -227,15 +292,17 @@ GROUPS = {
             torch.tensordot(x, x, 2),
         ),
         lambda x, w: F.scaled_dot_product_attention(x[None], x[None] * w, x[None], is_causal=True),
+        masked_attention,
         lambda x, w: F.bilinear(x[:, :3], x[:, 3:], x.view(2, 3, 3), w[:2]),
     ],
     "factors": [
         lambda x, w: (matrices(x).inverse(), torch.linalg.solve(matrices(x), w.view(2, 3))),
         lambda x, w: (matrices(x).det(), *matrices(x).slogdet(), definite(x).logdet()),
         lambda x, w: torch.cholesky_solve(matrices(x), torch.linalg.cholesky(definite(x))),
+        lambda x, w: torch.cholesky_inverse(torch.linalg.cholesky(definite(x))),
         gaussian,
     ],
-    "custom": [lambda x, w: twice(x, w, 0.5)],
+    "custom": [lambda x, w: twice(x, w, 0.5), spikes],
 }
 
 
@@ -256,11 +323,12 @@ class CpuTest(TorchCase):
                 "cell": nn.GRUCell(6, 6),
                 "plain": nn.RNNCell(6, 6, nonlinearity="relu"),
                 "layers": nn.LSTM(6, 4, 2, bidirectional=True),
+                "projected": nn.LSTM(6, 4, proj_size=2),
                 "block": nn.TransformerEncoderLayer(6, 2, 5, dropout=0),
             }
         ).to(self.device, torch.float64)
         functions = [
-            lambda x, _: (modules.cell(x, x), modules.plain(x)),
+            lambda x, _: (modules.cell(x, x), modules.plain(x), modules.projected(x[None])),
             lambda x, _: (modules.layers(x.view(1, 3, 6)), modules.block(x[:, None])),
         ]
         self.check(functions, modules.parameters())
@@ -269,7 +337,27 @@ class CpuTest(TorchCase):
         if self.device != "cpu":
             self.skipTest("PyTorch's result is not exact there")
         normed = nn.utils.parametrizations.weight_norm(nn.Linear(6, 2)).double()
-        self.check([lambda x, _: (F.hardswish(x * 3), normed(x))], normed.parameters())
+        with self.assertWarns(FutureWarning):
+            hooked = nn.utils.weight_norm(nn.Linear(6, 2).double())
+        self.check(
+            [lambda x, _: (F.hardswish(x * 3), normed(x), hooked(x))],
+            [*normed.parameters(), *hooked.parameters()],
+        )
+
+    def test_what_pytorch_derives_and_keeps_stays_real(self):
+        linear = prune.l1_unstructured(nn.Linear(6, 2).to(self.device, torch.float64), "weight", 4)
+        prior = distributions.Categorical(self.randn(6).detach().softmax(0))
+        h, xs = self.randn(3, 6), self.randn(2, 3, 6)
+
+        def step(h, x):
+            return h + x * prior.logits, linear(h)
+
+        for _ in range(2):
+            linear.weight_orig.data.mul_(2)
+            kept = linear.weight
+            lmc.torch.scan(step, h, xs)
+            self.assertIs(linear.weight, kept)
+            self.assert_as_loop(step, h, xs, [*linear.parameters()])
 
     def test_random_numbers_have_their_distributions_and_follow_the_seed(self):
         def step(h, x):
@@ -284,6 +372,9 @@ class CpuTest(TorchCase):
                 (2, 9): torch.empty_like(x).normal_(2, 3),
                 (4, 2): torch.randint(2, 7, x.shape, device=x.device).float(),
                 (15 / 8, 87 / 64): torch.multinomial(odds * x[:, None], 1).float(),
+                (2, 4): distributions.Normal(2 * x, 2).rsample(),
+                (0, 2): distributions.Laplace(0 * x, 1).rsample(),
+                (0.75, 3 / 16): 1.0 - torch.multinomial(odds[:3] * x[:, None], 2)[:, 1],
                 (0.25, 3 / 16): F.gumbel_softmax(x[:, None].expand(-1, 4), hard=True)[:, 0],
             }
 

@@ -143,6 +143,18 @@ class CpuTest(TorchCase):
             with self.subTest(number):
                 self.assert_as_loop(cell, h, xs, [*cell.parameters()])
 
+    def test_nor_is_what_a_library_reads_for_it(self):
+        h, xs = self.randn(3, 4), self.randn(2, 3, 4)
+        options, optimizer = collections.UserDict(gain=1.0), torch.optim.SGD([h], lr=1.0)
+        schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+
+        def step(h, x):
+            return h * (options["gain"] * schedule.get_last_lr()[0]), x
+
+        for change in optimizer.step, schedule.step, lambda: options.update(gain=3.0):
+            change()
+            self.assert_as_loop(step, h, xs)
+
     def test_fresh_closures_are_not_traced_again(self):
         def run(w, options):
             step = functools.partial(lambda v, h, x: ((h @ w + x * v).tanh(), options.b), w[0])
@@ -175,12 +187,23 @@ class CpuTest(TorchCase):
             self.assert_as_loop(step, self.randn(batch, 8), xs, [*cell.parameters()])
         self.assertLessEqual(len(plans), 3)
 
+    def test_a_step_may_compute_with_the_batch(self):
+        for batch in 4, 6:
+            h, xs = self.randn(batch, 2), self.randn(50, batch, 2)
+            self.assert_as_loop(lambda h, x: (torch.cat([h, x])[-len(h) :] * h[-9:], h), h, xs[:2])
+            _, ys = scan(
+                lambda h, x: (h, torch.randint(1, len(h), h.shape, device=h.device)), h, xs
+            )
+            self.assertEqual(ys.unique().tolist(), [*range(1, batch)])
+
     def test_what_it_cannot_take_is_an_error_with_the_line(self):
         total, seen, draws = torch.zeros(3, 4, device=self.device), [], np.random.default_rng(0)
         tokens = iter(range(9))
         norm = nn.BatchNorm1d(4).to(self.device)
         named = {
             "fft_rfft": lambda h, x: (h, torch.fft.rfft(x).abs()),
+            "special_zeta .*no operator": lambda h, x: (h, torch.special.zeta(x, x)),
+            "tensor .*reads a tensor's value": lambda h, x: (h, torch.tensor([1, x[0, 0]])),
             "bool .*reads a tensor's value": lambda h, x: (h if x.sum() > 0 else x, x),
             "item .*reads a tensor's value": lambda h, x: (h * x[0, 0].item(), x),
             "add_ .*a tensor from outside": lambda h, x: (h, total.add_(x)),

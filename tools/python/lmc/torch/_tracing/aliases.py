@@ -30,6 +30,7 @@ WRITE_BACK: dict[str, Callable[..., Tensor]] = {
     "permute": _unpermute,
     "slice": aten.slice_scatter,
     "select": aten.select_scatter,
+    "index_select": lambda whole, part, dim, place: whole.index_copy(dim, place, part),
     "diagonal": aten.diagonal_scatter,
 }
 
@@ -52,6 +53,7 @@ class Alias:
     # Of a view: the operator, and its arguments, of which the first is what it views.
     operator: Any = None
     arguments: tuple[Any, ...] = ()
+    has_gradient: bool = True  # unless the view was made under no_grad
 
     def is_stale(self) -> bool:
         return self.version != self.storage.version

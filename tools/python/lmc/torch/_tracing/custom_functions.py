@@ -1,16 +1,17 @@
 """Traces a torch.autograd.Function with its own backward pass."""
 
 import contextlib
+import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import _SingleLevelFunction
+from torch.autograd.function import FunctionMeta, _SingleLevelFunction
 
 from lmc.torch._tracing.graph import COTANGENTS, CUSTOM, Ref
-from lmc.torch._tracing.tracer import Tracer
+from lmc.torch._tracing.tracer import Tracer, is_in_apply
 
 
 class Context:
@@ -41,14 +42,22 @@ def _is_float(item: Any) -> bool:
     return isinstance(item, Tensor) and item.is_floating_point()
 
 
-def _trace(tracer: Tracer, function: Any, arguments: tuple[Any, ...]) -> Any:
+def _takes_context(function: Any) -> bool:
+    """Whether its forward does, and so it has no setup_context."""
+    return function.setup_context is _SingleLevelFunction.setup_context
+
+
+def _trace(
+    tracer: Tracer, function: Any, positional: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
+    arguments = *positional, *keywords.values()
     inputs = [tracer.ref(each) if _is_float(each) else None for each in arguments]
     ctx = Context(arguments)
     with torch.no_grad():
-        if function.setup_context is _SingleLevelFunction.setup_context:
-            result = function.forward(ctx, *arguments)
+        if _takes_context(function):
+            result = function.forward(ctx, *positional, **keywords)
         else:
-            result = function.forward(*arguments)
+            result = function.forward(*positional, **keywords)
             function.setup_context(ctx, arguments, result)
     if not torch.is_grad_enabled():
         return result
@@ -75,18 +84,49 @@ def _trace(tracer: Tracer, function: Any, arguments: tuple[Any, ...]) -> Any:
     return tuple(outputs) if isinstance(result, tuple) else outputs[0]
 
 
+def _leave_autograd(ctx: Any, _: Any, result: Any) -> None:
+    """Else a parameter among the arguments would tie PyTorch's own graph to the trace."""
+    outputs = result if isinstance(result, tuple) else (result,)
+    ctx.mark_non_differentiable(*(y for y in outputs if isinstance(y, Tensor)))
+
+
 @contextlib.contextmanager
 def tracing_custom_functions(tracer: Tracer) -> Iterator[None]:
-    """PyTorch has no hook for them, so this stands between Function.apply and its C++ half."""
+    """PyTorch has no hook for them, and `apply` is C++. This answers its lookups in the class."""
     thread = threading.current_thread()
+    has_gradient = True
 
-    def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
-        if threading.current_thread() is thread:
-            return _trace(tracer, function, args)
-        return super(_SingleLevelFunction, function).apply(*args, **kwargs)
+    def traced(function: Any) -> Callable[..., Any]:
+        def forward(*args: Any, **kwargs: Any) -> Any:
+            is_applied = is_in_apply()
+            tracer.is_in_custom_function = True
+            try:
+                if not is_applied:
+                    return function.forward(*args, **kwargs)
+                takes_context = _takes_context(function)
+                with torch.set_grad_enabled(has_gradient):
+                    result = _trace(tracer, function, args[takes_context:], kwargs)
+            finally:
+                tracer.is_in_custom_function = False
+            if takes_context:
+                _leave_autograd(args[0], args, result)
+            return result
 
-    _SingleLevelFunction.apply = classmethod(apply)
+        return forward
+
+    def look_up(function: Any, name: str) -> Any:
+        nonlocal has_gradient
+        member = type.__getattribute__(function, name)
+        if threading.current_thread() is not thread or tracer.is_in_custom_function:
+            return member
+        if name == "_backward_cls":  # It is asked for before gradients are turned off.
+            has_gradient = torch.is_grad_enabled()
+        if name == "setup_context" and member is not vars(_SingleLevelFunction)[name].__func__:
+            return _leave_autograd
+        return functools.wraps(member)(traced(function)) if name == "forward" else member
+
+    FunctionMeta.__getattribute__ = look_up
     try:
         yield
     finally:
-        del _SingleLevelFunction.apply
+        del FunctionMeta.__getattribute__

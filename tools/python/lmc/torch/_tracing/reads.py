@@ -6,6 +6,7 @@ their tensors are collected in a fixed order.
 """
 
 import collections
+import copy
 import enum
 import functools
 import pickle
@@ -26,6 +27,8 @@ TRUSTED = {
     *("functools", "itertools", "collections", "dataclasses", "abc", "enum", "contextlib"),
     *("types", "warnings", "logging", "sympy", "opt_einsum"),
 }
+# These run for the trace's own sake.
+TRACING = "lmc.", "torch._", "torch.utils.", "threading.", "weakref.", "inspect."
 # Code that names one of these may look up any attribute.
 LOOKS_UP_ANY = {"getattr", "vars", "__dict__", "attrgetter", "eval", "globals", "asdict", "astuple"}
 LISTS_MEMBERS = {
@@ -58,25 +61,26 @@ class Code:
         self.globals: dict[tuple[int, str], dict[str, Any]] = {}
         self.looks_up_any = False
 
-    def note(self, frame: types.FrameType, event: str, _: object) -> None:
-        """For sys.setprofile."""
-        code = frame.f_code
-        if event != "call" or code in self.ran:
+    def note(self, frame: types.FrameType) -> None:
+        """At the start of each call."""
+        code, module = frame.f_code, str(frame.f_globals.get("__name__"))
+        if code in self.ran or f"{module}.".startswith(TRACING):
             return
-        module = frame.f_globals.get("__name__")
-        if is_trusted(module) or str(module).partition(".")[0] in sys.stdlib_module_names:
-            # PyTorch's modules and distributions read the user's objects too.
-            if str(module).startswith(("torch.nn.", "torch.distributions")):
-                self.ran.add(code)
-                self.names.update(code.co_names)
-            return
+        # Libraries read the user's objects too, as a UserDict or a scheduler does.
         self.ran.add(code)
         self.names.update(code.co_names)
+        if is_trusted(module) or module.partition(".")[0] in sys.stdlib_module_names:
+            return
         self.looks_up_any |= not (LOOKS_UP_ANY | LISTS_MEMBERS).isdisjoint(code.co_names)
         for name in code.co_names:
             self.globals[id(frame.f_globals), name] = frame.f_globals
             if name in sys.modules and not is_trusted(name):  # an import inside a function
                 self.globals[id(sys.modules), name] = sys.modules
+
+    def copy(self) -> "Code":
+        other = Code()
+        vars(other).update({name: copy.copy(member) for name, member in vars(self).items()})
+        return other
 
     def size(self) -> int:
         return len(self.ran)
@@ -200,9 +204,13 @@ class Reads:
         self._class_members(type(module))
         names, takes_all = self._code.names, self._code.looks_up_any
         is_container = isinstance(module, CONTAINERS)
+        # An RNN, and the hook of weight_norm, put their parameters' names together.
+        needs_all = (
+            is_container or bool(module._forward_pre_hooks) or "_flat_weights" in vars(module)
+        )
         for name, member in module.__dict__.items():
             if name in MEMBERS:
-                self._named(member, is_container or hasattr(module, "_flat_weights"))
+                self._named(member, needs_all)
             elif (name in names or takes_all or is_container) and not _is_unused(name, member):
                 self.key.append(name)
                 self._walk(member)

@@ -1,4 +1,4 @@
-"""Functions that would choose a library's kernel, in plain operators."""
+"""Functions that would choose a library's kernel, or read values or strides, in plain operators."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,13 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+INDEX_TYPES = torch.int32, torch.int64
+
 
 def _layers(
     cell: Callable[..., Any],
     x: Tensor,
     hx: Tensor | Sequence[Tensor],
     weights: Sequence[Tensor],
-    _has_biases: bool,
+    has_biases: bool,
     layers: int,
     dropout: float,
     is_training: bool,
@@ -25,6 +27,7 @@ def _layers(
     states = [hx] if isinstance(hx, Tensor) else list(hx)
     directions = 1 + is_bidirectional
     count = len(weights) // (layers * directions)
+    of_cell = 4 if has_biases else 2  # A projection may follow.
     x = x.transpose(0, 1) if batch_first else x
     finals = []
     for layer in range(layers):
@@ -35,13 +38,49 @@ def _layers(
             order = -1 if index % directions else 1
             for token in x.unbind()[::order]:
                 own = weights[index * count : (index + 1) * count]
-                state = cell(token, state if len(state) > 1 else state[0], *own)
+                state = cell(token, state if len(state) > 1 else state[0], *own[:of_cell])
                 state = [state] if isinstance(state, Tensor) else list(state)
+                if count > of_cell:
+                    state[0] = functional.linear(state[0], own[-1])
                 ys.append(state[0])
             halves.append(torch.stack(ys[::order]))
             finals.append(state)
         x = torch.cat(halves, -1)
     return x.transpose(0, 1) if batch_first else x, *map(torch.stack, zip(*finals, strict=True))
+
+
+def _lstm_cell(x: Tensor, state: Sequence[Tensor], *weights: Tensor) -> Sequence[Tensor]:
+    """PyTorch's own takes no h that has been projected."""
+    h, c = state
+    if h.shape == c.shape:
+        return list(torch.lstm_cell(x, state, *weights))
+    from_x, from_h = functional.linear(x, *weights[::2]), functional.linear(h, *weights[1::2])
+    return list(torch.ops.aten._thnn_fused_lstm_cell(from_x, from_h, c)[:2])
+
+
+def without_scalar_tensors(
+    x: Tensor, key: Any, select: Callable[[Tensor, int, Tensor], Tensor]
+) -> tuple[Tensor, Any]:
+    """Applies the integer tensors with no axes in x[key]. Returns that, and the rest of the key."""
+
+    def is_scalar(part: Any) -> bool:
+        return isinstance(part, Tensor) and not part.dim() and part.dtype in INDEX_TYPES
+
+    def axes_taken(part: Any) -> int:
+        if isinstance(part, Tensor) and part.dtype == torch.bool:
+            return len(part.shape)
+        return int(not (part is None or part is ... or isinstance(part, bool)))
+
+    parts = key if isinstance(key, tuple) else (key,)
+    if not any(map(is_scalar, parts)):
+        return x, key
+    axis, unnamed = 0, x.dim() - sum(map(axes_taken, parts))
+    for part in parts:
+        if is_scalar(part):
+            x = select(x, axis, part)
+        else:
+            axis += unnamed if part is ... else axes_taken(part)
+    return x, tuple(part for part in parts if not is_scalar(part))
 
 
 def _bilinear(a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -50,9 +89,17 @@ def _bilinear(a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None = None) 
     return y if bias is None else y + bias
 
 
+def _fill_diagonal(x: Tensor, fill_value: float, wrap: bool = False) -> Tensor:
+    if x.dim() != 2 or wrap:
+        return x.fill_diagonal_(fill_value, wrap)
+    x.diagonal().fill_(fill_value)
+    return x
+
+
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    Tensor.fill_diagonal_: _fill_diagonal,
     torch.bilinear: _bilinear,
-    torch.lstm: partial(_layers, torch.lstm_cell),
+    torch.lstm: partial(_layers, _lstm_cell),
     torch.gru: partial(_layers, torch.gru_cell),
     torch.rnn_tanh: partial(_layers, torch.rnn_tanh_cell),
     torch.rnn_relu: partial(_layers, torch.rnn_relu_cell),

@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import sys
 import threading
+import types
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from lmc.torch._tracing import trees
 from lmc.torch._tracing.custom_functions import tracing_custom_functions
 from lmc.torch._tracing.graph import CARRY, SLICE, Graph, Meta
+from lmc.torch._tracing.library_state import DerivedAttributes, without_checks_of_distributions
 from lmc.torch._tracing.reads import Code, Reads
 from lmc.torch._tracing.tracer import Interceptor, StepError, Tracer
 
@@ -61,9 +63,10 @@ def name_of(step: Step) -> str:
 def trace_step(step: Step, arguments: Arguments, code: Code) -> Trace:
     """It calls the step twice, and adds what that runs to `code`."""
     first = _in_a_thread(step, arguments, code)
-    before = Reads(step, code).state()
+    known = code.copy()
+    before = Reads(step, known).state()
     second = _in_a_thread(step, arguments, code)
-    if Reads(step, code).state() != before:
+    if Reads(step, known).state() != before:
         raise StepError(
             f"the step {name_of(step)} changes something outside itself, or draws a random number "
             "in Python, and lmc.torch.scan does not call it for each step"
@@ -96,20 +99,29 @@ def _trace(step: Step, arguments: Arguments, code: Code, default_device: torch.d
     if arguments.autocast:
         torch.set_autocast_enabled(device.type, True)
         torch.set_autocast_dtype(device.type, arguments.autocast)
+    derived = DerivedAttributes()
+
+    def note(frame: types.FrameType, event: str, _: object) -> None:
+        if event == "call":
+            code.note(frame)
+            derived.note(frame)
+
     with contextlib.ExitStack() as stack:
+        stack.callback(derived.restore)
         if default_device.type != "cpu":
             stack.enter_context(default_device)
         if device.type == "cuda":
             stack.enter_context(torch.cuda.device(device))
         for context in (
             sdpa_kernel(SDPBackend.MATH),
+            without_checks_of_distributions(),
             tracing_custom_functions(tracer),
             tracer.fakes,
             tracer,
             Interceptor(tracer),
         ):
             stack.enter_context(context)
-        sys.setprofile(code.note)
+        sys.setprofile(note)
         try:
             result = step(carry, x)
         finally:

@@ -17,12 +17,13 @@ import lmc
 from lmc.torch._operators import decomposition_of, is_in_table
 from lmc.torch._tracing import rewritten_functions
 from lmc.torch._tracing.aliases import WRITE_BACK, Alias, Storage
-from lmc.torch._tracing.graph import OUTSIDE, Meta, Node, Ref, frozen
+from lmc.torch._tracing.graph import COTANGENTS, OUTSIDE, Meta, Node, Ref, frozen
 
 aten = torch.ops.aten
 LIBRARIES = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (torch, lmc))
 READS_VALUES = {"_local_scalar_dense", "is_nonzero", "equal", "item", "nonzero", "masked_select"}
 DIFFERENTIATES = {"grad", "backward", "requires_grad_", "register_hook", "retain_grad"}
+FROM_NUMBERS = {"tensor", "as_tensor", "asarray", "new_tensor"}
 ROUNDS = {"to", "type", "type_as", "half", "bfloat16"}
 
 
@@ -63,6 +64,15 @@ def call_with(operator: Any, arguments: Sequence[Any]) -> Any:
     return operator(*(value for each, value in pairs if not each.kwarg_only), **keywords)
 
 
+def _lists_tensors(item: Any) -> bool:
+    return isinstance(item, list | tuple) and any(isinstance(x, Tensor) for x in tree_leaves(item))
+
+
+def is_in_apply() -> bool:
+    """That of an autograd.Function, which turns forward mode off."""
+    return not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
+
+
 class Fakes(FakeTensorMode):
     # Without a GPU, PyTorch would leave a stand-in for one behind, which dies with the thread.
     avoid_device_init = False
@@ -76,6 +86,7 @@ class Tracer(TorchDispatchMode):
         self.origins: list[str] = []
         self.outside: list[Tensor] = []  # for each node of that kind
         self.function = ""  # that the user's code has called
+        self.is_in_custom_function = False
         self._aliases = WeakIdKeyDictionary()
         self._stand_ins: dict[int, Tensor] = {}
 
@@ -122,9 +133,15 @@ class Tracer(TorchDispatchMode):
         """Of the tensor's present value. The tracer must be active."""
         alias: Alias = self._aliases[self.stand_in(tensor)]
         if alias.is_stale():
-            alias.ref = self.ref(call_with(alias.operator, alias.arguments))
+            with torch.set_grad_enabled(alias.has_gradient):
+                alias.ref = self.ref(call_with(alias.operator, alias.arguments))
             alias.version = alias.storage.version
         return alias.ref
+
+    def may_need_gradient(self, tensor: Tensor) -> bool:
+        """A trace serves every call, whichever gradients that asks for."""
+        node = self.nodes[self._aliases[tensor].ref.node]
+        return node.operator != COTANGENTS and bool(tensor.is_floating_point())
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
@@ -133,6 +150,11 @@ class Tracer(TorchDispatchMode):
         if func.namespace == "prim":
             return func(*args, **kwargs)
         name = func.overloadpacket.__name__
+        if is_in_apply() and not self.is_in_custom_function:
+            self.refuse(
+                f"lmc cannot see an autograd.Function's backward in PyTorch {torch.__version__}",
+                "write its gradient with detach",
+            )
         with self:
             if name in ("lift_fresh", "lift_fresh_copy"):
                 return self._constant(args[0])
@@ -169,10 +191,21 @@ class Tracer(TorchDispatchMode):
             for tensor in results:
                 self.add("detach", [self._aliases[tensor].ref], [tensor])
         if func.is_view:
-            storage = self._aliases[arguments[0]].storage
-            ref = self._aliases[result].ref
-            self._aliases[result] = Alias(ref, storage, storage.version, func, arguments)
+            self._note_view(result, func, arguments)
         return result
+
+    def _note_view(self, view: Tensor, operator: Any, arguments: tuple[Any, ...]) -> None:
+        ref, storage = self._aliases[view].ref, self._aliases[arguments[0]].storage
+        self._aliases[view] = Alias(
+            ref, storage, storage.version, operator, arguments, torch.is_grad_enabled()
+        )
+
+    def select(self, x: Tensor, dim: int, index: Tensor) -> Tensor:
+        """The view x.select(dim, index), for which PyTorch would read the index in Python."""
+        place = torch.where(index < 0, index + x.shape[dim], index).reshape(1).to(x.device)
+        part = x.index_select(dim, place)
+        self._note_view(part, aten.index_select.default, (x, dim, place))
+        return part.squeeze(dim)
 
     def contract(self, name: str, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
         """Records the result anew as one node. PyTorch's own views of it hide the batch's axis."""
@@ -181,7 +214,7 @@ class Tracer(TorchDispatchMode):
         return result
 
     def _constant(self, tensor: Tensor) -> Tensor:
-        with torch.utils._python_dispatch._disable_current_modes():
+        with torch.utils._python_dispatch._disable_current_modes(), torch._C.DisableTorchFunction():
             elements = tensor.flatten().tolist()
             fake = self.empty(Meta(tuple(tensor.shape), tensor.dtype), tensor.device)
         self.add("constant", [elements], [fake])
@@ -271,7 +304,17 @@ class Interceptor(TorchFunctionMode):
             tracer.refuse("a step cannot use autograd itself", "write out the derivative")
         if name in ("tolist", "numpy", "__array__", "data_ptr"):
             tracer.refuse("it reads a tensor's value in Python", "read it before the scan")
-        args, kwargs = tree_map_only(Tensor, tracer.stand_in, (args, kwargs))
+        if name in FROM_NUMBERS and any(map(_lists_tensors, args)):
+            tracer.refuse("it reads a tensor's value in Python", "use torch.stack")
+        # A Size must not become a tuple: x.new takes one for a shape, and the other for elements.
+        args, kwargs = tree_map_only(
+            Tensor, tracer.stand_in, (args, kwargs), is_leaf=lambda x: isinstance(x, torch.Size)
+        )
+        if name == "requires_grad":
+            return tracer.may_need_gradient(args[0])
+        if name in ("__getitem__", "__setitem__"):
+            x, key, *value = args
+            args = *rewritten_functions.without_scalar_tensors(x, key, tracer.select), *value
         if func in CONTRACTIONS and "out" not in kwargs:
             return tracer.contract(*CONTRACTIONS[func](*args, **kwargs), func(*args, **kwargs))
         return rewritten_functions.FUNCTIONS.get(func, func)(*args, **kwargs)
