@@ -102,6 +102,13 @@ def on_bounds(x, w):
     return zero.clamp(0, 1), zero.clamp_max(0), zero.clamp(min=w - w.detach()), zero.sinc()
 
 
+def few_of_many(x, _):
+    many = (x[:, :, None] * torch.arange(1, 21, device=x.device)).flatten(1).sin()
+    odd = many.detach().clone()
+    odd[0, 1:], odd[1, 5], odd[1, 3] = -torch.inf, torch.nan, torch.inf
+    return *many.topk(3), *many.t().topk(2, 0, largest=False), odd.topk(3).values
+
+
 def masked_attention(x, w):
     is_seen = torch.ones(3, 3, dtype=torch.bool, device=x.device).tril(-1)
     return F.scaled_dot_product_attention(x[None], x[None] * w, x[None], is_seen)
@@ -272,6 +279,7 @@ GROUPS = {
         lambda x, w: x.scatter_add(0, (x > 0).long(), x * w),
         put,
         at_a_time,
+        few_of_many,
     ],
     "products": [
         lambda x, w: (
@@ -292,6 +300,10 @@ GROUPS = {
             torch.tensordot(x, x, 2),
         ),
         lambda x, w: F.scaled_dot_product_attention(x[None], x[None] * w, x[None], is_causal=True),
+        lambda x, w: (
+            F.conv1d(x[None], x.view(2, 3, 3), w[:2], stride=2, padding=2, dilation=2),
+            F.conv1d(x, w.view(3, 1, 2), groups=3),
+        ),
         masked_attention,
         lambda x, w: F.bilinear(x[:, :3], x[:, 3:], x.view(2, 3, 3), w[:2]),
     ],

@@ -155,6 +155,14 @@ class CpuTest(TorchCase):
             change()
             self.assert_as_loop(step, h, xs)
 
+    def test_nor_is_the_grad_mode(self):
+        def step(h, x):
+            return h + x if torch.is_grad_enabled() else h - x, h
+
+        for mode in False, True, False:
+            with torch.set_grad_enabled(mode):
+                self.assert_as_loop(step, self.randn(3, 4), self.randn(2, 3, 4))
+
     def test_fresh_closures_are_not_traced_again(self):
         def run(w, options):
             step = functools.partial(lambda v, h, x: ((h @ w + x * v).tanh(), options.b), w[0])
@@ -200,6 +208,8 @@ class CpuTest(TorchCase):
         total, seen, draws = torch.zeros(3, 4, device=self.device), [], np.random.default_rng(0)
         tokens = iter(range(9))
         norm = nn.BatchNorm1d(4).to(self.device)
+        hooked, sparse, kept = nn.Identity(), total.to_sparse(), {}
+        hooked.register_full_backward_hook(lambda *_: None)
         named = {
             "fft_rfft": lambda h, x: (h, torch.fft.rfft(x).abs()),
             "special_zeta .*no operator": lambda h, x: (h, torch.special.zeta(x, x)),
@@ -222,6 +232,9 @@ class CpuTest(TorchCase):
             ],
             "does not compute the same": [lambda h, x: (h * time.perf_counter(), x)],
             "from outside the step in place": [lambda h, x: (norm(h), x)],
+            "kept in a Python object": [lambda h, x: (h * kept.setdefault("mask", x > 0), x)] * 2,
+            "a backward hook": [lambda h, x: (hooked(h), x)],
+            "no sparse tensors": [lambda h, x: (h, sparse @ x.t())],
             "changes its carry from": [lambda h, x: (torch.cat([h, x]), x)],
             "must return a pair": [lambda h, x: h],
             "same structure": [lambda h, x: ((h, h), x)],

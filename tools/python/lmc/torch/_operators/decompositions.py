@@ -67,7 +67,7 @@ def _group_norm(x: Tensor, gain: Any, bias: Any, rows: int, *sizes: Any) -> Any:
     y, mean, scale = torch.native_layer_norm(grouped, grouped.shape[2:], None, None, epsilon)
     shape = [-1] + [1] * (x.dim() - 2)
     y = y.view(x.shape) if gain is None else y.view(x.shape) * gain.view(shape)
-    return y if bias is None else y + bias.view(shape), mean[..., 0], scale[..., 0]
+    return (y if bias is None else y + bias.view(shape)).to(x.dtype), mean[..., 0], scale[..., 0]
 
 
 def _clamp_has_slope_on_a_bound() -> bool:
@@ -106,6 +106,18 @@ def _distances(a: Tensor, b: Tensor, order: float, _: Any) -> Tensor:
     return aten.linalg_vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), order, [-1])
 
 
+def _convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Any:
+    """Along one axis, as attention shifts its focus, it is a small product of windows."""
+    stride, padding, dilation, is_transposed, _, groups = options
+    if x.dim() != 3 or is_transposed:
+        return NotImplemented
+    span = dilation[0] * (weight.shape[2] - 1) + 1
+    windows = aten.constant_pad_nd(x, [padding[0]] * 2).unfold(2, span, stride[0])
+    windows = aten.slice(windows, 3, 0, span, dilation[0]).unflatten(1, (groups, -1))
+    y = torch.einsum("bgclk,gock->bgol", windows, weight.unflatten(0, (groups, -1))).flatten(1, 2)
+    return y if bias is None else y + bias.unsqueeze(1)
+
+
 def _in_dimensions(x: Tensor, shape: list[int], kept: list[int]) -> Tensor:
     sizes = dict(zip(kept, x.shape, strict=True))
     return x.reshape([sizes.get(axis, 1) for axis in range(len(shape))]).expand(shape)
@@ -127,6 +139,7 @@ ATEN: dict[str, Callable[..., Any]] = {
     "clamp_min": _clamp,
     "clamp_max": lambda x, high: _clamp(x, None, high),
     "binary_cross_entropy": _binary_cross_entropy,
+    "convolution": _convolution,
     "_cdist_forward": _distances,
     "native_group_norm": _group_norm,
     "native_batch_norm": _batch_norm,

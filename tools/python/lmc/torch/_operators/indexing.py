@@ -20,6 +20,9 @@ from lmc.torch._operators.table import (
     unsqueeze,
 )
 
+# topk sorts an axis of which it takes at least one element in so many.
+SHARE_TO_SORT = 32
+
 
 def take_along(x: Value, dim: int, indices: Value) -> Value:
     """The two have the same extents along all other axes."""
@@ -181,7 +184,22 @@ def sort(_: Call, x: Value, *options: Any) -> tuple[Value, Value]:
 
 @operator("topk")
 def top(call: Call, x: Value, count: int, dim: int, is_largest: bool, _: bool) -> list[Value]:
-    return [lmc.slice(each, dim, 0, count) for each in sort(call, x, dim, is_largest)]
+    """A few of a long axis, such as a vocabulary, are found one by one."""
+    rows = moved(lmc.stop_gradient(x), dim, -1)
+    extent = rows.shape[-1]
+    if x.dtype[0] != "f" or not isinstance(extent, int) or not 0 < count * SHARE_TO_SORT < extent:
+        return [lmc.slice(each, dim, 0, count) for each in sort(call, x, dim, is_largest)]
+    # NaN is the largest. `tiers` settles what the keys leave equal, and is 0 for those found.
+    is_nan = rows != rows
+    keys = lmc.select(is_nan, math.inf, rows) * (1 if is_largest else -1)
+    tiers = 1 + lmc.cast(is_nan if is_largest else ~is_nan, "i32")
+    found = []
+    for _round in range(count):
+        best = lmc.max(lmc.select(tiers > 0, keys, -math.inf), [-1], keep_axes=True)
+        found.append(unsqueeze(lmc.argmax(lmc.select(keys == best, tiers, 0)), -1))
+        tiers = lmc.select(lmc.iota(rows.shape, -1) == found[-1], 0, tiers)
+    indices = moved(lmc.concat(found), -1, dim)
+    return [take_along(x, dim, indices), indices]
 
 
 @operator("kthvalue")

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd.function import FunctionMeta, _SingleLevelFunction
+from torch.nn.modules._functions import BackwardHookFunction
 
 from lmc.torch._tracing.graph import COTANGENTS, CUSTOM, Ref
 from lmc.torch._tracing.tracer import Tracer, is_in_apply
@@ -50,6 +51,9 @@ def _takes_context(function: Any) -> bool:
 def _trace(
     tracer: Tracer, function: Any, positional: tuple[Any, ...], keywords: dict[str, Any]
 ) -> Any:
+    if function is BackwardHookFunction:
+        tracer.function = "a module"
+        tracer.refuse("it has a backward hook", "apply a torch.autograd.Function in its place")
     arguments = *positional, *keywords.values()
     inputs = [tracer.ref(each) if _is_float(each) else None for each in arguments]
     ctx = Context(arguments)

@@ -60,6 +60,7 @@ class Code:
         self.names: set[str] = {"__call__"}
         self.globals: dict[tuple[int, str], dict[str, Any]] = {}
         self.looks_up_any = False
+        self.asks_for_grad_mode = False
 
     def note(self, frame: types.FrameType) -> None:
         """At the start of each call."""
@@ -71,11 +72,16 @@ class Code:
         self.names.update(code.co_names)
         if is_trusted(module) or module.partition(".")[0] in sys.stdlib_module_names:
             return
+        self.asks_for_grad_mode |= "is_grad_enabled" in code.co_names
         self.looks_up_any |= not (LOOKS_UP_ANY | LISTS_MEMBERS).isdisjoint(code.co_names)
         for name in code.co_names:
             self.globals[id(frame.f_globals), name] = frame.f_globals
             if name in sys.modules and not is_trusted(name):  # an import inside a function
                 self.globals[id(sys.modules), name] = sys.modules
+
+    def grad_mode(self) -> bool:
+        """To trace in. Unless the step asks, one trace serves both."""
+        return not self.asks_for_grad_mode or torch.is_grad_enabled()
 
     def copy(self) -> "Code":
         other = Code()
@@ -88,7 +94,7 @@ class Code:
 
 class Reads:
     def __init__(self, step: Callable[..., Any], code: Code) -> None:
-        self.key: list[Hashable] = []
+        self.key: list[Hashable] = [code.grad_mode()]
         self.tensors: list[Tensor] = []
         self.opaque: list[object] = []  # whose state the key cannot hold
         self._code = code

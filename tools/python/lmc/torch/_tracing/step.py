@@ -62,7 +62,10 @@ def name_of(step: Step) -> str:
 
 def trace_step(step: Step, arguments: Arguments, code: Code) -> Trace:
     """It calls the step twice, and adds what that runs to `code`."""
+    grad_mode = code.grad_mode()
     first = _in_a_thread(step, arguments, code)
+    if code.grad_mode() != grad_mode:
+        return trace_step(step, arguments, code)
     known = code.copy()
     before = Reads(step, known).state()
     second = _in_a_thread(step, arguments, code)
@@ -82,14 +85,17 @@ def trace_step(step: Step, arguments: Arguments, code: Code) -> Trace:
 
 def _in_a_thread(step: Step, arguments: Arguments, code: Code) -> Trace:
     """A new thread is free of the caller's modes, transforms, hooks and tracers."""
-    default_device = torch.get_default_device()
+    device, grad_mode = torch.get_default_device(), code.grad_mode()
     with _lock, ThreadPoolExecutor(1) as pool:
         run = contextvars.copy_context().run
-        return pool.submit(run, _trace, step, arguments, code, default_device).result()
+        return pool.submit(run, _trace, step, arguments, code, device, grad_mode).result()
 
 
-def _trace(step: Step, arguments: Arguments, code: Code, default_device: torch.device) -> Trace:
+def _trace(
+    step: Step, arguments: Arguments, code: Code, default_device: torch.device, grad_mode: bool
+) -> Trace:
     _local.is_tracing = True
+    torch.set_grad_enabled(grad_mode)
     torch._C._set_only_lift_cpu_tensors(True)  # so that torch.tensor copies nothing to a GPU
     device, tracer = arguments.device, Tracer()
     carries = [tracer.placeholder(CARRY, meta, device, "its carry") for meta in arguments.carries]

@@ -123,6 +123,13 @@ class Tracer(TorchDispatchMode):
             return tensor
         if id(tensor) not in self._stand_ins:
             with torch._C.DisableTorchFunction():
+                if isinstance(getattr(tensor, "fake_mode", None), Fakes):
+                    self.refuse(
+                        "it reads a tensor that the step made and kept in a Python object",
+                        "make that tensor before the scan, or make it a carry",
+                    )
+                if tensor.layout != torch.strided:
+                    self.refuse("lmc has no sparse tensors", "call to_dense before the scan")
                 meta = Meta(tuple(map(int, tensor.shape)), tensor.dtype)
                 owner = "a tensor from outside the step"
                 self._stand_ins[id(tensor)] = self.placeholder(OUTSIDE, meta, tensor.device, owner)
