@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from torch import distributions, nn
+from torch import distributions, nn, special
 from torch.nn import functional as F
 from torch.nn.utils import prune
 
@@ -127,6 +127,19 @@ def gaussian(x, w):
     return belief.log_prob(x[:2, :3]), belief.entropy()
 
 
+def bits(x, w):
+    a, b, places = (x * 1e17).long(), (w * 1e8).int(), x.argsort() * 14 - 7
+    changed = b.clone()
+    changed <<= 3
+    changed ^= b
+    return a & b, a | 5, a ^ a[0], ~b, a << 9, a >> 63, b >> 3, a << places, a >> places, changed
+
+
+def into_out(x, w):
+    y = x.detach().clone()
+    return torch.add(y, w.detach(), out=y), torch.sum(y, 0, out=torch.empty_like(w))
+
+
 # Each takes x [3, 6] and w [6].
 GROUPS = {
     "arithmetic": [
@@ -153,6 +166,8 @@ GROUPS = {
         lambda x, w: (x.asinh(), (x * x + 2).acosh(), x.hypot(w), x.copysign(w), x.fmax(w)),
         lambda x, w: ((x * 4).lgamma(), (x.abs() + 9).digamma(), x.detach().digamma().atan()),
         lambda x, w: F.binary_cross_entropy(x.sigmoid(), (x > w).to(x)),
+        lambda x, w: F.gaussian_nll_loss(x, x * w, x.exp()),
+        lambda x, w: F.gaussian_nll_loss(x, w.expand(3, 6), w[:3].abs(), True, 0.5, "none"),
         lambda x, w: distributions.Categorical(logits=x).log_prob(x.argmin(1)),
         lambda x, w: distributions.kl_divergence(*(distributions.Normal(y, 2) for y in (x, w))),
     ],
@@ -176,8 +191,10 @@ GROUPS = {
             (x > 0).any(),
             torch.heaviside(x.detach(), w.detach()),
         ),
+        bits,
     ],
     "activations": [
+        lambda x, w: (F.rrelu(x), F.rrelu(x * 1, 0.1, 0.5, inplace=True)),
         lambda x, w: (F.relu(x), F.silu(x), F.gelu(x), F.gelu(x, approximate="tanh"), F.mish(x)),
         lambda x, w: (F.elu(x * 500), F.selu(x), F.celu(x, 2), F.leaky_relu(x, 0.2), F.prelu(x, w)),
         lambda x, w: (F.softplus(x), F.softplus(x, 3, 2), F.logsigmoid(x), F.softsign(x), F.glu(x)),
@@ -198,6 +215,9 @@ GROUPS = {
         ),
         lambda x, w: (*x.cummax(1), *x.round().cummin(0), x.logcumsumexp(1), torch.cdist(x, x * w)),
         lambda x, w: (*x.median(1), *x.kthvalue(2), torch.searchsorted(w.sort()[0], x)),
+        lambda x, w: (F.avg_pool1d(x, 2), F.avg_pool1d(x, 3, 2, 1, True)),
+        lambda x, w: (F.avg_pool1d(x, 2, 4, 1, True, False), F.adaptive_avg_pool1d(x, 4)),
+        lambda x, w: F.avg_pool2d(x[None], (2, 3), divisor_override=5),
         lambda x, w: (*x[0, 0].max(0), *x[0, 0].sort(), x[0, 0].softmax(0)),
     ],
     "norms": [
@@ -261,6 +281,7 @@ GROUPS = {
         lambda x, w: (x.new(x.size()).fill_(2), x * torch.from_numpy(np.arange(6.0)).to(x)),
         lambda x, w: (x.unfold(1, 3, 2), x.clone().fill_diagonal_(2)),
         in_place,
+        into_out,
         without_gradient,
     ],
     "indexing": [
@@ -312,6 +333,7 @@ GROUPS = {
         lambda x, w: (matrices(x).det(), *matrices(x).slogdet(), definite(x).logdet()),
         lambda x, w: torch.cholesky_solve(matrices(x), torch.linalg.cholesky(definite(x))),
         lambda x, w: torch.cholesky_inverse(torch.linalg.cholesky(definite(x))),
+        lambda x, w: (matrices(x).tril(-1).det(), x[:1, :1].det()),
         gaussian,
     ],
     "custom": [lambda x, w: twice(x, w, 0.5), spikes],
@@ -328,6 +350,39 @@ class CpuTest(TorchCase):
                 xs,
                 [w, *others],
             )
+
+    def test_remainders_are_exact_near_multiples(self):
+        def step(h, pairs):
+            return h, [(a % b, a.fmod(b), a.detach() // b.detach()) for a, b in pairs]
+
+        counts = torch.tensor([0, 1, -1, 3, 10, -10, 49, 1000, 1e6, 1e12], dtype=torch.float64)
+        units = torch.tensor([0.1, -0.1, 0.7, 1 / 3, 3], dtype=torch.float64)
+        a, b = torch.broadcast_tensors(counts[:, None] * units, units)
+        b = b.clone()
+        b[1, :2] = torch.tensor([0, torch.inf])
+        pairs = [
+            [x[None].to(self.device, dtype, copy=True).requires_grad_() for x in (a, b)]
+            for dtype in (torch.float64, torch.float32)
+        ]
+        found, expected = (run(step, (), pairs)[1] for run in (lmc.torch.scan, loop))
+        torch.testing.assert_close(found, expected, rtol=0, atol=0, equal_nan=True)
+        gradients = (with_gradients(each, [*pairs[0], *pairs[1]]) for each in (found, expected))
+        torch.testing.assert_close(*gradients, equal_nan=True)
+
+    def test_the_normal_tail_keeps_its_digits(self):
+        def step(h, xs):
+            return h, (xs[0].erfc(), special.erfcx(xs[1]), special.log_ndtr(xs[2]))
+
+        def results(run, xs):
+            ys = run(step, (), xs)[1]
+            return [*ys, *torch.autograd.grad(sum(y.sum() for y in ys), xs)]
+
+        grid = torch.linspace(-1, 1, 201, device=self.device)[None]
+        for dtype, reach, bound in (torch.float64, 26, 1e-11), (torch.float32, 9, 1e-4):
+            xs = [(grid * reach).to(dtype).requires_grad_() for _ in range(3)]
+            found = results(lmc.torch.scan, xs)
+            expected = results(loop, [x.double() for x in xs])
+            torch.testing.assert_close(found, expected, rtol=bound, atol=0, check_dtype=False)
 
     def test_modules(self):
         modules = nn.ModuleDict(
@@ -381,6 +436,7 @@ class CpuTest(TorchCase):
                 (1, 1 / 3): F.dropout(x, 0.25),
                 (0.5, 0.25): torch.empty_like(x).exponential_(2),
                 (3, 1 / 3): torch.empty_like(x).uniform_(2, 4),
+                (-0.5, 1 / 12): F.rrelu(-x, 0, 1, training=True),
                 (2, 9): torch.empty_like(x).normal_(2, 3),
                 (4, 2): torch.randint(2, 7, x.shape, device=x.device).float(),
                 (15 / 8, 87 / 64): torch.multinomial(odds * x[:, None], 1).float(),

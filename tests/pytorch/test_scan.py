@@ -9,6 +9,7 @@ import io
 import random
 import time
 import types
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -92,6 +93,36 @@ class CpuTest(TorchCase):
                 with_gradients(run(step, init, xs, reverse=True), inputs) for run in (scan, loop)
             ]
             self.assert_close(*results, 1e-6)
+
+    def test_small_integers(self):
+        def drawn(dtype, *shape):
+            limits = torch.iinfo(dtype)
+            found = torch.randint(limits.min, limits.max + 1, shape, device=self.device)
+            found[..., :2] = torch.tensor([limits.min, limits.max])
+            return found.to(dtype)
+
+        dtypes = torch.uint8, torch.int8, torch.int16
+        w, offset, large = self.randn(256), drawn(torch.int8, 4), torch.tensor(70000)
+
+        def wrapping(x):
+            sums = x + x, x * 3 - 100, -x, x.abs(), x + offset, x.sum(1), x.sum(1, dtype=x.dtype)
+            scalars = x == -1, x < large, x // 70000, x.maximum(large), x.to(torch.int8)
+            return sums, scalars, (x >> 2, x << 3, ~x, x & x[0], x.all(1), x.any(0), *x.max(1))
+
+        def step(carry, x):
+            (h, count), (done, (frame, _, sample)) = carry, x
+            h = (h * (1 - done[:, None]) + frame.double() / 255 + sample.double() / 32768).tanh()
+            masked = torch.where(done[:, None], 2, h)
+            ys = w[frame.long()], masked, frame.t()[1:], (h * 99).to(torch.int8)
+            return (h, count + frame), (ys, [wrapping(each) for each in x[1]])
+
+        init = self.randn(3, 4), drawn(torch.uint8, 3, 4)
+        xs = drawn(torch.uint8, 5, 3) % 2, [drawn(dtype, 5, 3, 4) for dtype in dtypes]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "where received a uint8")
+            self.assert_as_loop(step, init, xs, [w])
+        with self.assertRaisesRegex(lmc.Error, "depends on values"):  # It is a mask, not indices.
+            scan(lambda h, done: (h, h[done]), init[0], xs[0])
 
     def test_lengths_and_resets(self):
         w, h0, fresh, xs = self.randn(4, 4), self.randn(3, 4), self.randn(4), self.randn(5, 3, 4)
@@ -219,6 +250,8 @@ class CpuTest(TorchCase):
             "add_ .*a tensor from outside": lambda h, x: (h, total.add_(x)),
             "mul_ .*its carry in place": lambda h, x: (h.mul_(2), x),
             "setitem .*its input in place": lambda h, x: (h, x.__setitem__(0, 1)),
+            "add .*resize `out`": lambda h, x: (h, torch.add(h, x, out=x.new_empty(0))),
+            "view .*as another type": lambda h, x: (h, x.view(torch.int32)),
             "getitem": lambda h, x: (h, x[x > 0]),
             "grad .*autograd": lambda h, x: (h, torch.autograd.grad(h.sum(), h)[0]),
             "linalg_inv .*at most 32": lambda h, x: (h, torch.linalg.inv(x[0, 0].expand(40, 40))),

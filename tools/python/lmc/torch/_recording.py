@@ -9,17 +9,23 @@ import torch
 import lmc
 from lmc import _core
 from lmc.torch._operators import OPERATORS, Call
+from lmc.torch._operators.division import floor_divide
 from lmc.torch._operators.table import moved
 from lmc.torch._running.function import APART, ENTRY
 from lmc.torch._tracing.families import PerRow, Scalar
 from lmc.torch._tracing.graph import CARRY, CUSTOM, OUTSIDE, SLICE, Graph, Meta, Ref, refs_in
 from lmc.torch._tracing.tracer import StepError
-from lmc.torch._types import Shape, computed_as, stored_as
+from lmc.torch._types import SMALL_INTEGERS, Shape, computed_as, passed_as
 
 # The commonest operators whose gradient is zero for a cotangent of zero, whatever their operands.
 KEEP_ZEROS = {
     *(CARRY, SLICE, OUTSIDE, "add", "sub", "sum", "cat", "slice", "select", "view", "permute"),
     *("transpose", "squeeze", "unsqueeze", "expand", "clone", "_to_copy", "_to_rounded", "detach"),
+}
+# The commonest operators whose results are elements of their first operand, so need no wrapping.
+MOVES = {
+    *("slice", "select", "view", "_unsafe_view", "permute", "transpose", "t", "squeeze"),
+    *("unsqueeze", "expand", "clone", "alias", "detach", "index", "index_select", "gather"),
 }
 
 
@@ -114,10 +120,13 @@ class StepRecorder:
         try:
             found = OPERATORS[node.operator](call, *self._resolved(node.arguments))
             found = found if isinstance(found, tuple | list) else [found]
-            return [
+            results = [
                 _conformed(value, shape, computed_as(meta.dtype))
                 for value, shape, meta in zip(found, shapes, node.results, strict=True)
             ]
+            if call.dtype in SMALL_INTEGERS and node.operator not in MOVES:
+                results[0] = _wrapped(results[0], torch.iinfo(call.dtype))
+            return results
         except lmc.Error as error:
             raise StepError(
                 f"lmc.torch.scan cannot take {self.graph.origins[index]}: {error}"
@@ -167,6 +176,11 @@ def _conformed(value: lmc.Value | float, shape: Shape, dtype: str) -> lmc.Value:
     if [n for n in value.shape if n != 1] == [n for n in shape if n != 1]:
         return lmc.reshape(value, shape)
     return lmc.broadcast(value, shape)
+
+
+def _wrapped(x: lmc.Value, limits: torch.iinfo) -> lmc.Value:
+    period = lmc.constant(1 << limits.bits, [], x.dtype)
+    return x - floor_divide(x - limits.min, period) * period
 
 
 def record_loop(graph: Graph, loop: Loop, scalars: int, batch_size: int) -> lmc.Model:
@@ -221,7 +235,7 @@ def record_loop(graph: Graph, loop: Loop, scalars: int, batch_size: int) -> lmc.
             outputs[f"ys{i}"] = moved(stack.named(f"ys{i}"), 0, loop.dim % len(stack.shape))
         refs, apart = graph.carries + graph.emits, results_apart(graph)
         for (name, y), ref, is_apart in zip(outputs.items(), refs, apart, strict=True):
-            entry.output(name + APART * is_apart, lmc.cast(y, stored_as(graph.meta(ref).dtype)))
+            entry.output(name + APART * is_apart, lmc.cast(y, passed_as(graph.meta(ref).dtype)))
 
     builder.entry_point(ENTRY, record)
     return _core._pure_function(builder.finish(), ENTRY, [])

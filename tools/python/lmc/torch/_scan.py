@@ -20,7 +20,14 @@ from lmc.torch._tracing.graph import OUTSIDE, SLICE, Graph, Meta
 from lmc.torch._tracing.reads import Code, Reads
 from lmc.torch._tracing.step import Arguments, Step, Trace, is_tracing, name_of, trace_step
 from lmc.torch._tracing.tracer import StepError
-from lmc.torch._types import autocast_dtype, matmuls_allow_tf32, precision_for
+from lmc.torch._types import (
+    SMALL_INTEGERS,
+    autocast_dtype,
+    matmuls_allow_tf32,
+    narrow_integers,
+    precision_for,
+    widen_integers,
+)
 
 MOST_TRACES = 512
 
@@ -58,6 +65,7 @@ class Compiled(NamedTuple):
     precisions: dict[bool, str]  # without and with TF32
     carry_spec: trees.Spec
     emit_spec: trees.Spec
+    narrow_to: list[torch.dtype] | None  # the results' types, if the step has small integers
 
 
 class History:
@@ -127,7 +135,11 @@ def run(
         raise ValueError(
             f"precision {precision} does not suit these tensors, which ask for {usual}"
         )
+    if compiled.narrow_to:
+        inputs = widen_integers(inputs)
     results = iter(apply(compiled.function, inputs, extents, precision or usual))
+    if compiled.narrow_to:
+        results = narrow_integers(results, compiled.narrow_to)
     return trees.unflatten(compiled.carry_spec, results), trees.unflatten(
         compiled.emit_spec, results
     )
@@ -267,6 +279,7 @@ def _compile(trace: Trace, device: torch.device, loop: Loop, identity: object) -
 
     dtypes = {meta.dtype for node in graph.nodes for meta in node.results}
     is_wide = {dtype for dtype in dtypes if dtype.is_floating_point} == {torch.float64}
+    result_types = [graph.meta(ref).dtype for ref in graph.carries + graph.emits]
     matmuls = matmul_types(graph) - {torch.float64}
     scalars = [torch.full([1], x, dtype=torch.float64, device=device) for x in template.scalars]
     return Compiled(
@@ -280,6 +293,7 @@ def _compile(trace: Trace, device: torch.device, loop: Loop, identity: object) -
         },
         carry_spec=trace.carry_spec,
         emit_spec=trace.emit_spec,
+        narrow_to=result_types if dtypes & SMALL_INTEGERS else None,
     )
 
 

@@ -1,8 +1,9 @@
 """PyTorch's element types and precision rules, in lmc's terms."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 
 import torch
+from torch import Tensor
 
 from lmc._core import Dim, Error
 
@@ -18,6 +19,8 @@ DTYPES = {
     "f64": torch.float64,
 }
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
+# lmc has none of these. A scan computes them as int32, and wraps each result into its range.
+SMALL_INTEGERS = {torch.uint8, torch.int8, torch.int16}
 
 
 def stored_as(dtype: torch.dtype) -> str:
@@ -28,7 +31,21 @@ def stored_as(dtype: torch.dtype) -> str:
 
 def computed_as(dtype: torch.dtype) -> str:
     """Floats of 16 bits are rounded only in matmuls and on their way out."""
-    return "f32" if dtype in (torch.float16, torch.bfloat16) else stored_as(dtype)
+    return "f32" if dtype in (torch.float16, torch.bfloat16) else passed_as(dtype)
+
+
+def passed_as(dtype: torch.dtype) -> str:
+    """Between a scan and its plan."""
+    return "i32" if dtype in SMALL_INTEGERS else stored_as(dtype)
+
+
+def widen_integers(tensors: Iterable[Tensor]) -> list[Tensor]:
+    return [x.int() if x.dtype in SMALL_INTEGERS else x for x in tensors]
+
+
+def narrow_integers(tensors: Iterable[Tensor], dtypes: Iterable[torch.dtype]) -> Iterator[Tensor]:
+    pairs = zip(tensors, dtypes, strict=True)
+    return (x.to(dtype) if dtype in SMALL_INTEGERS else x for x, dtype in pairs)
 
 
 def autocast_dtype(device_type: str) -> torch.dtype | None:

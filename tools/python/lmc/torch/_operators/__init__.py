@@ -1,7 +1,9 @@
 """How PyTorch's operators are written with lmc's builder. Each file adds to one table."""
 
 from lmc.torch._operators import (
+    bits,
     chance,
+    division,
     elementwise,
     indexing,
     linalg,
@@ -13,4 +15,4 @@ from lmc.torch._operators.decompositions import decomposition_of, is_in_table
 from lmc.torch._operators.table import OPERATORS, Call
 
 __all__ = ["OPERATORS", "Call", "decomposition_of", "is_in_table"]
-del chance, elementwise, indexing, linalg, movement, reductions, special
+del bits, chance, division, elementwise, indexing, linalg, movement, reductions, special

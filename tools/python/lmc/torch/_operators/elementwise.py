@@ -22,7 +22,7 @@ def _ceil(x: Value) -> Value:
     return -lmc.floor(-x)
 
 
-def _trunc(x: Value) -> Value:
+def truncated(x: Value) -> Value:
     return lmc.select(x < 0, _ceil(x), lmc.floor(x))
 
 
@@ -33,17 +33,6 @@ def _sign(x: Value) -> Value:
 def is_negative(x: Value) -> Value:
     """So is -0.0."""
     return (x < 0) | (1 / x < 0) if x.dtype[0] == "f" else x < 0
-
-
-def _floor_divide(a: Value, b: Value) -> Value:
-    if a.dtype[0] == "f":
-        return lmc.floor(a / b)
-    toward_zero = lmc.quotient(a, b)
-    return toward_zero - ((toward_zero * b != a) & ((a < 0) != (b < 0)))
-
-
-def _truncating_divide(a: Value, b: Value) -> Value:
-    return _trunc(a / b) if a.dtype[0] == "f" else lmc.quotient(a, b)
 
 
 # The operands have the result's type.
@@ -64,27 +53,19 @@ IN_RESULT_TYPE: dict[str, Callable[..., Value]] = {
     "sinh": lambda x: (lmc.expm1(x) - lmc.expm1(-x)) / 2,
     "cosh": lambda x: (lmc.exp(x) + lmc.exp(-x)) / 2,
     "atanh": lambda x: (lmc.log1p(x) - lmc.log1p(-x)) / 2,
-    "erfc": lambda x: 1 - lmc.erf(x),
     "mish": lambda x: x * lmc.tanh(lmc.softplus(x)),
     "hypot": lambda a, b: lmc.sqrt(a * a + b * b),
     "fmax": lambda a, b: lmc.select((a >= b) | (b != b), a, b),
     "fmin": lambda a, b: lmc.select((a <= b) | (b != b), a, b),
     "floor": _without_slope(lmc.floor),
     "ceil": _without_slope(_ceil),
-    "trunc": _without_slope(_trunc),
+    "trunc": _without_slope(truncated),
     "sign": _sign,
     "sgn": _sign,
-    "floor_divide": _floor_divide,
-    "remainder": lambda a, b: a - _floor_divide(a, b) * b,
-    "fmod": lambda a, b: a - _truncating_divide(a, b) * b,
     "logical_and": lmc.logical_and,
     "logical_or": lmc.logical_or,
     "logical_xor": lmc.logical_xor,
     "logical_not": lmc.logical_not,
-    "bitwise_and": lmc.logical_and,
-    "bitwise_or": lmc.logical_or,
-    "bitwise_xor": lmc.logical_xor,
-    "bitwise_not": lmc.logical_not,
 }
 COMPARISONS: dict[str, Callable[..., Value]] = {
     "eq": lambda a, b: a == b,
@@ -152,12 +133,6 @@ def subtract_from(call: Call, a: Operand, b: Operand, alpha: Operand = 1) -> Any
 def multiply(call: Call, a: Operand, b: Operand) -> Any:
     a, b = call.typed(a), call.typed(b)
     return lmc.logical_and(a, b) if call.dtype == torch.bool else lmc.multiply(a, b)
-
-
-@operator("div")
-def divide(call: Call, a: Operand, b: Operand, rounding: str | None = None) -> Any:
-    how: Any = {None: lmc.divide, "floor": _floor_divide, "trunc": _truncating_divide}[rounding]
-    return how(call.typed(a), call.typed(b))
 
 
 @operator("pow")

@@ -120,9 +120,16 @@ def log_determinant(_: Call, a: Value) -> tuple[Value, Value, int, int]:
 
 
 @operator("_linalg_det")
-def determinant(call: Call, a: Value) -> tuple[Value, int, int]:
-    sign, log_size, *_ = log_determinant(call, a)
-    return sign * lmc.exp(log_size), 0, 0
+def determinant(_: Call, a: Value) -> tuple[Value, int, int]:
+    """As in PyTorch, a singular matrix of several rows has a gradient of zero."""
+    if _side(a) == 1:
+        return a, 0, 0
+    found = eliminate(a)
+
+    def backward(y: Value, dy: Value) -> list[Value]:
+        return [lmc.select(found.sign == 0, 0, dy * y * _transposed(found.inverse))]
+
+    return lmc.custom_gradient(found.sign * lmc.exp(found.log_size), [a], backward), 0, 0
 
 
 @operator("linalg_cholesky_ex")

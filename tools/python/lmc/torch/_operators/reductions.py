@@ -43,7 +43,7 @@ OPERATORS |= {
     "amax": _over(lmc.max),
     "amin": _over(lmc.min),
     "any": _over(lambda x, axes: lmc.sum(x, axes) > 0),
-    "all": _over(lambda x, axes: lmc.sum(1 - x, axes) == 0),
+    "all": _over(lambda x, axes: lmc.sum(_counts(x == 0), axes) == 0),
     "logsumexp": _over(lmc.logsumexp),
     "_softmax": lambda call, x, dim, _: lmc.softmax(call.typed(x), dim) if x.shape else 1,
     "_log_softmax": lambda call, x, dim, _: lmc.log_softmax(call.typed(x), dim) if x.shape else 0,

@@ -12,6 +12,7 @@ from lmc.torch._operators.table import Call, operator
 # B(2), B(4) and so on. From SHIFT up, Stirling's series needs no more for f64.
 BERNOULLI = 1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6
 SHIFT = 8
+ERF_SLOPE = 2 / math.sqrt(math.pi)  # at zero
 
 
 @operator("atan2")
@@ -71,6 +72,43 @@ def area_cosine(call: Call, x: Value) -> Value:
 def sinc(call: Call, x: Value) -> Value:
     turn = math.pi * lmc.select(x == 0, 1, call.typed(x))
     return lmc.select(x == 0, 1, lmc.sin(turn) / turn)
+
+
+def _scaled_tail(x: Value) -> Value:
+    """erfc(|x|) exp(x^2), as an integral by the midpoint rule, with a term for its pole."""
+    size = lmc.abs(x)
+    spacing, count = (0.5, 12) if x.dtype == "f64" else (0.7, 6)
+    squares = [((i + 0.5) * spacing) ** 2 for i in range(count)]
+    integral = sum(math.exp(-square) / (square / size + size) for square in squares)
+    pole = 2 * lmc.exp(x * x) / (1 + lmc.exp(2 * math.pi / spacing * size))
+    return lmc.select(size < math.pi / spacing, pole, 0) + 2 * spacing / math.pi * integral
+
+
+@operator("erfc")
+def complementary_error(call: Call, x: Value) -> Value:
+    x = call.typed(x)
+    bell = lmc.exp(-x * x)
+    found = lmc.select(x < 0.5, 1 - lmc.erf(x), bell * _scaled_tail(x))
+    return lmc.custom_gradient(found, [x], lambda _, dy: [-ERF_SLOPE * bell * dy])
+
+
+@operator("special_erfcx")
+def scaled_complementary_error(call: Call, x: Value) -> Value:
+    x = call.typed(x)
+    tail = _scaled_tail(x)
+    found = lmc.select(x < 0, 2 * lmc.exp(x * x) - tail, tail)
+    return lmc.custom_gradient(found, [x], lambda y, dy: [(2 * x * y - ERF_SLOPE) * dy])
+
+
+@operator("special_log_ndtr")
+def log_normal_cdf(call: Call, x: Value) -> Value:
+    """Far above zero, PyTorch's rule for it has a NaN gradient."""
+    x = call.typed(x)
+    t = -x * math.sqrt(0.5)
+    scaled = scaled_complementary_error(call, t)
+    above = lmc.log1p(-lmc.exp(-t * t) * _scaled_tail(t) / 2)
+    found = lmc.select(x < 0, lmc.log(scaled / 2) - t * t, above)
+    return lmc.custom_gradient(found, [x], lambda _, dy: [math.sqrt(2 / math.pi) / scaled * dy])
 
 
 def _polynomial(x: Value, coefficients: list[float]) -> Value:

@@ -1,5 +1,6 @@
 """Functions that would choose a library's kernel, or read values or strides, in plain operators."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -96,9 +97,41 @@ def _fill_diagonal(x: Tensor, fill_value: float, wrap: bool = False) -> Tensor:
     return x
 
 
+def _rrelu(
+    input: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    inplace: bool = False,
+) -> Tensor:
+    slope = torch.empty_like(input).uniform_(lower, upper) if training else (lower + upper) / 2
+    y = torch.where(input > 0, input, input * slope)
+    return input.copy_(y) if inplace else y
+
+
+def _gaussian_nll_loss(
+    mean: Tensor, target: Tensor, var: Any, *, full: bool, eps: float, reduction: str
+) -> Tensor:
+    """Without PyTorch's check that no variance is negative."""
+    var = var.clone() if isinstance(var, Tensor) else torch.full_like(mean, var)
+    with torch.no_grad():
+        var.clamp_(min=eps)
+    var = var.unsqueeze(-1) if var.shape == mean.shape[:-1] else var
+    losses = 0.5 * (var.log() + (mean - target) ** 2 / var)
+    losses = losses + 0.5 * math.log(2 * math.pi) if full else losses
+    reduce: Any = {"none": torch.clone, "mean": torch.mean, "sum": torch.sum}
+    if reduction not in reduce:
+        raise ValueError(f"{reduction} is not a valid reduction")
+    return reduce[reduction](losses)
+
+
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     Tensor.fill_diagonal_: _fill_diagonal,
     torch.bilinear: _bilinear,
+    functional.gaussian_nll_loss: _gaussian_nll_loss,
+    functional.rrelu: _rrelu,
+    torch.rrelu: _rrelu,
+    torch.rrelu_: partial(_rrelu, inplace=True),
     torch.lstm: partial(_layers, _lstm_cell),
     torch.gru: partial(_layers, torch.gru_cell),
     torch.rnn_tanh: partial(_layers, torch.rnn_tanh_cell),

@@ -15,7 +15,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 import lmc
 from lmc.torch._operators import decomposition_of, is_in_table
-from lmc.torch._tracing import rewritten_functions
+from lmc.torch._tracing import rewritten_functions, small_integers
 from lmc.torch._tracing.aliases import WRITE_BACK, Alias, Storage
 from lmc.torch._tracing.graph import COTANGENTS, OUTSIDE, Meta, Node, Ref, frozen
 
@@ -25,6 +25,13 @@ READS_VALUES = {"_local_scalar_dense", "is_nonzero", "equal", "item", "nonzero",
 DIFFERENTIATES = {"grad", "backward", "requires_grad_", "register_hook", "retain_grad"}
 FROM_NUMBERS = {"tensor", "as_tensor", "asarray", "new_tensor"}
 ROUNDS = {"to", "type", "type_as", "half", "bfloat16"}
+# Each other operator that works in place is its namesake with an underscore.
+WITHOUT_WRITING = {
+    "zero_": "zeros_like",
+    "normal_": "normal_functional",
+    "__ilshift__": "__lshift__",
+    "__irshift__": "__rshift__",
+}
 
 
 def _einsum_arguments(equation: Any, *operands: Any) -> tuple[str, tuple[Any, ...]]:
@@ -173,6 +180,10 @@ class Tracer(TorchDispatchMode):
                 )
             if func._schema.is_mutable:
                 return self._in_place(func, name, args, kwargs)
+            if func is aten.view.dtype:
+                return self._reinterpret(*args)
+            if func.namespace == "aten":
+                args = small_integers.as_pytorch_reads(name, args, kwargs)
             if decompose := decomposition_of(func):
                 result = decompose(*args, **kwargs)
                 if result is not NotImplemented:
@@ -220,6 +231,11 @@ class Tracer(TorchDispatchMode):
             self.add(name, tree_map_only(Tensor, self.ref, arguments), [result])
         return result
 
+    def _reinterpret(self, x: Tensor, dtype: torch.dtype) -> Tensor:
+        if dtype != x.dtype:
+            self.refuse("lmc cannot read a tensor's bits as another type", "convert it with `to`")
+        return x.view(x.shape)
+
     def _constant(self, tensor: Tensor) -> Tensor:
         with torch.utils._python_dispatch._disable_current_modes(), torch._C.DisableTorchFunction():
             elements = tensor.flatten().tolist()
@@ -228,19 +244,21 @@ class Tracer(TorchDispatchMode):
         return fake
 
     def _in_place(self, func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        target = kwargs.pop("out", None) if "out" in kwargs else args[0]
-        pure = getattr(aten, name.removesuffix("_"), None)
-        if name == "zero_":
-            pure = torch.zeros_like
-        elif name == "normal_":
-            pure = aten.normal_functional
-        if pure is None or (name[-1] != "_" and target is args[0]):
+        has_out = "out" in kwargs
+        target = kwargs.pop("out") if has_out else args[0]
+        pure = getattr(aten, WITHOUT_WRITING.get(name, name.removesuffix("_")), None)
+        if pure is None or not (has_out or name.endswith("_")):
             self.refuse(f"lmc has no operator {func}", "write it with other operators")
         if torch.Tag.inplace_view in func.tags:
             view = pure(aten.alias(target), *args[1:], **kwargs)
             self._reshape_in_place(target, view, lambda: func(*args, **kwargs))
         else:
             value = pure(*args, **kwargs)
+            if has_out and value.shape != target.shape:
+                self.refuse(
+                    f"it would resize `out` from {list(target.shape)} to {list(value.shape)}",
+                    "give `out` the result's shape, or leave it out",
+                )
             self._write(target, aten.copy(target, value), torch.is_grad_enabled())
         return target
 
