@@ -50,7 +50,7 @@ std::vector<Phase> phases(const Target& target) {
       {"lay-out", "matmuls have their precision and padding, and each scan has its strategy",
        expand(target, {"lower-contractions", "narrow-products", "simplify", "choose-scan-strategy",
                        kAfterChoice, "pad-products", "simplify", "sum-with-padding",
-                       "emit-from-scan", kAfterPadding, "choose-scan-strategy"})},
+                       "emit-from-scan", "halve-scans", kAfterPadding, "choose-scan-strategy"})},
       {kLastOnTheGraph, "the graph is in the form that its strategies and its device run best",
        expand(target, {kAfterLastChoice, "cache-weight-copies", "quantize-products",
                        "sum-thin-products", kBeforeFusion, "split-reductions", "simplify"})},

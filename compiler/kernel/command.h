@@ -100,6 +100,7 @@ struct Command {
   Action action;
   Buffers reads;
   Buffers writes;
+  Buffers succeeds;  ///< it waits for every use of these, so that it may have their memory
   std::string knob;  ///< see CompileOptions::ranks
 
   /// The part of the GPU on which all its blocks must run together, as they wait for each other.

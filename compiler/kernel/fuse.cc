@@ -70,7 +70,8 @@ class RegionFuser {
   }
 
   bool holds_its_operand(const Node& node) const {
-    const View* inner = node.is(kPad) ? storage_.home(node.operand(0)) : nullptr;
+    const View* inner =
+        node.is(kPad) || node.is(kConcat) ? storage_.home(node.operand(0)) : nullptr;
     return inner && inner->base == storage_.home(node.result())->base;
   }
 
@@ -174,12 +175,12 @@ class RegionFuser {
         .parts = node.is(kPartialProducts) ? node.integer("parts") : 1,
         .terms = node.notes.terms ? *node.notes.terms : c.depth(),
         .batch = c.a.elements(c.batch())};
-    grouping_.add(
-        Command{to_string(node),
-                action,
-                {action.a.start.buffer, action.b.start.buffer},
-                {action.c.start.buffer},
-                strf("product {}{}x{}{}x{}{}",
+    grouping_.add(Command{
+        .label = to_string(node),
+        .action = action,
+        .reads = {action.a.start.buffer, action.b.start.buffer},
+        .writes = {action.c.start.buffer},
+        .knob = strf("product {}{}x{}{}x{}{}",
                      action.batch != 1 ? strf("{} of ", action.batch) : "", action.m, action.k,
                      action.a.transposed ? "t" : "", action.n, action.b.transposed ? "t" : "")});
   }
@@ -290,6 +291,23 @@ class RegionFuser {
   std::vector<const Node*> in_place_;
 };
 
+/// The concats along the first axis whose operands one call makes. That call must have the address
+/// of any output among them.
+Values find_joins(const Function& function, const std::unordered_set<const Node*>& forward) {
+  const auto is_forward = [&](Value x) { return forward.contains(x.node()); };
+  Values joins;
+  for (const Node& node : function.body.nodes) {
+    if (!node.is(kConcat) || node.integer("axis") != 0) continue;
+    Values of_one_call = node.operands;
+    if (std::ranges::count(function.body.yields, node.result()) > 0)
+      of_one_call.push_back(node.result());
+    if (std::ranges::all_of(of_one_call, is_forward) ||
+        std::ranges::none_of(of_one_call, is_forward))
+      joins.push_back(node.result());
+  }
+  return joins;
+}
+
 }  // namespace
 
 std::vector<Command> fuse(Function& function, const NamedViews& named, Memory& memory,
@@ -312,7 +330,7 @@ TwoCalls fuse_in_two(Function& function, const std::set<std::string>& later,
     if (forward.contains(function.body.yields[i++].node()) && later.contains(output))
       in_reach.erase(output);
   }
-  const Storage storage(function, in_reach, memory);
+  const Storage storage(function, in_reach, memory, find_joins(function, forward));
   const auto fuse_call = [&](bool is_forward, Buffers kept) {
     RegionFuser fuser(storage, lower_scan, 0, {}, std::move(kept));
     for (Node& node : function.body.nodes) {

@@ -54,7 +54,7 @@ bool is_shared_out(Value value, const std::vector<Node*>& users) {
 
 }  // namespace
 
-Storage::Storage(Function& function, const NamedViews& named, Memory& memory)
+Storage::Storage(Function& function, const NamedViews& named, Memory& memory, const Values& joins)
     : named_(named), memory_(memory), users_(find_users(function.body)) {
   for (Value input : function.body.arguments()) {
     homes_.emplace(input, named.at(input.name()));
@@ -63,6 +63,7 @@ Storage::Storage(Function& function, const NamedViews& named, Memory& memory)
   for (size_t i = 0; i < function.output_names.size(); ++i) {
     place_in_output(function.body.yields[i], function.output_names[i], function.body.arguments());
   }
+  for (const Value whole : joins) place_pieces(whole, function);
   place(function.body, 0);
 }
 
@@ -96,6 +97,31 @@ void Storage::place_in_output(Value result, const std::string& output, const Val
   if (can_write_it && users_[result].size() == 1 &&
       std::ranges::count(inputs, output, &Value::name) == 0)
     homes_.emplace(result, named_.at(output));
+}
+
+void Storage::place_pieces(Value whole, const Function& function) {
+  const Values& pieces = whole.node()->operands;
+  const auto can_be_inside = [&](Value piece) {
+    const Node* node = piece.node();
+    const bool is_stack =
+        piece.made_by(kScan) && piece.index() >= Scan(*piece.node()).carry_count();
+    return node && is_opaque(*node) && (is_stack || is_matmul(*node)) && !has_padding(piece) &&
+           !home(piece) && std::ranges::count(pieces, piece) == 1;
+  };
+  if (!std::ranges::all_of(pieces, can_be_inside)) return;
+  const Values& results = function.body.yields;
+  const auto output = std::ranges::find(results, whole);
+  const auto has_one_use = [&](Value x) { return users_.at(x).size() == 1; };
+  if (output != results.end() && has_one_use(whole) && std::ranges::all_of(pieces, has_one_use)) {
+    const auto place = named_.find(function.output_names[output - results.begin()]);
+    if (place != named_.end()) homes_.emplace(whole, place->second);
+  }
+  store(whole);
+  Dim start = 0;
+  for (const Value piece : pieces) {
+    homes_.emplace(piece, homes_.at(whole).sliced(0, start, piece.shape()[0]));
+    start = start + piece.shape()[0];
+  }
 }
 
 void Storage::place(Region& region, size_t loop_depth) {

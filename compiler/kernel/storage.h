@@ -22,7 +22,9 @@ using NamedViews = std::map<std::string, View>;
 /// computing it again would cost more than reading it.
 class Storage {
  public:
-  Storage(Function& function, const NamedViews& named, Memory& memory);
+  /// Each of the `joins` is a concat along the first axis. Its operands are made inside it, if they
+  /// are scans' stacks or matmuls.
+  Storage(Function& function, const NamedViews& named, Memory& memory, const Values& joins = {});
 
   /// Null for a value that is not stored.
   const View* home(Value value) const;
@@ -49,6 +51,7 @@ class Storage {
   };
 
   void place_in_output(Value result, const std::string& output, const Values& inputs);
+  void place_pieces(Value whole, const Function& function);
   void place(Region& region, size_t loop_depth);
   void place_opaque(Node& node, size_t loop_depth);
   void place_sums(const Node& node);

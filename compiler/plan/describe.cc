@@ -105,12 +105,24 @@ std::string describe_entry(const std::string& title, const Commands& commands,
               describe_commands(commands, plan, 1));
 }
 
+std::string size_of(const plan::LayoutT& layout, const plan::PlanT& plan) {
+  std::vector<int64_t> ends;
+  for (const auto& each : layout.placements) {
+    int64_t start = 0;
+    for (const uint32_t lower : each->above) start = std::max(start, ends.at(lower));
+    ends.push_back(start + plan.buffers.at(each->buffer).size());
+  }
+  return byte_count(ends.empty() ? 0 : std::ranges::max(ends));
+}
+
 std::string describe_memory(const plan::PlanT& plan) {
   if (plan.saved) {
-    int64_t bytes = 0;
-    for (const auto& each : plan.saved->placements) bytes += plan.buffers.at(each->buffer).size();
-    return strf("stateless, and saves {} in {}\n", byte_count(bytes),
-                counted(std::ssize(plan.saved->placements), "buffer"));
+    std::vector<std::string> workspaces;
+    for (const auto& entry : plan.entries) {
+      if (entry->workspace) workspaces.push_back(size_of(*entry->workspace, plan));
+    }
+    return strf("stateless: saves {}, with a workspace of {}\n", size_of(*plan.saved, plan),
+                join(workspaces, ", then "));
   }
   const std::vector<int64_t>& bytes = plan.section_bytes;
   return strf("peak memory: {} (weights {}, state {}, scratch {})\n",

@@ -1,10 +1,12 @@
 // Stateless plans, as a forward and a backward call, against the interpreter.
 #include <gmock/gmock.h>
 
+#include <cstdlib>
 #include <future>
 
 #include "compiler/builder/layers.h"
 #include "compiler/builder/scan.h"
+#include "compiler/passes/memory/halve_scans.h"
 #include "support/error.h"
 #include "tests/calls/caller.h"
 #include "tests/harness/back_end.h"
@@ -59,6 +61,20 @@ TEST_P(TwoCalls, MatchTheInterpreter) {
   const Samples samples(module);
   const Stateless callee(module, back_end.options(), later_of(module));
   expect_like_interpreter(callee, samples.draw(100), back_end.tolerance());
+}
+
+TEST_P(TwoCalls, MatchItInHalves) {
+  CompileOptions options = back_end.options();
+  options.ranks[kHalvingKnob] = 30;
+  const bool is_large = std::getenv("LMC_TEST_LARGE") != nullptr;
+  for (int round = 0; round < (is_large ? 8 : 1); ++round) {
+    const int seed = GetParam().seed + 100 * round;
+    SCOPED_TRACE(strf("seed {}", seed));
+    Module module = record_random_scan(seed, GetParam().kinks());
+    const Samples samples(module);
+    const Stateless callee(module, options, later_of(module));
+    expect_like_interpreter(callee, samples.draw(100), back_end.tolerance());
+  }
 }
 
 TEST_P(TwoCalls, MatchItBelowTheirBounds) {

@@ -11,7 +11,10 @@ from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
 import lmc.torch
 from torch_case import TorchCase, plans_compiled, with_gradients
+from torch_layers import SHAPES, make_case, usual_passes
+from torch_timing import peak_megabytes
 
+IS_LARGE = os.environ.get("LMC_TEST_LARGE") == "1"
 KINDS = [
     (nn.LSTM, {}),
     (nn.LSTM, {"proj_size": 2}),
@@ -21,7 +24,7 @@ KINDS = [
 ]
 # Each of these has plans of its own, so a usual run takes every sixth.
 FORMS = list(itertools.product([1, 2], [True, False], [False, True], KINDS))
-if os.environ.get("LMC_TEST_LARGE") != "1":
+if not IS_LARGE:
     FORMS = FORMS[::6]
 
 
@@ -116,6 +119,13 @@ class CpuTest(TorchCase):
         x = self.randn(3, 2, 3)
         self.assert_same(twins, [x], lambda m: m(x))
 
+    def test_large_scans_run_in_halves(self):
+        for kind, options, batch in (nn.RNN, {"bidirectional": True}, 4096), (nn.LSTM, {}, 1024):
+            twins, x = self.twins(kind, 2, 32, **options), self.randn(257, batch, 2)
+            with lmc.torch.explain() as scans:
+                self.assert_same(twins, [x], lambda m, x=x: m(x))
+            self.assertEqual(len(scans), 8 if options else 4)
+
     def test_an_empty_batch(self):
         y, (h, _) = self.twins(nn.LSTM, 3, 4)[0](self.randn(5, 0, 3))
         self.assertEqual([y.shape, h.shape], [(5, 0, 4), (1, 0, 4)])
@@ -147,6 +157,11 @@ class CpuTest(TorchCase):
 
 class GpuTest(CpuTest):
     device = "cuda"
+
+    def test_a_pass_needs_no_more_memory_than_its_namesakes(self):
+        for name in SHAPES if IS_LARGE else ["hydrology", "tagger"]:
+            theirs, ours = map(peak_megabytes, usual_passes(*make_case(name)))
+            self.assertLessEqual(ours, theirs, name)
 
     def test_an_epoch_needs_the_memory_of_its_largest_batch(self):
         module = lmc.torch.LSTM(64, 128, 2).cuda()

@@ -2,18 +2,19 @@
 """Times lmc.torch's LSTM and GRU beside PyTorch's, forward and backward, at common shapes.
 
 With PyTorch's defaults, both sides use TF32 and are called from Python. In 16 bits, both replay as
-CUDA graphs: lmc under bf16 autocast, and cuDNN on f16 tensors, which is its fastest form.
+CUDA graphs: lmc on bf16 tensors, and cuDNN on f16 ones, which is its fastest form.
 """
 
 import argparse
 import copy
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 import lmc.torch
-from torch_timing import Call, graphed, milliseconds, peak_megabytes, worst_error
+from torch_timing import graphed, milliseconds, peak_megabytes, worst_error
 
 
 class Shape(NamedTuple):
@@ -40,35 +41,46 @@ SHAPES = {
 }
 
 
-def make_pass(module: nn.Module, x: Tensor, cotangent: Tensor, autocast: bool = False) -> Call:
-    dtype = next(module.parameters()).dtype
-    x = x.to(dtype, copy=True).requires_grad_()
-    cotangent = cotangent.to(torch.bfloat16 if autocast else dtype)
+Pass = Callable[[], list[Tensor]]
+
+
+def make_case(name: str) -> tuple[nn.Module, Tensor, Tensor]:
+    """PyTorch's module, an input, and a cotangent for the output."""
+    shape = SHAPES[name]
+    torch.manual_seed(0)
+    with torch.device("cuda"):
+        return (
+            shape.kind(shape.width, shape.hidden, shape.layers, bidirectional=shape.directions > 1),
+            torch.randn(shape.steps, shape.batch, shape.width),
+            torch.randn(shape.steps, shape.batch, shape.hidden * shape.directions),
+        )
+
+
+def make_pass(module: nn.Module, x: Tensor, cotangent: Tensor) -> Pass:
+    x = x.to(next(module.parameters()), copy=True).requires_grad_()
+    cotangent = cotangent.to(x)
 
     def forward_and_backward() -> list[Tensor]:
-        with torch.autocast("cuda", torch.bfloat16, enabled=autocast, cache_enabled=False):
-            y = module(x)[0]
+        y = module(x)[0]
         return [y.detach(), *torch.autograd.grad(y, [x, *module.parameters()], cotangent)]
 
     return forward_and_backward
 
 
-def compare(name: str, only_compiles: bool) -> None:
-    shape = SHAPES[name]
-    torch.manual_seed(0)
-    with torch.device("cuda"):
-        peer = shape.kind(
-            shape.width, shape.hidden, shape.layers, bidirectional=shape.directions > 1
-        )
-        x = torch.randn(shape.steps, shape.batch, shape.width)
-        cotangent = torch.randn(shape.steps, shape.batch, shape.hidden * shape.directions)
+def usual_passes(peer: nn.Module, x: Tensor, cotangent: Tensor) -> list[Pass]:
     ours = lmc.torch.convert(copy.deepcopy(peer))
-    usual = [make_pass(module, x, cotangent) for module in (peer, ours)]
-    narrow = [
-        make_pass(copy.deepcopy(peer).half(), x, cotangent),
-        make_pass(ours, x, cotangent, True),
-    ]
-    difference = worst_error(usual[1](), usual[0]())  # type: ignore[arg-type]
+    return [make_pass(module, x, cotangent) for module in (peer, ours)]
+
+
+def narrow_passes(peer: nn.Module, x: Tensor, cotangent: Tensor) -> list[Pass]:
+    ours = lmc.torch.convert(copy.deepcopy(peer)).bfloat16()
+    return [make_pass(module, x, cotangent) for module in (copy.deepcopy(peer).half(), ours)]
+
+
+def compare(name: str, only_compiles: bool) -> None:
+    case = make_case(name)
+    usual, narrow = usual_passes(*case), narrow_passes(*case)
+    difference = worst_error(usual[1](), usual[0]())
     narrow[1]()
     if only_compiles:
         return

@@ -20,6 +20,7 @@ std::optional<KernelSource> emit(const Command& command, const History& history,
 const Backend kCudaBackend{
     .passes = {{Hook::kBeforeFusion, "summarise-logits"},
                {Hook::kSchedule, "place-collectives"},
+               {Hook::kSchedule, "limit-overlap"},
                {Hook::kSchedule, "assign-lanes"},
                {Hook::kSchedule, "start-early"}},
     .emit = emit,

@@ -28,6 +28,7 @@ void share_launch(Command& host, Command& guest) {
   host.label += "; " + guest.label;
   host.reads.merge(guest.reads);
   host.writes.merge(guest.writes);
+  host.succeeds.merge(guest.succeeds);
 }
 
 /// Which of the commands so far use each buffer, and which claim the GPU.
@@ -39,6 +40,10 @@ class Hazards {
     const auto append = std::back_inserter(rivals);
     for (BufferId buffer : command.reads) std::ranges::copy(writers_[buffer], append);
     for (BufferId buffer : command.writes) std::ranges::copy(readers_[buffer], append);
+    for (BufferId buffer : command.succeeds) {
+      std::ranges::copy(writers_[buffer], append);
+      std::ranges::copy(readers_[buffer], append);
+    }
     if (command.claims_gpu()) {
       std::ranges::copy_if(scans_, append,
                            [&](size_t i) { return !are_halves(command, earlier[i]); });

@@ -11,6 +11,7 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
+#include "compiler/passes/loops/scan_span.h"
 #include "compiler/passes/pass.h"
 #include "compiler/scan/persistent/tiling.h"
 
@@ -97,7 +98,7 @@ class Stack {
     for (int64_t done = 0; done < steps; done += span) {
       const int64_t count = std::min(span, steps - done);
       Span part{reverse ? steps - done - count : done, count};
-      for (int64_t half = 0; half < 2; ++half) add_span(half, part, results);
+      for (int64_t half = 0; half < 2; ++half) add_layer(half, part, results);
       for (Scan layer : layers_) {
         for (size_t i = 0; i < layer.emit_count(); ++i) {
           Values& all = pieces[layer.stacked(i)];
@@ -142,33 +143,14 @@ class Stack {
     return layer.emit_count() <= 1 && !is_fed(captures(layer.body()));
   }
 
-  // `finals` has the carries as the last span left them.
-  void add_span(int64_t half, Span& span, ValueMap& finals) const {
+  void add_layer(int64_t half, Span& span, ValueMap& results) const {
     const Scan layer = layers_.at(half);
-    Values operands;
-    for (size_t i = 0; i < layer.carry_count(); ++i)
-      operands.push_back(finals.contains(layer.final(i)) ? finals.at(layer.final(i))
-                                                         : layer.initial(i));
+    Values sequences;
     for (size_t i = 0; i < layer.sequence_count(); ++i)
-      operands.push_back(part_of(layer.sequence(i), span));
-
-    Scan copy = Scan::create(span.steps, layer.reverse());
-    const InsertionPoint body(copy.body());
-    ValueMap inside;
-    for (size_t i = 0; i < layer.carry_count(); ++i)
-      inside[layer.carry(i)] = copy.carry(copy.add_carry(operands[i]));
-    for (size_t i = 0; i < layer.sequence_count(); ++i)
-      inside[layer.slice(i)] = copy.add_sequence(operands[layer.carry_count() + i]);
-    for (const Node& node : layer.body().nodes) clone(node, inside);
-    for (size_t i = 0; i < layer.carry_count(); ++i) {
-      copy.next(i) = lookup(inside, layer.next(i));
-      finals[layer.final(i)] = copy.final(i).named(layer.final(i).name());
-    }
+      sequences.push_back(part_of(layer.sequence(i), span));
+    add_span(layer, span.steps, sequences, results).node().notes.choice.value().half = half;
     for (size_t i = 0; i < layer.emit_count(); ++i)
-      span.values[layer.stacked(i)] =
-          copy.add_emit(lookup(inside, layer.emit(i))).named(layer.stacked(i).name());
-    copy.node().notes = layer.node().notes;
-    copy.node().notes.choice.value().half = half;
+      span.values[layer.stacked(i)] = results.at(layer.stacked(i));
   }
 
   Value part_of(Value whole, Span& span) const {

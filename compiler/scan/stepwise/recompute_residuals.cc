@@ -68,7 +68,7 @@ class Recomputer {
 };
 
 void run(Module& module, const CompileOptions& options) {
-  if (options.target.is_cuda()) on_each_function<recompute_residuals>(module, options);
+  for (Function& function : module.functions) recompute_residuals(function, options);
 }
 
 const RegisteredPass kPass({
@@ -79,9 +79,11 @@ const RegisteredPass kPass({
 
 }  // namespace
 
-void recompute_residuals(Function& function) {
+void recompute_residuals(Function& function, const CompileOptions& options) {
+  if (!options.target.is_cuda()) return;
   for (Node& node : function.body.nodes) {
-    if (node.is(kScan) && !has_own_kernel(node)) Recomputer(Scan(node)).run();
+    if (node.is(kScan) && (!has_own_kernel(node) || !options.later.empty()))
+      Recomputer(Scan(node)).run();
   }
   eliminate_dead_code(function.body);
 }

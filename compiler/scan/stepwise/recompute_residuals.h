@@ -13,7 +13,8 @@ namespace lmc {
 ///   as, bs = scan { ... yield emit(a, b) };  scan over(a = as, b = bs) { c = tanh(a * b); ... }
 ///
 /// On a GPU a step's kernel is bound by memory, so the arithmetic is free. The bits are the same.
-/// A scan within a scan is left alone.
-void recompute_residuals(Function& function);
+/// A scan with a kernel of its own is bound by latency. It recomputes only in a backward call,
+/// whose caller holds what is saved for as long as it likes. A scan within a scan is left alone.
+void recompute_residuals(Function& function, const CompileOptions& options);
 
 }  // namespace lmc

@@ -234,7 +234,7 @@ TEST(PlanDeathTest, NamesTheCommandThatNeedsAMissingLibrary) {
               "cannot run test.plan: cuBLAS 12.8 to .* could not be loaded\n"
               "  needed by: matmul in @f\n"
               "  tried:     .*/libcublasLt.so.12: cannot open shared object file.*\n"
-              "  to fix:    install .*--target cpu");
+              "  to fix:    put .*--target cpu");
 }
 
 }  // namespace

@@ -1,0 +1,29 @@
+#include "compiler/passes/loops/scan_span.h"
+
+namespace lmc {
+
+Scan add_span(Scan whole, int64_t steps, const Values& sequences, ValueMap& results) {
+  Scan span = Scan::create(steps, whole.reverse());
+  const InsertionPoint body(span.body());
+  ValueMap inside;
+  for (size_t i = 0; i < whole.carry_count(); ++i) {
+    const Value last = whole.final(i);
+    const Value initial = results.contains(last) ? results.at(last) : whole.initial(i);
+    inside[whole.carry(i)] = span.carry(span.add_carry(initial));
+  }
+  for (size_t i = 0; i < whole.sequence_count(); ++i)
+    inside[whole.slice(i)] = span.add_sequence(sequences[i]);
+  for (const Node& node : whole.body().nodes) clone(node, inside);
+  for (size_t i = 0; i < whole.carry_count(); ++i) {
+    span.next(i) = lookup(inside, whole.next(i));
+    results[whole.final(i)] = span.final(i).named(whole.final(i).name());
+  }
+  for (size_t i = 0; i < whole.emit_count(); ++i) {
+    results[whole.stacked(i)] =
+        span.add_emit(lookup(inside, whole.emit(i))).named(whole.stacked(i).name());
+  }
+  span.node().notes = whole.node().notes;
+  return span;
+}
+
+}  // namespace lmc
