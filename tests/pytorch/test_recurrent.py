@@ -238,7 +238,7 @@ class CpuTest(Cases, ToolCase):
         with torch.autograd.profiler.profile() as profile:
             one_pass()
         names = {event.name for event in profile.function_events}
-        self.assertIn("aten::empty", names)
+        self.assertIn("DirectBackward", names)
         self.assertFalse(names & {"aten::copy_", "aten::cat"})
 
     def test_a_module_that_the_release_pickled_still_runs(self):

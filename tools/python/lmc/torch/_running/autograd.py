@@ -34,17 +34,13 @@ def apply(function: Function, inputs: Inputs, extents: Extents, precision: str) 
         raise Error(NO_FORWARD_MODE)
     if precision == "f64":  # Such a plan has no other floats.
         inputs = [x.double() if x is not None and x.is_floating_point() else x for x in inputs]
-    records = torch.is_grad_enabled()
-    wanted = [records and x is not None and x.requires_grad for x in inputs]
     is_transformed = torch._C._are_functorch_transforms_active()
-    if (
-        is_transformed
-        or torch._C._len_torch_dispatch_stack()
-        or not PLAIN.issuperset(map(type, inputs))
-    ):
-        return _through_operators(function, inputs, extents, precision, wanted, is_transformed)
-    call = function.call_for(inputs, wanted, extents, precision)
-    return list(Direct.apply(call, *inputs)) if any(wanted) else call.forward(inputs)[0]
+    is_dispatched = torch._C._len_torch_dispatch_stack() or not PLAIN.issuperset(map(type, inputs))
+    if is_transformed or is_dispatched:
+        return _through_operators(function, inputs, extents, precision, is_transformed)
+    tensors = [x for x in inputs if x is not None]
+    call = function.call_for(inputs, tensors, extents, precision)
+    return Direct.apply(call, *tensors) if call.has_gradients else call.forward(tensors)[:-1]
 
 
 def _has_tangent(x: Tensor | None) -> bool:
@@ -68,8 +64,8 @@ class Unmapped(torch.autograd.Function):
 
 class Direct(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, call: SizedCall, *inputs: Tensor | None) -> tuple[Tensor, ...]:
-        outputs, saved = call.forward(inputs)
+    def forward(ctx: Any, call: SizedCall, *inputs: Tensor) -> tuple[Tensor, ...]:
+        *outputs, saved = call.forward(inputs)
         ctx.call = call
         ctx.save_for_backward(saved, *inputs)
         ctx.set_materialize_grads(False)
@@ -115,7 +111,6 @@ def _through_operators(
     inputs: Inputs,
     extents: Extents,
     precision: str,
-    wanted: list[bool],
     is_transformed: bool,
 ) -> list[Tensor]:
     if torch.onnx.is_in_onnx_export():
@@ -124,7 +119,8 @@ def _through_operators(
             "\n  to fix: export the same weights in a plain PyTorch loop"
         )
     tensors = [x for x in inputs if x is not None]
-    roles = [ABSENT if x is None else CONSTANT + w for x, w in zip(inputs, wanted, strict=True)]
+    records = torch.is_grad_enabled()
+    roles = [ABSENT if x is None else CONSTANT + (records and x.requires_grad) for x in inputs]
     description = function.text, precision, [int(extent) for extent in extents], roles
     if is_transformed:
         return list(Transformable.apply(description, *tensors)[:-1])
@@ -133,15 +129,13 @@ def _through_operators(
 
 def _find_call(
     text: str, precision: str, extents: list[int], roles: list[int], tensors: list[Tensor]
-) -> tuple[SizedCall, Inputs]:
+) -> SizedCall:
     rest = iter(tensors)
-    inputs = [None if role == ABSENT else next(rest) for role in roles]
     given = [
-        None if x is None else Given(x.dtype, None, role == WANTED)
-        for x, role in zip(inputs, roles, strict=True)
+        Given(next(rest).dtype, None, role == WANTED) if role != ABSENT else None for role in roles
     ]
     variant = Variant(tensors[0].device, precision, tuple(given))
-    return Function.of(text).find_call(variant, tuple(extents)), inputs
+    return Function.of(text).find_call(variant, tuple(extents))
 
 
 @torch.library.custom_op("lmc::forward", mutates_args=())
@@ -149,18 +143,15 @@ def forward(
     function: str, precision: str, extents: list[int], roles: list[int], tensors: list[Tensor]
 ) -> list[Tensor]:
     """The outputs, and last the bytes that are saved for the backward pass."""
-    call, inputs = _find_call(function, precision, extents, roles, tensors)
-    outputs, saved = call.forward(inputs)
-    return [*outputs, saved]
+    return _find_call(function, precision, extents, roles, tensors).forward(tensors)
 
 
 @forward.register_fake
 def _forward_shapes(
     function: str, precision: str, extents: list[int], roles: list[int], tensors: list[Tensor]
 ) -> list[Tensor]:
-    call, _ = _find_call(function, precision, extents, roles, tensors)
-    specs = [*call.outputs, ([call.saved_bytes], torch.uint8)]
-    return [tensors[0].new_empty(shape, dtype=dtype) for shape, dtype in specs]
+    call = _find_call(function, precision, extents, roles, tensors)
+    return [tensors[0].new_empty(spec.shape, dtype=spec.dtype) for spec in call.results]
 
 
 @torch.library.custom_op("lmc::backward", mutates_args=())
@@ -174,8 +165,8 @@ def backward(
     cotangents: list[Tensor | None],
 ) -> list[Tensor]:
     """The gradients that are wanted."""
-    call, inputs = _find_call(function, precision, extents, roles, tensors)
-    return [x for x in call.backward(inputs, saved, cotangents) if x is not None]
+    call = _find_call(function, precision, extents, roles, tensors)
+    return [x for x in call.backward(tensors, saved, cotangents) if x is not None]
 
 
 @backward.register_fake

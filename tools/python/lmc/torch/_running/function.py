@@ -1,17 +1,19 @@
 """A recorded function, and the plans that it has been compiled to."""
 
 import contextlib
+import operator
 import sys
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Hashable, Iterator, Sequence
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 
 import lmc
 from lmc import _core
+from lmc.torch._running.allocation import dense_spec
 from lmc.torch._running.layout import Layout, layout_of
 from lmc.torch._running.sized_call import SizedCall
 from lmc.torch._types import DTYPES, stored_as
@@ -23,6 +25,8 @@ MOST_FUNCTIONS = 256
 MOST_PLANS = 64
 MOST_SIZES = 4096
 SECONDS_BEFORE_NOTE = 1
+
+_traits_of = operator.attrgetter("dtype", "requires_grad")
 
 Extents = tuple[int, ...]  # of the model's dimensions, in the order of their names
 
@@ -79,7 +83,7 @@ class Function:
         self._last_ignored: frozenset[int] = frozenset()
         self._first_extents: Extents | None = None
         self._takes_bounds = True
-        self._calls: dict[tuple[Variant, Extents], SizedCall] = {}
+        self._calls: dict[Hashable, SizedCall] = {}
 
     @classmethod
     def of(cls, source: lmc.Model | str) -> "Function":
@@ -98,23 +102,32 @@ class Function:
 
     def call_for(
         self,
-        tensors: Sequence[Tensor | None],
-        wanted: Sequence[bool],
+        inputs: Sequence[Tensor | None],
+        tensors: Sequence[Tensor],
         extents: Extents,
         precision: str,
     ) -> SizedCall:
-        inputs = [
-            None if tensor is None else (tensor.dtype, layout_of(tensor), is_wanted)
-            for tensor, is_wanted in zip(tensors, wanted, strict=True)
-        ]
-        device = next(tensor for tensor in tensors if tensor is not None).device
-        ignored = self._last_ignored if any(wanted) else frozenset()
-        # Plain tuples equal the named ones, and take a fraction of their time to make.
-        key: Any = (device, precision, tuple(inputs), ignored), extents
-        given = (each and Given(*each) for each in inputs)
-        return self._calls.get(key) or self.find_call(
-            Variant(device, precision, tuple(given), ignored), extents
+        """`tensors` are the inputs that are there."""
+        device, records = tensors[0].device, torch.is_grad_enabled()
+        # This takes a fraction of the time that a Variant does, and decides it.
+        key = (
+            *(device, precision, extents, records and self._last_ignored),
+            *map(type, inputs),
+            *map(_traits_of, tensors),
+            all(map(Tensor.is_contiguous, tensors)) or tuple(map(layout_of, tensors)),
         )
+        if call := self._calls.get(key):
+            return call
+        given = tuple(
+            None if x is None else Given(x.dtype, layout_of(x), records and x.requires_grad)
+            for x in inputs
+        )
+        is_differentiated = any(each and each.wants_gradient for each in given)
+        ignored = self._last_ignored if is_differentiated else frozenset()
+        call = self._calls[key] = self.find_call(
+            Variant(device, precision, given, ignored), extents
+        )
+        return call
 
     def find_call(self, variant: Variant, extents: Extents) -> SizedCall:
         with self._lock:
@@ -146,11 +159,14 @@ class Function:
             plan,
             list(extents) if is_bounded else [],
             variant.device,
-            layouts=[given and given.layout for given in variant.inputs],
-            outputs=[(evaluated(shape), widened(dtype)) for _, dtype, shape in self.outputs],
+            layouts=[given.layout for given in variant.inputs if given],
+            outputs=[
+                dense_spec(evaluated(shape), widened(dtype)) for _, dtype, shape in self.outputs
+            ],
             gradients=[
-                (evaluated(shape), given.dtype) if given and given.wants_gradient else None
+                dense_spec(evaluated(shape), given.dtype) if given.wants_gradient else None
                 for (_, _, shape), given in zip(self.inputs, variant.inputs, strict=True)
+                if given
             ],
             ignored=variant.ignored,
             replacement=replacement,

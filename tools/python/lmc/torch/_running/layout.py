@@ -1,5 +1,7 @@
 """How an input lies in memory, so that a plan can read it there."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -57,3 +59,14 @@ def lying_as(layout: Layout | None, tensor: Tensor) -> Tensor:
     if layout is None:
         return dense(tensor)
     return tensor if layout_of(tensor) == layout else layout.copy_of(tensor)
+
+
+def place(
+    tensors: Sequence[Tensor], layouts: Sequence[Layout | None] | None
+) -> tuple[Sequence[Tensor], list[int]]:
+    """Each tensor, or a copy that lies as it should, and their addresses."""
+    pointers = list(map(Tensor.data_ptr, tensors))
+    if layouts or math.gcd(*pointers) % ALIGNMENT or not all(map(Tensor.is_contiguous, tensors)):
+        tensors = list(map(lying_as, layouts or [None] * len(tensors), tensors))
+        pointers = list(map(Tensor.data_ptr, tensors))
+    return tensors, pointers

@@ -2,15 +2,16 @@
 
 import weakref
 from collections.abc import Callable, Sequence
+from itertools import starmap
 
 import torch
 from torch import Tensor
 
 from lmc._core import _Call
 from lmc.torch._running import explain
-from lmc.torch._running.layout import Layout, dense, lying_as
+from lmc.torch._running.allocation import ALLOCATORS, Spec, dense_spec
+from lmc.torch._running.layout import Layout, place
 
-Spec = tuple[list[int], torch.dtype]
 Half = Callable[[list[int], list[int], int, int, int], None]
 
 # An index out of range is the caller's to make at any time, so the next call waits for these.
@@ -26,6 +27,8 @@ def synchronize() -> None:
 
 
 class SizedCall:
+    """It takes only the inputs that are there, and has a layout and a gradient's spec for each."""
+
     def __init__(
         self,
         plan: _Call,
@@ -38,59 +41,71 @@ class SizedCall:
         replacement: Callable[[Sequence[Tensor | None]], "SizedCall | None"],
     ) -> None:
         """`replacement` gives the call for those cotangents, unless it is this one."""
-        self.ignored, self._replacement = ignored, replacement
-        self.plan, self.extents, self.device = plan, extents, device
-        self.layouts, self.outputs, self.gradients = layouts, outputs, gradients
-        self.saved_bytes, self._forward_bytes, self._backward_bytes = plan.sizes(extents)
-        self._is_on_gpu = device.type == "cuda"
+        self.plan, self.has_gradients = plan, any(gradients)
+        self._extents, self._gradients, self._replacement = extents, gradients, replacement
+        self._layouts = layouts if any(layouts) else None
+        saved, self._forward_workspace, self._backward_workspace = (
+            dense_spec([size]) for size in plan.sizes(extents)
+        )
+        self.results = [*outputs, saved]
+        self._cotangents = {
+            index: spec.size()
+            for index, spec in enumerate(outputs)
+            if spec.dtype.is_floating_point and index not in ignored
+        }
+        self._allocate, self._gpu = ALLOCATORS[device.type], None
         self._has_indices = plan.has_indices
-        if self._is_on_gpu:
+        if device.type == "cuda":
+            self._gpu = device.index
             _on_gpus.add(self)
 
-    def forward(self, inputs: Sequence[Tensor | None]) -> tuple[list[Tensor], Tensor]:
-        """The outputs, and what the backward call needs besides the inputs."""
+    def forward(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """The outputs, and last what the backward call needs besides the inputs."""
+        if self._gpu is not None and torch._C._cuda_getDevice() != self._gpu:
+            with torch.cuda.device(self._gpu):
+                return self.forward(inputs)
         if explain.listeners:
             explain.report(self.plan.explanation)
-        outputs = [self._empty(*spec) for spec in self.outputs]
-        saved = self._empty(self.saved_bytes)
-        self._run(self.plan.forward, [*self._placed(inputs), *outputs], saved, self._forward_bytes)
-        return outputs, saved
+        inputs, pointers = place(inputs, self._layouts)
+        results = list(starmap(self._allocate, self.results))
+        pointers += map(Tensor.data_ptr, results)
+        saved = pointers.pop()
+        self._run(self.plan.forward, pointers, saved, self._forward_workspace)
+        return results
 
     def backward(
-        self, inputs: Sequence[Tensor | None], saved: Tensor, cotangents: Sequence[Tensor | None]
+        self, inputs: Sequence[Tensor], saved: Tensor, cotangents: Sequence[Tensor | None]
     ) -> list[Tensor | None]:
         """There is a cotangent for each output, and a gradient for each input."""
+        if self._gpu is not None and torch._C._cuda_getDevice() != self._gpu:
+            with torch.cuda.device(self._gpu):
+                return self.backward(inputs, saved, cotangents)
         if other := self._replacement(cotangents):
-            return other.backward(inputs, other.forward(inputs)[1], cotangents)
-        tensors = self._placed(inputs)
-        for index, (shape, dtype) in enumerate(self.outputs):
-            if (cotangent := cotangents[index]) is not None:
-                tensors.append(dense(cotangent))
-            elif dtype.is_floating_point and index not in self.ignored:
-                tensors.append(torch.zeros(shape, dtype=dtype, device=self.device))
-        gradients = [spec and self._empty(*spec) for spec in self.gradients]
-        tensors += [gradient for gradient in gradients if gradient is not None]
-        self._run(self.plan.backward, tensors, saved, self._backward_bytes)
+            return other.backward(inputs, other.forward(inputs)[-1], cotangents)
+        inputs, pointers = place(inputs, self._layouts)
+        given, more = place(self._filled(cotangents), None)
+        gradients = [spec and self._allocate(*spec) for spec in self._gradients]
+        pointers += more + [each.data_ptr() for each in gradients if each is not None]
+        self._run(self.plan.backward, pointers, saved.data_ptr(), self._backward_workspace)
+        del given  # Any copies have had to live until here.
         return gradients
 
-    def _empty(self, shape: list[int] | int, dtype: torch.dtype = torch.uint8) -> Tensor:
-        return torch.empty(shape, dtype=dtype, device=self.device)
+    def _filled(self, cotangents: Sequence[Tensor | None]) -> list[Tensor]:
+        """Those that are missing share their zeros."""
+        sizes = [size for index, size in self._cotangents.items() if cotangents[index] is None]
+        zeros = self._allocate((max(sizes),), (1,), torch.uint8).zero_() if sizes else None
+        return [zeros if cotangents[i] is None else cotangents[i] for i in self._cotangents]
 
-    def _placed(self, inputs: Sequence[Tensor | None]) -> list[Tensor]:
-        pairs = zip(self.layouts, inputs, strict=True)
-        return [lying_as(layout, tensor) for layout, tensor in pairs if tensor is not None]
-
-    def _run(self, half: Half, tensors: list[Tensor], saved: Tensor, scratch_bytes: int) -> None:
+    def _run(self, half: Half, pointers: list[int], saved: int, scratch: Spec) -> None:
         stream, is_watched = 0, False
-        if self._is_on_gpu:
-            stream = torch._C._cuda_getCurrentRawStream(self.device.index)
+        if self._gpu is not None:
+            stream = torch._C._cuda_getCurrentRawStream(self._gpu)
             if _unchecked or self._has_indices:
                 is_watched = not torch.cuda.is_current_stream_capturing()
             while is_watched and _unchecked:
                 _unchecked.pop().check(wait=True)
-            self.plan.check(wait=False)
-        workspace = self._empty(scratch_bytes)
-        pointers = [tensor.data_ptr() for tensor in tensors]
-        half(pointers, self.extents, saved.data_ptr(), workspace.data_ptr(), stream)
+            self.plan.check(False)
+        workspace = self._allocate(*scratch)
+        half(pointers, self._extents, saved, workspace.data_ptr(), stream)
         if is_watched and self._has_indices:
             _unchecked.add(self.plan)
