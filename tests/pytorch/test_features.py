@@ -165,7 +165,9 @@ class Cases:
         exact = results(loop, torch.float64)
 
         def error(found):
-            return max(((a - b).norm() / b.norm()).item() for a, b in zip(found, exact, strict=True))
+            return max(
+                ((a - b).norm() / b.norm()).item() for a, b in zip(found, exact, strict=True)
+            )
 
         for how in (torch.bfloat16,), (torch.float16,), (torch.float32, torch.bfloat16):
             ours, theirs = results(lmc.torch.scan, *how), results(loop, *how)

@@ -70,13 +70,25 @@ size_t side_lane(const Command& command, const std::vector<size_t>& last_of_lane
   return std::min_element(last_of_lane.begin() + 1, last_of_lane.end()) - last_of_lane.begin();
 }
 
+/// cuBLAS splits such a sum, and keeps the parts in a workspace of its lane.
+bool is_deep(const Command& command) {
+  const auto* product = std::get_if<Product>(&command.action);
+  return product && product->k.bound() >= 2 * std::max(product->m.bound(), product->n.bound());
+}
+
+// Where the workspace is the caller's memory, deep matmuls share a lane. Each fills the GPU anyway.
 void spread_over_lanes(std::vector<Command>& commands, const Memory& memory,
                        const CompileOptions& options) {
   const std::vector<bool> is_on_chain = longest_chain(commands, memory, options);
   std::vector<size_t> last_of_lane(1);
+  size_t deep_lane = 0;
   for (size_t i = 0; i < commands.size(); ++i) {
     Command& command = commands[i];
-    const size_t lane = is_on_chain[i] ? 0 : side_lane(command, last_of_lane);
+    size_t lane = is_on_chain[i] ? 0 : side_lane(command, last_of_lane);
+    if (lane != 0 && options.is_stateless && is_deep(command)) {
+      if (deep_lane == 0) deep_lane = lane;
+      lane = deep_lane;
+    }
     last_of_lane.resize(std::max(last_of_lane.size(), lane + 1));
     last_of_lane[lane] = i;
     command.lane = static_cast<int>(lane);

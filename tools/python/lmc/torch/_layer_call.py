@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lmc.torch._running.autograd import apply
 from lmc.torch._running.function import Function
@@ -25,6 +25,12 @@ def run_layers(text: str, inputs: Sequence[Tensor | None], precision: str | None
         precision = precision_for(x.device, [dtype], x.is_cuda and layers_allow_tf32())
     extents = int(x.shape[1]), int(x.shape[0])
     return list(apply(function, inputs, extents, precision))
+
+
+def weights_of(module: nn.Module, names: Sequence[str]) -> list[Tensor]:
+    """As getattr gives them, which is slow for a parameter."""
+    parameters = module._parameters
+    return [parameters[name] if name in parameters else getattr(module, name) for name in names]
 
 
 def checked_lengths(lengths: Tensor | Sequence[int], batch: int, steps: int) -> Tensor:

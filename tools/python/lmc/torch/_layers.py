@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 import lmc
 from lmc import Value, _core
-from lmc.torch._layer_call import run_layers
+from lmc.torch._layer_call import run_layers, weights_of
 from lmc.torch._running.function import ENTRY, Function
 from lmc.torch._types import autocast_dtype, stored_as
 
@@ -119,6 +119,14 @@ def _padding_of(packed: PackedSequence) -> tuple[Tensor, Tensor]:
     return is_live.sum(0), is_live.flatten().nonzero()[:, 0].to(packed.data.device)
 
 
+def _is_exporting_onnx() -> bool:
+    """Either exporter traces, which is quicker to ask."""
+    if torch.compiler.is_dynamo_compiling():
+        return False
+    is_traced = torch._C._get_tracing_state() or torch._C._len_torch_dispatch_stack()
+    return bool(is_traced and torch.onnx.is_in_onnx_export())
+
+
 class Layers(nn.RNNBase):
     """torch.compile refuses subclasses of the namesakes, so this derives from their base."""
 
@@ -131,11 +139,7 @@ class Layers(nn.RNNBase):
         self, input: Tensor | PackedSequence, hx: Any = None, resets: Tensor | None = None
     ) -> tuple[Any, Any]:
         """As its namesake's. Where `resets` [steps, batch] is true, a row's state is cleared."""
-        if (
-            not torch.compiler.is_dynamo_compiling()
-            and torch.onnx.is_in_onnx_export()
-            and resets is None
-        ):
+        if resets is None and _is_exporting_onnx():
             return self._as_namesake()(input, hx)  # type: ignore[no-any-return]
         if isinstance(input, Tensor) and input.numel() == 0:  # There is nothing to compute.
             return self._as_namesake()(input, hx)  # type: ignore[no-any-return]
@@ -183,7 +187,7 @@ class Layers(nn.RNNBase):
         lengths: Tensor | None,
         resets: Tensor | None,
     ) -> tuple[Tensor, list[Tensor]]:
-        weights = [getattr(self, name) for name in self._flat_weights_names]
+        weights = weights_of(self, self._flat_weights_names)
         narrow = autocast_dtype(x.device.type) if x.dtype != torch.float64 else None
         self._check(x, states, resets, weights, narrow is not None)
         if self.mode == "GRU" and not x.is_cuda:
@@ -221,9 +225,10 @@ class Layers(nn.RNNBase):
                 )
         if resets is not None and resets.shape != (steps, batch):
             raise ValueError(f"expected resets [{steps}, {batch}], not {list(resets.shape)}")
+        device, dtype = x.device, x.dtype
         for other in (*states, *weights):
             if other is not None and (
-                other.device != x.device or (other.dtype != x.dtype and not mixes_types)
+                other.device != device or (other.dtype is not dtype and not mixes_types)
             ):
                 raise ValueError(
                     f"the input is {x.dtype} on {x.device}, but a state or a parameter is "

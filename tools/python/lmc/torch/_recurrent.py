@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 import lmc
 from lmc import _core
-from lmc.torch._layer_call import checked_lengths, run_layers
+from lmc.torch._layer_call import checked_lengths, run_layers, weights_of
 from lmc.torch._running.function import ENTRY, Function
 from lmc.torch._running.sized_call import synchronize
 
@@ -59,6 +59,7 @@ class Recurrent(nn.Module):
                 "a cell must have the same parameters and states in training and evaluation"
             )
         self._fills = {p.name: (p.fill.kind, p.fill.a, p.fill.b) for p in model.parameters}
+        self._names = list(map(_short, self._fills))
         for parameter in model.parameters:
             tensor = torch.empty(_extents(parameter.name, parameter.shape))
             self.register_parameter(_short(parameter.name), nn.Parameter(tensor))
@@ -102,7 +103,7 @@ class Recurrent(nn.Module):
         tuple of them if the cell has several. With `lengths` [batch], each row runs only its first
         so many steps.
         """
-        parameters = {name: getattr(self, _short(name)) for name in self._fills}
+        parameters = weights_of(self, self._names)
         self._check(x, parameters)
         if self.batch_first:
             x = x.transpose(0, 1)
@@ -112,8 +113,8 @@ class Recurrent(nn.Module):
             inputs.append(checked_lengths(lengths, batch, steps).to(x.device))
         inputs += [None] * len(self._states) if hx is None else self._checked_state(hx, x)
         text = self._function(self.training, lengths is not None, self.dropout)
-        results = run_layers(text, [*inputs, *parameters.values()], self.precision)
-        dtype = next(iter(parameters.values()), results[0]).dtype
+        results = run_layers(text, [*inputs, *parameters], self.precision)
+        dtype = (parameters or results)[0].dtype
         y, *last = results if dtype == results[0].dtype else (each.to(dtype) for each in results)
         state = last[0] if len(last) == 1 else tuple(last)
         return y.transpose(0, 1) if self.batch_first else y, state
@@ -135,13 +136,14 @@ class Recurrent(nn.Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         outdated = "_calls", "_recordings", "_first_steps", "round_steps"  # of lmc 0.1
         kept = {name: value for name, value in state.items() if name not in outdated}
-        super().__setstate__({**kept, "_functions": {}})
+        super().__setstate__(
+            {**kept, "_functions": {}, "_names": list(map(_short, kept["_fills"]))}
+        )
 
     @torch.compiler.assume_constant_result
     def _function(self, *choices: Any) -> str:
         """Its inputs are x, lengths if it has them, the states, and the parameters."""
-        form = Form(*choices)
-        if form not in self._functions:
+        if (form := Form._make(choices)) not in self._functions:
             model = self._record(form)
             stacks = list(self._states.items())
             self._functions[form] = Function.of(_core._pure_function(model, ENTRY, stacks)).text
@@ -183,7 +185,7 @@ class Recurrent(nn.Module):
             )
         return model
 
-    def _check(self, x: Tensor, parameters: dict[str, Tensor]) -> None:
+    def _check(self, x: Tensor, parameters: list[Tensor]) -> None:
         if not isinstance(x, Tensor):
             raise TypeError(
                 f"expected a tensor, not a {type(x).__name__}: pad it, and give lengths"
@@ -196,12 +198,12 @@ class Recurrent(nn.Module):
             )
         if x.device.type not in ("cpu", "cuda") or not x.is_floating_point():
             raise ValueError(f"expected floats on cpu or cuda, not {x.dtype} on {x.device}")
-        is_wide = x.dtype == torch.float64
-        for name, parameter in parameters.items():
-            if (parameter.dtype == torch.float64) != is_wide or parameter.device != x.device:
+        is_wide, device = x.dtype is torch.float64, x.device
+        for name, parameter in zip(self._names, parameters, strict=True):
+            if (parameter.dtype is torch.float64) != is_wide or parameter.device != device:
                 raise ValueError(
                     f"the input is {x.dtype} on {x.device}, "
-                    f"but {_short(name)} is {parameter.dtype} on {parameter.device}"
+                    f"but {name} is {parameter.dtype} on {parameter.device}"
                 )
         if self.precision is not None and (self.precision == "f64") != is_wide:
             raise ValueError(f"precision {self.precision} does not suit tensors of {x.dtype}")
@@ -212,7 +214,7 @@ class Recurrent(nn.Module):
         if (given := [list(part.shape) for part in parts]) != shapes:
             kinds = [kind.removeprefix(STATE_PREFIX) for kind in self._states]
             raise ValueError(f"expected the state {kinds} as {shapes}, not {given}")
-        return [part.to(x.device) for part in parts]
+        return [part if part.device == x.device else part.to(x.device) for part in parts]
 
 
 def _short(name: str) -> str:

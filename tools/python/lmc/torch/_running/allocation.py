@@ -15,6 +15,10 @@ ALLOCATORS: dict[str, Callable[..., Tensor]] = {
 }
 
 
+KEPT_ZEROS = 1 << 20  # bytes
+_zeros: dict[int, Tensor] = {}  # on each GPU
+
+
 class Spec(NamedTuple):
     """An allocator's arguments."""
 
@@ -29,3 +33,16 @@ class Spec(NamedTuple):
 def dense_spec(shape: Sequence[int], dtype: torch.dtype = torch.uint8) -> Spec:
     strides = (math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
     return Spec(tuple(shape), tuple(strides), dtype)
+
+
+def zero_bytes(size: int, gpu: int | None) -> Tensor:
+    """At least so many, to be read. A few are kept on each GPU, which saves a launch."""
+    if gpu is None or size > KEPT_ZEROS:
+        return ALLOCATORS["cpu" if gpu is None else "cuda"](*dense_spec([size])).zero_()
+    if gpu in _zeros:
+        return _zeros[gpu]
+    zeros = ALLOCATORS["cuda"](*dense_spec([KEPT_ZEROS])).zero_()
+    if not torch.cuda.is_current_stream_capturing():
+        torch.cuda.current_stream().synchronize()  # Any stream may read them from now on.
+        _zeros[gpu] = zeros
+    return zeros

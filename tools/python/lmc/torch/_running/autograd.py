@@ -40,7 +40,7 @@ def apply(function: Function, inputs: Inputs, extents: Extents, precision: str) 
         return _through_operators(function, inputs, extents, precision, is_transformed)
     tensors = [x for x in inputs if x is not None]
     call = function.call_for(inputs, tensors, extents, precision)
-    return Direct.apply(call, *tensors) if call.has_gradients else call.forward(tensors)[:-1]
+    return _apply_directly(call, *tensors) if call.has_gradients else call.forward(tensors)[:-1]
 
 
 def _has_tangent(x: Tensor | None) -> bool:
@@ -81,6 +81,10 @@ class Direct(torch.autograd.Function):
             return list(ctx.call.backward(tensors[: len(inputs)], saved, tensors[len(inputs) :]))
 
         return None, *Undifferentiable.apply(gradients, *inputs, *cotangents)
+
+
+# Function.apply first prepares for torch.func, which takes the other path.
+_apply_directly = super(torch.autograd.Function, Direct).apply
 
 
 class Undifferentiable(Unmapped):

@@ -90,12 +90,13 @@ class Function:
         """Equal models share one, and so their plans."""
         # On one line, since Inductor copies an operator's arguments into comments.
         text = source if isinstance(source, str) else str(source).replace("\n", " ")
+        if known := cls._known.get(text):
+            return known
         with cls._lock:
             if text not in cls._known:
                 cls._known[text] = cls(
                     _core._parse(text) if isinstance(source, str) else source, text
                 )
-            cls._known.move_to_end(text)
             if len(cls._known) > MOST_FUNCTIONS:
                 cls._known.popitem(last=False)
             return cls._known[text]
@@ -169,7 +170,7 @@ class Function:
                 if given
             ],
             ignored=variant.ignored,
-            replacement=replacement,
+            replacement=replacement if self._apart else None,
         )
 
     def _plan(self, variant: Variant, extents: Extents) -> tuple[_core._Call, bool]:

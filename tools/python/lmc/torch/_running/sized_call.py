@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lmc._core import _Call
 from lmc.torch._running import explain
-from lmc.torch._running.allocation import ALLOCATORS, Spec, dense_spec
+from lmc.torch._running.allocation import ALLOCATORS, Spec, dense_spec, zero_bytes
 from lmc.torch._running.layout import Layout, place
 
 Half = Callable[[list[int], list[int], int, int, int], None]
@@ -38,7 +38,7 @@ class SizedCall:
         outputs: list[Spec],
         gradients: list[Spec | None],
         ignored: frozenset[int],
-        replacement: Callable[[Sequence[Tensor | None]], "SizedCall | None"],
+        replacement: Callable[[Sequence[Tensor | None]], "SizedCall | None"] | None,
     ) -> None:
         """`replacement` gives the call for those cotangents, unless it is this one."""
         self.plan, self.has_gradients = plan, any(gradients)
@@ -80,7 +80,7 @@ class SizedCall:
         if self._gpu is not None and torch._C._cuda_getDevice() != self._gpu:
             with torch.cuda.device(self._gpu):
                 return self.backward(inputs, saved, cotangents)
-        if other := self._replacement(cotangents):
+        if self._replacement and (other := self._replacement(cotangents)):
             return other.backward(inputs, other.forward(inputs)[-1], cotangents)
         inputs, pointers = place(inputs, self._layouts)
         given, more = place(self._filled(cotangents), None)
@@ -91,10 +91,10 @@ class SizedCall:
         return gradients
 
     def _filled(self, cotangents: Sequence[Tensor | None]) -> list[Tensor]:
-        """Those that are missing share their zeros."""
-        sizes = [size for index, size in self._cotangents.items() if cotangents[index] is None]
-        zeros = self._allocate((max(sizes),), (1,), torch.uint8).zero_() if sizes else None
-        return [zeros if cotangents[i] is None else cotangents[i] for i in self._cotangents]
+        return [
+            zero_bytes(size, self._gpu) if cotangents[index] is None else cotangents[index]
+            for index, size in self._cotangents.items()
+        ]
 
     def _run(self, half: Half, pointers: list[int], saved: int, scratch: Spec) -> None:
         stream, is_watched = 0, False
