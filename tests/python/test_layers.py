@@ -13,6 +13,13 @@ try:
 except ImportError:
     torch = None
 
+
+def clamp(x, low, high):
+    """PyTorch's versions differ on the gradient at a bound."""
+    y = x.clamp(low, high)
+    return torch.where(y == x, x, y.detach())
+
+
 INF = float("inf")
 X = np.array(
     [
@@ -31,8 +38,8 @@ PAIRS = {
     "silu": (lmc.silu, lambda x: functional.silu(x)),  # noqa: PLW0108
     "gelu": (lmc.gelu, lambda x: functional.gelu(x)),  # noqa: PLW0108
     "gelu_tanh": (lmc.gelu_tanh, lambda x: functional.gelu(x, approximate="tanh")),
-    "clamp": (lambda x: lmc.clamp(x, -1, 2), lambda x: x.clamp(-1, 2)),
-    "clamp_above": (lambda x: lmc.clamp(x, high=0), lambda x: x.clamp(max=0)),
+    "clamp": (lambda x: lmc.clamp(x, -1, 2), lambda x: clamp(x, -1, 2)),
+    "clamp_above": (lambda x: lmc.clamp(x, high=0), lambda x: clamp(x, None, 0)),
     "clamp_crossed": (lambda x: lmc.clamp(x, 2, 1), lambda x: x.clamp(2, 1)),
     "logsumexp": (lambda x: lmc.logsumexp(x, [1]), lambda x: x.logsumexp(1)),
     "softmax": (lambda x: lmc.softmax(x, 0), lambda x: x.softmax(0)),

@@ -36,7 +36,7 @@ Tensors reshape_to(Operation& op) {
   }
   op.require(less(open, 2), "at most one extent may be -1");
   if (open.number() == 0) return reshaped(op, extents);
-  const Integer rest = Integer(type.elements()) / given;
+  const Integer rest = Integer(type.elements()) / select(equal(given, 0), 1, given);
   for (Integer& extent : extents) extent = select(is_code(extent, -1), rest, extent);
   return reshaped(op, extents);
 }
