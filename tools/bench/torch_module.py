@@ -70,6 +70,22 @@ def make_pass(module: nn.Module, tensors: Sequence[Tensor], autocast: bool = Fal
     return forward_and_backward
 
 
+def report_host(one_pass: Pass, gpu_ms: float) -> None:
+    """Autograd wakes a thread for a GPU's backward pass, which takes longer after a long wait."""
+    x, cotangent = torch.ones(2, 1, device="cuda")
+    x.requires_grad_()
+
+    def least_pass() -> None:
+        torch.cuda._sleep(int(gpu_ms * 1e6))  # cycles
+        torch.autograd.grad(-x, x, cotangent)
+
+    print("\n| the host's time for a pass | lmc.torch | one negation |\n| --- | ---: | ---: |")
+    for name, has_threads in ("by default", True), ("with autograd on the calling thread", False):
+        with torch.autograd.set_multithreading_enabled(has_threads):
+            times = (f"{host_milliseconds(each):.3f} ms" for each in (one_pass, least_pass))
+            print(f"| {name} | {' | '.join(times)} |")
+
+
 class Replayed:
     """A pass as a CUDA graph, which writes the tensors that it gave while it was captured."""
 
@@ -139,8 +155,7 @@ def main() -> None:
     print(f"\nlmc.torch is {ratio:.2f} times as fast.")
     if on_gpu:
         ours.precision = precisions[0]
-        host_ms = host_milliseconds(make_pass(ours, tensors))
-        print(f"The host needs {host_ms:.3f} ms to enqueue its pass.")
+        report_host(make_pass(ours, tensors), own[precisions[0]].ms)
     for precision, figures in own.items():
         if not figures.error <= TOLERANCES[precision]:
             raise SystemExit(f"the error in {precision} is over {TOLERANCES[precision]}")

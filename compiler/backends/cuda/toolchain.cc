@@ -92,8 +92,8 @@ class CudaToolchain : public Toolchain {
     nvrtc_.destroy(&program);
     constexpr int kInvalidOption = 5;
     if (status == kInvalidOption) {
-      throw Error("NVRTC {} cannot compile for {}: {}\n  to fix: install a later NVRTC", version_,
-                  architecture_, binary.log);
+      throw Error("NVRTC {} cannot compile for {}\n  to fix: install a later NVRTC", version_,
+                  architecture_);
     }
     constexpr int kBuiltinsAreMissing = 7;
     if (status == kBuiltinsAreMissing) {
