@@ -5,6 +5,7 @@
 #include "compiler/formats/lexer.h"
 #include "compiler/formats/notes_text.h"
 #include "compiler/formats/text.h"
+#include "compiler/ir/division.h"
 #include "compiler/ir/names.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/scan.h"
@@ -37,22 +38,34 @@ void insert_once(Map& map, std::string_view kind, const std::string& name, Item 
   }
 }
 
-Dim parse_term(Lexer& lexer) {
-  Dim term = 1;
-  do {
-    const bool is_number = is_digit(lexer.peek());
-    term = term * (is_number ? Dim(lexer.integer()) : Dim::symbol(lexer.identifier("an extent")));
-  } while (lexer.accept('*'));
+Dim parse_dim(Lexer& lexer, int depth = 0);
+
+Dim parse_factor(Lexer& lexer, int depth) {
+  constexpr int kDeepestQuotient = 32;
+  if (is_digit(lexer.peek())) return lexer.integer();
+  const std::string name = lexer.identifier("an extent");
+  if (name != Quotient::kName || !lexer.accept('(')) return Dim::symbol(name);
+  if (depth == kDeepestQuotient) throw Error("a symbolic extent has too many divisions");
+  const Dim dividend = parse_dim(lexer, depth + 1);
+  lexer.expect(',');
+  const int64_t divisor = lexer.integer();
+  lexer.expect(')');
+  return floor_div(dividend, divisor);
+}
+
+Dim parse_term(Lexer& lexer, int depth) {
+  Dim term = parse_factor(lexer, depth);
+  while (lexer.accept('*')) term = term * parse_factor(lexer, depth);
   return term;
 }
 
-Dim parse_dim(Lexer& lexer) {
-  Dim dim = lexer.peek() == '-' ? Dim(0) : parse_term(lexer);
+Dim parse_dim(Lexer& lexer, int depth) {
+  Dim dim = lexer.peek() == '-' ? Dim(0) : parse_term(lexer, depth);
   while (true) {
     if (lexer.accept('+')) {
-      dim = dim + parse_term(lexer);
+      dim = dim + parse_term(lexer, depth);
     } else if (lexer.accept('-')) {
-      dim = dim - parse_term(lexer);
+      dim = dim - parse_term(lexer, depth);
     } else {
       return dim;
     }

@@ -5,6 +5,7 @@
 #include <iterator>
 
 #include "compiler/ir/bounds.h"
+#include "compiler/ir/division.h"
 #include "support/error.h"
 
 namespace lmc {
@@ -54,6 +55,13 @@ std::pair<std::vector<std::string>, int64_t> leading_term(const Dim& dim) {
     if (term.first.size() >= leading.first.size()) leading = term;
   }
   return leading;
+}
+
+int64_t value_of(const std::string& symbol, const Bindings& bindings) {
+  if (const auto bound = bindings.find(symbol); bound != bindings.end()) return bound->second;
+  const std::optional<Quotient> quotient = Quotient::of(symbol);
+  if (!quotient) throw Error("the dimension '{}' is not declared", symbol);
+  return quotient->dividend.evaluate(bindings) / quotient->divisor;
 }
 
 }  // namespace
@@ -137,11 +145,8 @@ int64_t Dim::evaluate(const Bindings& bindings) const {
   int64_t total = constant_;
   for (const auto& [symbols, coefficient] : terms()) {
     int64_t term = coefficient;
-    for (const std::string& symbol : symbols) {
-      const auto bound = bindings.find(symbol);
-      if (bound == bindings.end()) throw Error("the dimension '{}' is not declared", symbol);
-      term = checked_product(term, bound->second);
-    }
+    for (const std::string& symbol : symbols)
+      term = checked_product(term, value_of(symbol, bindings));
     total = checked_sum(total, term);
   }
   return total;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ir/division.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/scan.h"
 #include "support/arithmetic.h"
@@ -100,18 +101,13 @@ Bindings step_dimensions(Module& module) {
   for (Function& function : module.functions) {
     walk(function.body, [&](const Node& node) {
       if (!node.is(kScan)) return;
-      const Dim steps = node.dim("steps");
-      for (const auto& [symbols, coefficient] : steps.terms()) {
-        for (const std::string& name : symbols) found[name] = module.dimensions.at(name);
-      }
+      for (const std::string& name : dimensions_in(node.dim("steps")))
+        found[name] = module.dimensions.at(name);
     });
   }
   for (const Global& global : module.globals) {
     if (global.kind != Global::Kind::kParameter) continue;
-    const Dim size = global.type.elements();
-    for (const auto& [symbols, coefficient] : size.terms()) {
-      for (const std::string& name : symbols) found.erase(name);
-    }
+    for (const std::string& name : dimensions_in(global.type.elements())) found.erase(name);
   }
   return found;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "compiler/ir/division.h"
 #include "compiler/onnx/export/prepare.h"
 #include "compiler/onnx/export/region_writer.h"
 #include "support/arithmetic.h"
@@ -32,7 +33,7 @@ std::set<std::string> dimensions_of_parameters(const Module& module, const Weigh
     if (global.kind != Global::Kind::kParameter) continue;
     Type type = global.type;
     for (Dim& dim : type.shape) {
-      for (const auto& term : dim.terms()) dimensions.insert(term.first.begin(), term.first.end());
+      dimensions.merge(dimensions_in(dim));
       dim = dim.evaluate(module.dimensions);
     }
     const auto data = weights.find(global.name);

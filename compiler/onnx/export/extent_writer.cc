@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/ir/division.h"
 #include "compiler/onnx/element_types.h"
 
 namespace lmc::onnx {
@@ -11,7 +12,7 @@ void ExtentWriter::find_in(const std::string& input, const Shape& shape) {
     const Dim& dim = shape[axis];
     if (dim.terms().size() != 1) continue;
     const auto& [symbols, factor] = *dim.terms().begin();
-    if (symbols.size() != 1) continue;
+    if (symbols.size() != 1 || Quotient::of(symbols.front())) continue;
     std::string extent = graph_.add("Shape", {input}, {{"start", axis}, {"end", axis + 1}});
     if (dim.constant() != 0) extent = graph_.add("Sub", {extent, graph_.list({dim.constant()})});
     if (factor != 1) extent = graph_.add("Div", {extent, graph_.list({factor})});
@@ -24,15 +25,9 @@ void ExtentWriter::define(const std::string& dimension, const std::string& list)
 }
 
 Dim ExtentWriter::resolve(const Dim& dim) const {
-  Dim total = dim.constant();
-  for (const auto& [symbols, coefficient] : dim.terms()) {
-    Dim term = coefficient;
-    for (const std::string& symbol : symbols) {
-      term = term * (dynamic_.contains(symbol) ? Dim::symbol(symbol) : defaults_.at(symbol));
-    }
-    total = total + term;
-  }
-  return total;
+  return substitute(dim, [this](const std::string& name) {
+    return dynamic_.contains(name) ? Dim::symbol(name) : defaults_.at(name);
+  });
 }
 
 std::string ExtentWriter::list(const Shape& shape) {
@@ -57,10 +52,15 @@ std::string ExtentWriter::compute(const Dim& dim) {
   const auto combine = [this](const char* op, const std::string& a, const std::string& b) {
     return a.empty() ? b : graph_.add(op, {a, b});
   };
+  const auto value_of = [this](const std::string& symbol) {
+    const std::optional<Quotient> quotient = Quotient::of(symbol);
+    if (!quotient) return dynamic_.at(symbol);
+    return graph_.add("Div", {list({quotient->dividend}), graph_.list({quotient->divisor})});
+  };
   std::string total = dim.constant() == 0 ? "" : graph_.list({dim.constant()});
   for (const auto& [symbols, coefficient] : dim.terms()) {
     std::string term = coefficient == 1 ? "" : graph_.list({coefficient});
-    for (const std::string& symbol : symbols) term = combine("Mul", term, dynamic_.at(symbol));
+    for (const std::string& symbol : symbols) term = combine("Mul", term, value_of(symbol));
     total = combine("Add", total, term);
   }
   return total;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ir/division.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/onnx/import/safe_names.h"
 #include "compiler/ops/ops.h"
@@ -44,7 +45,7 @@ Dim Dimensions::of_input(const std::string& name) {
 }
 
 Dim Dimensions::extent(const Integer& integer, std::string_view hint) {
-  if (integer.polynomial()) return *integer.polynomial();
+  if (integer.polynomial()) return with_solutions(*integer.polynomial());
   const InsertionPoint inside(function().body);
   const Computed computed = compute(integer);
   if (const auto found = extents_.find(computed.value); found != extents_.end()) {
@@ -60,6 +61,14 @@ Dim Dimensions::extent(const Integer& integer, std::string_view hint) {
   return extents_[computed.value] = declare(symbol, static_cast<int64_t>(usual), computed);
 }
 
+void Dimensions::make_room(const Dim& extent) {
+  for (int64_t least = kUsualExtent; extent.evaluate(module_.dimensions) < 1; least *= 2) {
+    if (least > kMaxUsualExtent) throw Error("its extent {} is never positive", extent);
+    for (const std::string& name : dimensions_in(extent))
+      module_.dimensions[name] = std::max(module_.dimensions[name], least);
+  }
+}
+
 void Dimensions::check(const Integer& condition, std::string_view name) {
   const InsertionPoint inside(function().body);
   give(names_.claim(to_safe_name(name)), cast(compute(condition).value, DType::kBool));
@@ -73,8 +82,8 @@ void Dimensions::unify(const Dim& a, const Dim& b) const {
     mentions.insert(mentions.end(), symbols.begin(), symbols.end());
   }
   if (mentions.empty()) return;
-  const std::string latest = std::ranges::max(
-      mentions, {}, [this](const std::string& name) { return declared_.at(name).order; });
+  const std::string latest =
+      std::ranges::max(mentions, {}, [this](const std::string& name) { return order_of(name); });
   const auto term = difference.terms().find({latest});
   if (term == difference.terms().end() || std::ranges::count(mentions, latest) > 1) return;
   const Dim rest = Dim::product(term->second, {latest}) - difference;
@@ -101,6 +110,42 @@ std::optional<Dim> Dimensions::solution(const std::string& name, const std::stri
   return equation.value;
 }
 
+Dim Dimensions::with_solutions(const Dim& polynomial) {
+  const auto value_of = [this](const std::string& symbol) {
+    const Dim own = Dim::symbol(symbol);
+    const auto solved = Quotient::of(symbol) ? solution(symbol, fingerprint(symbol)) : std::nullopt;
+    if (solved && solved_quotients_.insert(symbol).second) {
+      check(equal(Integer(own), *solved), strf("{}_must_be_{}", symbol, *solved));
+      agree_by_default(*solved, own);
+    }
+    return solved.value_or(own);
+  };
+  Dim total = polynomial.constant();
+  for (const auto& [symbols, coefficient] : polynomial.terms()) {
+    Dim term = coefficient;
+    for (const std::string& symbol : symbols) term = term * value_of(symbol);
+    total = total + term;
+  }
+  return total;
+}
+
+// A model must pass its checks under its defaults, too.
+void Dimensions::agree_by_default(const Dim& free, const Dim& other) {
+  const std::set<std::string> taken = dimensions_in(other);
+  for (const std::string& name : dimensions_in(free)) {
+    if (taken.contains(name) || !(free - Dim::symbol(name)).is_static()) continue;
+    const int64_t usual = (other - free + Dim::symbol(name)).evaluate(module_.dimensions);
+    if (usual > 0) module_.dimensions[name] = usual;
+  }
+}
+
+std::pair<size_t, size_t> Dimensions::order_of(const std::string& symbol) const {
+  size_t latest = 0;
+  for (const std::string& name : dimensions_in(Dim::symbol(symbol)))
+    latest = std::max(latest, declared_.at(name).order);
+  return {latest, symbol.size()};
+}
+
 std::string Dimensions::premise(std::string own, const Dim& value) const {
   for (const auto& [symbols, coefficient] : value.terms()) {
     for (const std::string& symbol : symbols) own += " " + fingerprint(symbol);
@@ -109,6 +154,7 @@ std::string Dimensions::premise(std::string own, const Dim& value) const {
 }
 
 std::string Dimensions::fingerprint(const std::string& name) const {
+  if (const auto quotient = Quotient::of(name)) return premise(name, quotient->dividend);
   const auto found = declared_.find(name);
   if (found == declared_.end()) return "";
   const std::optional<Computed>& computed = found->second.computed;
@@ -143,13 +189,18 @@ Dimensions::Computed Dimensions::compute(const Dim& polynomial) {
   Computed total = leaf(polynomial.constant());
   for (const auto& [symbols, coefficient] : polynomial.terms()) {
     Computed term = leaf(coefficient);
-    for (const std::string& symbol : symbols) {
-      const std::optional<Computed>& computed = declared_.at(symbol).computed;
-      term = apply(kMultiply, {term, computed ? *computed : leaf(Dim::symbol(symbol))});
-    }
+    for (const std::string& symbol : symbols)
+      term = apply(kMultiply, {term, compute_symbol(symbol)});
     total = apply(kAdd, {total, term});
   }
   return total;
+}
+
+Dimensions::Computed Dimensions::compute_symbol(const std::string& symbol) {
+  if (const std::optional<Quotient> quotient = Quotient::of(symbol))
+    return apply(kDivide, {compute(quotient->dividend), leaf(quotient->divisor)});
+  const std::optional<Computed>& computed = declared_.at(symbol).computed;
+  return computed ? *computed : leaf(Dim::symbol(symbol));
 }
 
 Dimensions::Computed Dimensions::compute_element(Value input, int64_t index) {

@@ -3,6 +3,7 @@
 #include <list>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 
@@ -15,9 +16,9 @@ namespace lmc::onnx {
 /// Thrown when the graph shows that a dimension is not free: two inputs name one batch differently,
 /// say. Types that hold it are already recorded, so the import starts again with this in hand.
 struct Equation {
-  std::string dimension;
-  Dim value;            ///< in dimensions that were declared before it
-  std::string premise;  ///< the fingerprints of what these names stood for
+  std::string dimension;  ///< or a quotient
+  Dim value;              ///< in dimensions that were declared before it
+  std::string premise;    ///< the fingerprints of what these names stood for
 };
 
 using Equations = std::map<std::string, Equation>;
@@ -32,6 +33,9 @@ class Dimensions {
   Dim of_input(const std::string& name);
   /// A formula becomes a dimension, named after `hint`.
   Dim extent(const Integer& integer, std::string_view hint);
+  /// Raises the defaults of its dimensions until it is at least 1, as a model must be sound under
+  /// them: a long window may need more than the usual extent.
+  void make_room(const Dim& extent);
   /// Has the function check a condition, under a name that says what must hold.
   void check(const Integer& condition, std::string_view name);
   /// Throws the Equation that makes the two equal, if they differ and there is one.
@@ -55,6 +59,12 @@ class Dimensions {
 
   /// `own` is the fingerprint of the dimension that is solved for.
   std::optional<Dim> solution(const std::string& name, const std::string& own) const;
+  /// Replaces each quotient that an equation has solved for.
+  Dim with_solutions(const Dim& polynomial);
+  /// If `free` is one dimension plus a number, changes its default so that the two are equal.
+  void agree_by_default(const Dim& free, const Dim& other);
+  /// A quotient comes after all that it holds.
+  std::pair<size_t, size_t> order_of(const std::string& symbol) const;
   std::string premise(std::string own, const Dim& value) const;
   /// That of an input's axis is its name. Empty for a name that is not declared.
   std::string fingerprint(const std::string& name) const;
@@ -62,6 +72,7 @@ class Dimensions {
   void give(const std::string& name, Value value);
   Computed compute(const Integer& integer);
   Computed compute(const Dim& polynomial);
+  Computed compute_symbol(const std::string& symbol);
   Computed compute_element(Value input, int64_t index);
   Computed apply(const OpDef& op, const std::vector<Computed>& operands);
   Computed leaf(const Dim& dim);
@@ -78,6 +89,7 @@ class Dimensions {
   std::map<std::shared_ptr<const Formula>, Computed> formulas_;
   std::map<std::string, Computed> by_recipe_;
   std::unordered_map<Value, Dim> extents_;
+  std::set<std::string> solved_quotients_;
 };
 
 }  // namespace lmc::onnx

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <limits>
 
+#include "compiler/ir/division.h"
 #include "compiler/ops/ops.h"
 #include "support/error.h"
 
@@ -72,6 +73,12 @@ std::optional<Dim> exact_quotient(Dim rest, const Dim& divisor) {
 
 }  // namespace
 
+bool may_be_zero(const std::string& symbol) {
+  const std::optional<Quotient> quotient = Quotient::of(symbol);
+  return quotient ? !is_below(quotient->divisor, quotient->dividend, 0)
+                  : symbol.starts_with(kComputedPrefix);
+}
+
 Integer::Integer(const OpDef& op, Integers operands) {
   const int depth = std::ranges::max(operands, {}, &Integer::depth).depth() + 1;
   formula_ = std::make_shared<Formula>(
@@ -115,6 +122,7 @@ Integer operator/(const Integer& a, const Integer& b) {
   if (a.polynomial() && b.polynomial()) {
     if (const std::optional<Dim> exact = exact_quotient(a.polynomial_, b.polynomial_))
       return *exact;
+    if (b.number() > 0 && is_below(0, a, 0)) return floor_div(a.polynomial_, *b.number());
   }
   return {kDivide, {a, b}};
 }

@@ -14,14 +14,13 @@ struct Formula;
 /// Starts the name of each dimension that a formula gives. Unlike an input's, it may be 0.
 inline constexpr std::string_view kComputedPrefix = "extent_of_";
 
-inline bool may_be_zero(std::string_view dimension) {
-  return dimension.starts_with(kComputedPrefix);
-}
+/// Of a dimension, or of a quotient.
+bool may_be_zero(const std::string& symbol);
 
 /// An integer that is known before the graph runs, and so may decide a shape.
 ///
 /// ONNX computes shapes with tensors, and the IR has them in its types. Arithmetic on these gives a
-/// polynomial in the model's dimensions where it can, and else a formula, which Dimensions turns
+/// Dim where it can, and else a formula, which Dimensions turns
 /// into a dimension of its own. So an operator's shape rule is written once, for both.
 ///
 /// An input's dimension is taken to be at least 1. A truth value is 0 or 1.

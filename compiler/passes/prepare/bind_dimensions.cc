@@ -3,6 +3,7 @@
 #include "compiler/analysis/bounded_shapes.h"
 #include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/verify.h"
+#include "compiler/ir/division.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/pass.h"
@@ -58,13 +59,7 @@ class Binder {
   }
 
   Dim bound(const Dim& dim) const {
-    Dim result = dim.constant();
-    for (const auto& [symbols, coefficient] : dim.terms()) {
-      Dim term = coefficient;
-      for (const std::string& name : symbols) term = term * value_of(name);
-      result = result + term;
-    }
-    return result;
+    return substitute(dim, [this](const std::string& name) { return value_of(name); });
   }
 
   void bind_type(Type& type, const auto& owner) const {

@@ -5,6 +5,7 @@
 #include "compiler/analysis/constants.h"
 #include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/node_kinds.h"
+#include "compiler/ir/division.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/cudnn_layer.h"
@@ -262,9 +263,7 @@ class MeetingFinder {
 
 std::optional<size_t> batch_axis(const Type& type) {
   for (size_t axis = 0; axis < type.shape.size(); ++axis) {
-    for (const auto& [symbols, coefficient] : type.shape[axis].terms()) {
-      if (std::ranges::count(symbols, kBatch) > 0) return axis;
-    }
+    if (dimensions_in(type.shape[axis]).contains(kBatch)) return axis;
   }
   return std::nullopt;
 }

@@ -5,6 +5,7 @@
 #include "compiler/builder/padding_guard.h"
 #include "compiler/builder/ragged.h"
 #include "compiler/ir/axis_map.h"
+#include "compiler/ir/division.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/scan.h"
@@ -13,12 +14,10 @@ namespace lmc::python {
 namespace {
 
 bool grows_with(const Dim& dim, const Dim& steps) {
-  for (const auto& [own, coefficient] : dim.terms()) {
-    for (const auto& [symbols, multiple] : steps.terms()) {
-      if (std::ranges::includes(own, symbols)) return true;
-    }
-  }
-  return false;
+  const std::set<std::string> own = dimensions_in(dim);
+  return std::ranges::any_of(steps.terms(), [&](const auto& term) {
+    return std::ranges::includes(own, dimensions_in(Dim::product(1, term.first)));
+  });
 }
 
 int64_t axes_of_steps(Value value, const Dim& steps) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 
+#include "compiler/ir/division.h"
 #include "support/format.h"
 
 namespace lmc {
@@ -11,12 +12,18 @@ namespace {
 
 std::set<std::string> symbols_in(const Shape& shape) {
   std::set<std::string> names;
-  for (const Dim& dim : shape) {
-    for (const auto& [symbols, coefficient] : dim.terms()) {
-      names.insert(symbols.begin(), symbols.end());
+  for (const Dim& dim : shape) names.merge(dimensions_in(dim));
+  return names;
+}
+
+/// Several values of the dimension then give one extent, so that tells nothing.
+bool is_divided(const std::string& name, const Dim& dim) {
+  for (const auto& [symbols, coefficient] : dim.terms()) {
+    for (const std::string& symbol : symbols) {
+      if (symbol != name && dimensions_in(Dim::symbol(symbol)).contains(name)) return true;
     }
   }
-  return names;
+  return false;
 }
 
 /// A value of `name`, from 0 up, that makes `dim` equal `extent`.
@@ -61,7 +68,7 @@ void DimensionSolver::solve(const std::vector<Sample>& samples) {
 bool DimensionSolver::solve_axis(const Dim& dim, int64_t extent, const std::string& description) {
   std::set<std::string> open = symbols_in({dim});
   std::erase_if(open, [this](const std::string& name) { return bindings_.contains(name); });
-  if (open.size() != 1) return false;
+  if (open.size() != 1 || is_divided(*open.begin(), dim)) return false;
   const std::optional<int64_t> root = find_root(dim, extent, *open.begin(), bindings_);
   if (root) bind(*open.begin(), *root, "from " + description);
   return root.has_value();
