@@ -5,6 +5,7 @@
 #include "compiler/analysis/dataflow.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/ops.h"
+#include "compiler/ops/windows.h"
 
 namespace lmc {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 /// Whether the value shows all of its operand, which is therefore no more to store.
 bool is_whole_view(Value value) {
   return value.made_by(kReshape) || value.made_by(kTranspose) || value.made_by(kBroadcast) ||
-         value.made_by(kStopGradient);
+         value.made_by(kStagger) || value.made_by(kStopGradient);
 }
 
 class Residuals {

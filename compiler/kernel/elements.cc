@@ -5,6 +5,7 @@
 #include "compiler/kernel/literal.h"
 #include "compiler/ops/array.h"
 #include "compiler/ops/ops.h"
+#include "compiler/ops/windows.h"
 #include "support/error.h"
 
 namespace lmc {
@@ -46,6 +47,7 @@ ScalarId ElementBuilder::inline_node(const Node& node, const Indices& at) {
   }
   if (node.is(kConcat)) return concatenated(node, at);
   if (node.is(kPad)) return padded(node, at);
+  if (node.is(kUnstagger)) return unstaggered(node, at);
   if (node.is(kGather) || node.is(kPick)) return looked_up(node, at);
   // What is left are products and reductions over no elements, which get no storage.
   if (node.operand(0).type().elements() == 0) {
@@ -62,6 +64,11 @@ Indices ElementBuilder::source_of_view(const Node& node, Indices at) {
     at[axis] = at.at(axis) + node.dim("start");
     // In a call where the slice is empty, a concat still asks it for an element, and drops that.
     if (may_vanish(node.result().shape()[axis])) at[axis] = always_clamped(at[axis], from[axis]);
+    return at;
+  }
+  if (node.is(kStagger)) {
+    const int64_t taps = node.integer("axis");
+    at[taps + 1] = at[taps + 1] * node.integer("stride") + at[taps] * node.integer("dilation");
     return at;
   }
   Indices source(from.size());
@@ -137,6 +144,21 @@ ScalarId ElementBuilder::padded(const Node& node, const Indices& at) {
     if (inside[axis] != at[axis]) result = choose(at[axis], extents[axis], result, zero);
   }
   return result;
+}
+
+ScalarId ElementBuilder::unstaggered(const Node& node, const Indices& at) {
+  const int64_t taps = node.integer("axis");
+  const Window window = Window::of(node);
+  const Dim starts = (node.operand(0).shape()[taps + 1] - 1) * window.stride + 1;
+  const Index start = at[taps + 1] + at[taps] * -window.dilation;
+  Indices nearest = at;
+  nearest[taps + 1] = graph_.quotient(clamped(start, starts), window.stride);
+  const ScalarId value = element(node.operand(0), nearest);
+  const Index miss = start + nearest[taps + 1] * -window.stride;
+  if (miss == Index{}) return value;
+  const DType dtype = node.result().dtype();
+  return graph_.apply("{0} == 0 ? {1} : {2}",
+                      {graph_.scalar(miss), value, graph_.constant(0, dtype)}, dtype);
 }
 
 ScalarId ElementBuilder::looked_up(const Node& node, const Indices& at) {

@@ -37,6 +37,7 @@ class ElementBuilder {
   ScalarId choose(const Index& index, const Dim& bound, ScalarId below, ScalarId otherwise);
   ScalarId concatenated(const Node& node, const Indices& at);
   ScalarId padded(const Node& node, const Indices& at);
+  ScalarId unstaggered(const Node& node, const Indices& at);
   ScalarId looked_up(const Node& node, const Indices& at);
 
   Memory* memory_;

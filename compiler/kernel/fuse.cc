@@ -7,6 +7,7 @@
 #include "compiler/kernel/grouping.h"
 #include "compiler/ops/collectives.h"
 #include "compiler/ops/contraction.h"
+#include "compiler/ops/convolution.h"
 #include "compiler/ops/cudnn_layer.h"
 #include "compiler/ops/ops.h"
 #include "support/error.h"
@@ -145,6 +146,8 @@ class RegionFuser {
       add_scatter(node);
     } else if (is_collective(node)) {
       add_collective(node);
+    } else if (is_convolution(node)) {
+      throw Error("no kernel runs {}: run expand-convolutions first", node);
     } else {
       add_cudnn(node);
     }

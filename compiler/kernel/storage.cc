@@ -4,11 +4,13 @@
 #include <ranges>
 #include <set>
 
+#include "compiler/ir/bounds.h"
 #include "compiler/kernel/elements.h"
 #include "compiler/ops/array.h"
 #include "compiler/ops/collectives.h"
 #include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
+#include "compiler/ops/windows.h"
 #include "support/error.h"
 
 namespace lmc {
@@ -43,6 +45,24 @@ bool has_padding(Value value) {
 }
 
 bool is_slice(const Node* node) { return node && node->is(kSlice); }
+
+bool shows_windows(Value value) {
+  const Node* node = value.node();
+  return node && is_view(*node) && (node->is(kStagger) || shows_windows(node->operand(0)));
+}
+
+View staggered(View view, const Node& stagger) {
+  const int64_t taps = stagger.integer("axis");
+  const Dim step = view.strides[taps + 1];
+  view.extents = stagger.result().shape();
+  view.strides[taps] = view.strides[taps] + step * stagger.integer("dilation");
+  view.strides[taps + 1] = step * stagger.integer("stride");
+  return view;
+}
+
+bool has_overlapping_windows(const Node& node) {
+  return node.is(kStagger) && !is_surely_at_most(Window::of(node).span(), node.integer("stride"));
+}
 
 // Whether the users are slices that take no more than the value's elements between them.
 bool is_shared_out(Value value, const std::vector<Node*>& users) {
@@ -264,6 +284,10 @@ void Storage::place_inlined(Node& node) {
   if (repeats && cost_of(node.operand(0)).operations > kMaxRepeatedOperations) {
     store(base_of(node.operand(0)));
   }
+  // Even padding is worth a copy here: its clamped indices would keep every tap from vector loads.
+  if (has_overlapping_windows(node) && cost_of(node.operand(0)).operations > 0) {
+    store(base_of(node.operand(0)));
+  }
   Cost cost{.operations = own_operations(node)};
   for (Value operand : node.operands) {
     // Shared values count once for each use, which could overflow.
@@ -333,7 +357,16 @@ void Storage::store(Value value) {
                                   is_padded ? Section::kState : Section::kScratch, is_padded));
 }
 
+// Windows are copied before a reshape merges their axes, so that the copy divides no index.
+void Storage::copy_windows_behind(Value value) {
+  if (home(value) || !shows_windows(value)) return;
+  const Value source = value.node()->operand(0);
+  copy_windows_behind(source);
+  if (!try_view(value)) store(source);
+}
+
 void Storage::require(Value value, Layout layout) {
+  copy_windows_behind(value);
   const std::optional<View> view = try_view(value);
   const bool fits = view && (layout < Layout::kDense || view->is_dense()) &&
                     (layout != Layout::kAligned || view->start().is_aligned()) &&
@@ -370,6 +403,7 @@ std::optional<View> Storage::try_view(Value value) const {
   if (node.is(kTranspose)) return source->transposed(node.axes("permutation"));
   if (node.is(kBroadcast)) return source->broadcast(extents);
   const int64_t axis = node.integer("axis");
+  if (node.is(kStagger)) return staggered(*source, node);
   return source->sliced(axis, node.dim("start"), extents[axis]);
 }
 

@@ -63,6 +63,7 @@ class Storage {
   bool can_update_in_place(const Node& scatter) const;
   void store(Value value);
   void require(Value value, Layout layout);
+  void copy_windows_behind(Value value);
   Value base_of(Value value) const;
   std::optional<View> try_view(Value value) const;
   Cost cost_of(Value value) const;

@@ -33,11 +33,11 @@ class UnsupportedTest(OnnxCase):
     def test_every_unknown_operator_is_named_at_once(self):
         inner = graph([node("Det", "a", "b")], {"a": [3]}, "b")
         nodes = [
-            node("Conv", "x x", "c"),
+            node("Col2Im", "x x x", "c"),
             node("Tanh", "c", "t", domain="org.example"),
             node("Scan", "t", "y", body=inner, num_scan_inputs=1),
         ]
-        self.import_refused('support: "Conv", "Det", "org.example.Tanh"', model(nodes, X, "y"))
+        self.import_refused('support: "Col2Im", "Det", "org.example.Tanh"', model(nodes, X, "y"))
 
     def test_a_negative_pad(self):
         source = model([node("Pad", "x pads", "y")], X, "y", {"pads": integers(0, -1, 0, 0)})

@@ -13,7 +13,7 @@ import recurrences
 from torch_case import TorchCase, with_gradients
 
 IS_LARGE = os.environ.get("LMC_TEST_LARGE") == "1"
-NAMES = [name for name in recurrences.CASES if name != "conv-lstm"]
+NAMES = list(recurrences.CASES)
 TIMED, QUICK = 1, 2  # where a case has its sizes
 # Their spikes and samples flip with rounding.
 ONLY_F64 = "alif", "rssm"

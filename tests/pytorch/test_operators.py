@@ -328,6 +328,16 @@ GROUPS = {
         masked_attention,
         lambda x, w: F.bilinear(x[:, :3], x[:, 3:], x.view(2, 3, 3), w[:2]),
     ],
+    "windows": [
+        lambda x, w: F.conv2d(x.view(1, 2, 3, 3), (x * w).view(9, 2, 1, 1), stride=(1, 2)),
+        lambda x, w: F.conv2d(x[:, None, None], x[:2].view(4, 1, 1, 3), w[:4], padding="same"),
+        lambda x, w: F.conv3d(x.view(1, 1, 2, 3, 3), w.view(1, 1, 2, 1, 3), padding=(0, 1, 1)),
+        lambda x, w: F.conv_transpose1d(x, x.view(3, 2, 3), w[:2], 2, 1, 1),
+        lambda x, w: F.conv_transpose2d(x.view(2, 3, 3), w.view(2, 1, 3, 1), None, 2, 0, 1, 2, 2),
+        lambda x, w: (F.max_pool1d(x, 2), F.max_pool1d(x.round() + (x - x.detach()), 3, 1, 1)),
+        lambda x, w: F.max_pool2d(x[None], 2, (2, 3), 1, (1, 2), True, return_indices=True),
+        lambda x, w: (F.avg_pool3d(x.view(1, 2, 3, 3), 2, 1), F.adaptive_max_pool1d(x, 2)),
+    ],
     "factors": [
         lambda x, w: (matrices(x).inverse(), torch.linalg.solve(matrices(x), w.view(2, 3))),
         lambda x, w: (matrices(x).det(), *matrices(x).slogdet(), definite(x).logdet()),

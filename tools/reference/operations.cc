@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "compiler/ir/op_def.h"
 #include "compiler/ops/array.h"
@@ -205,6 +206,32 @@ Elements pad(const Operation& op) {
   return y;
 }
 
+/// Calls visit(i, offset) for the i-th element of staggered rows, with its offset in straight ones.
+void for_each_staggered(const Operation& op, const Extents& staggered, const Extents& straight,
+                        const auto& visit) {
+  const int64_t taps = op.node.integer("axis");
+  Strides strides = dense_strides(straight);
+  strides[taps] += strides[taps + 1] * op.node.integer("dilation");
+  strides[taps + 1] *= op.node.integer("stride");
+  for_each_offset(staggered, strides, visit);
+}
+
+Elements stagger(const Operation& op) {
+  const Tensor& x = *op.operands[0];
+  Elements y(count(op.extents));
+  for_each_staggered(op, op.extents, x.extents,
+                     [&](int64_t i, int64_t at) { y[i] = x.elements.at(at); });
+  return y;
+}
+
+Elements unstagger(const Operation& op) {
+  const Tensor& x = *op.operands[0];
+  Elements y(count(op.extents));
+  for_each_staggered(op, x.extents, op.extents,
+                     [&](int64_t i, int64_t at) { y.at(at) = x.elements[i]; });
+  return y;
+}
+
 // Reductions.
 
 Elements reduce(const Operation& op, double identity, const auto& combine) {
@@ -270,6 +297,63 @@ Elements contract(const Operation& op) {
   for (size_t i = 0; i < y.size(); ++i) {
     for (size_t k = 0; k < a_terms.size(); ++k)
       y[i] += a.elements[a_starts[i] + a_terms[k]] * b.elements[b_starts[i] + b_terms[k]];
+  }
+  return y;
+}
+
+/// One term of a convolution, as row-major positions within a channel.
+struct Link {
+  int64_t input = 0;
+  int64_t tap = 0;
+  int64_t output = 0;
+};
+
+std::vector<Link> links(const Node& node, const Extents& input, const Extents& weight,
+                        const Extents& output) {
+  std::vector<Link> all(1);
+  for (size_t axis = 2; axis < input.size(); ++axis) {
+    const auto option = [&](const char* name) { return node.axes(name)[axis - 2]; };
+    for (const Link& outer : std::exchange(all, {})) {
+      for (int64_t i = 0; i < output[axis]; ++i) {
+        for (int64_t k = 0; k < weight[axis]; ++k) {
+          const int64_t at = i * option("strides") + k * option("dilations") - option("before");
+          if (at < 0 || at >= input[axis]) continue;
+          all.push_back({outer.input * input[axis] + at, outer.tap * weight[axis] + k,
+                         outer.output * output[axis] + i});
+        }
+      }
+    }
+  }
+  return all;
+}
+
+/// A transposed one sends each term the other way.
+template <bool is_transposed>
+Elements convolution(const Operation& op) {
+  const Tensor& x = *op.operands[0];
+  const Tensor& w = *op.operands[1];
+  const Extents& input = is_transposed ? op.extents : x.extents;
+  const Extents& output = is_transposed ? x.extents : op.extents;
+  const auto start = [](const Extents& extents, int64_t row, int64_t channel) {
+    return (row * extents[1] + channel) * dense_strides(extents)[1];
+  };
+  Elements y(count(op.extents));
+  if (y.empty() || x.elements.empty()) return y;
+  const std::vector<Link> terms = links(op.node, input, w.extents, output);
+  for (int64_t row = 0; row < input[0]; ++row) {
+    for (int64_t o = 0; o < w.extents[0]; ++o) {
+      const int64_t group = o / (w.extents[0] / op.node.integer("groups"));
+      for (int64_t c = 0; c < w.extents[1]; ++c) {
+        const Link first{start(input, row, group * w.extents[1] + c), start(w.extents, o, c),
+                         start(output, row, o)};
+        for (const Link& link : terms) {
+          const int64_t in = first.input + link.input;
+          const int64_t out = first.output + link.output;
+          y[is_transposed ? in : out] +=
+              x.elements[is_transposed ? out : in] * w.elements[first.tap + link.tap];
+        }
+      }
+    }
   }
   return y;
 }
@@ -360,10 +444,14 @@ const std::map<std::string_view, Elements (*)(const Operation&)> kOperations = {
     {"slice", slice},
     {"concat", concat},
     {"pad", pad},
+    {"stagger", stagger},
+    {"unstagger", unstagger},
     {"reduce_sum", reduce_sum},
     {"reduce_max", reduce_max},
     {"reduce_min", reduce_min},
     {"contract", contract},
+    {"convolution", convolution<false>},
+    {"transposed_convolution", convolution<true>},
     {"gather", gather},
     {"pick", pick},
     {"scatter_add", scatter_add},

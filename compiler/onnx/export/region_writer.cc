@@ -6,6 +6,7 @@
 #include "compiler/onnx/gate_order.h"
 #include "compiler/ops/array.h"
 #include "compiler/ops/contraction.h"
+#include "compiler/ops/convolution.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/scan.h"
 #include "support/error.h"
@@ -14,6 +15,21 @@ namespace lmc::onnx {
 namespace {
 
 Error unsupported(const Node& node) { return Error("ONNX has nothing for {}", node); }
+
+GraphWriter::Attributes convolution_attributes(const Node& node) {
+  Axes pads = node.axes("before");
+  Axes added;
+  for (const int64_t after : node.axes("after")) {
+    pads.push_back(std::max<int64_t>(after, 0));
+    added.push_back(pads.back() - after);
+  }
+  GraphWriter::Attributes attributes{{"strides", node.axes("strides")},
+                                     {"dilations", node.axes("dilations")},
+                                     {"pads", pads},
+                                     {"group", node.integer("groups")}};
+  if (node.is(kTransposedConvolution)) attributes.emplace_back("output_padding", added);
+  return attributes;
+}
 
 }  // namespace
 
@@ -63,9 +79,13 @@ std::string RegionWriter::write_plain(const Node& node) {
     return graph_.add("Slice",
                       {operands[0], list({start}), list({start + type.shape[axis]}), list({axis})});
   }
-  if (!node.is(kContract)) throw unsupported(node);
+  if (!node.is(kContract) && !is_convolution(node)) throw unsupported(node);
   if (node.operand(0).dtype() != type.dtype) {
     for (std::string& operand : operands) operand = graph_.cast(operand, type.dtype);
+  }
+  if (is_convolution(node)) {
+    return graph_.add(node.is(kConvolution) ? "Conv" : "ConvTranspose", operands,
+                      convolution_attributes(node));
   }
   if (is_matmul(node)) return graph_.add("MatMul", operands);
   return graph_.add("Einsum", operands, {{"equation", node.text("subscripts")}});

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/builder/builder.h"
+#include "compiler/builder/convolution.h"
 #include "compiler/builder/layers.h"
 #include "compiler/builder/optimizers.h"
 #include "compiler/builder/ragged.h"

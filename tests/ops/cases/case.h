@@ -65,6 +65,7 @@ Group movement_cases();
 Group reduction_cases();
 Group product_cases();
 Group contraction_cases();
+Group convolution_cases();
 Group indexing_cases();
 Group state_cases();
 Group scan_cases();
@@ -75,7 +76,7 @@ Group f16_cases();
 inline std::vector<Group> all_groups() {
   return {elementwise_cases(), movement_cases(),  reduction_cases(), product_cases(),
           contraction_cases(), indexing_cases(),  state_cases(),     scan_cases(),
-          recurrent_cases(),   composite_cases(), f16_cases()};
+          recurrent_cases(),   composite_cases(), f16_cases(),       convolution_cases()};
 }
 
 /// A case as entry points of a module.

@@ -1,6 +1,7 @@
 // Values, and the builder's functions on them.
 #include <numeric>
 
+#include "compiler/builder/convolution.h"
 #include "compiler/builder/layers.h"
 #include "compiler/builder/optimizers.h"
 #include "compiler/builder/ragged.h"
@@ -28,6 +29,9 @@ void bind_dim(nb::module_& module) {
   define("add", [](const Dim& a, const Dim& b) { return a + b; });
   define("sub", [](const Dim& a, const Dim& b) { return a - b; });
   define("mul", [](const Dim& a, const Dim& b) { return a * b; });
+  dim.def(
+      "__floordiv__", [](const Dim& a, int64_t b) { return outward(floor_div(a, b)); },
+      nb::is_operator());
   dim.def("__eq__", [](const Dim& a, nb::handle b) {
     return nb::isinstance<Dim>(b) && a == nb::cast<const Dim&>(b);
   });
@@ -227,6 +231,83 @@ void bind_layers(nb::module_& module) {
       .def("mask_padding", crossing(mask_padding), "x"_a, "lengths"_a, "filler"_a = 0.0);
 }
 
+/// An option's numbers, or one for all axes.
+template <class T>
+using OneOrList = std::variant<T, std::vector<T>>;
+
+template <class T>
+std::vector<T> listed(const OneOrList<T>& given) {
+  const T* one = std::get_if<T>(&given);
+  return one ? std::vector{*one} : std::get<std::vector<T>>(given);
+}
+
+void bind_convolutions(nb::module_& module) {
+  using Steps = const OneOrList<int64_t>&;
+  using Padding = const OneOrList<PyDim>&;
+  const auto define = [&module](const char* name, auto function, auto... last) {
+    module.def(name, crossing(function), "x"_a, "weight"_a, "bias"_a = nb::none(), nb::kw_only(),
+               "stride"_a = 1, "padding"_a = 0, "dilation"_a = 1, "groups"_a = 1, last...);
+  };
+  define(
+      "convolution",
+      [](Value x, Value weight, std::optional<Value> bias, Steps stride, Padding padding,
+         Steps dilation, int64_t groups) {
+        const ConvolutionOptions options{listed(stride), inward<Shape>(listed(padding)),
+                                         listed(dilation), groups};
+        return bias ? convolution(x, weight, *bias, options) : convolution(x, weight, options);
+      },
+      "[batch, inputs, ...] and a weight [outputs, inputs / groups, taps...].");
+  define(
+      "transposed_convolution",
+      [](Value x, Value weight, std::optional<Value> bias, Steps stride, Padding padding,
+         Steps dilation, int64_t groups, Steps output_padding) {
+        const ConvolutionOptions options{listed(stride), inward<Shape>(listed(padding)),
+                                         listed(dilation), groups, listed(output_padding)};
+        return bias ? transposed_convolution(x, weight, *bias, options)
+                    : transposed_convolution(x, weight, options);
+      },
+      "output_padding"_a = 0,
+      "[batch, inputs, ...] and a weight [inputs, outputs / groups, taps...].");
+  module.def("sliding_windows", crossing(sliding_windows), "x"_a, "axis"_a, "size"_a,
+             "stride"_a = 1, "dilation"_a = 1, "As PyTorch's unfold.");
+}
+
+PoolOptions pool_options(const std::optional<OneOrList<int64_t>>& stride,
+                         const OneOrList<PyDim>& padding, const OneOrList<int64_t>& dilation,
+                         bool ceil_mode) {
+  return {stride ? listed(*stride) : Extents(), inward<Shape>(listed(padding)), listed(dilation),
+          ceil_mode};
+}
+
+void bind_pools(nb::module_& module) {
+  using Stride = const std::optional<OneOrList<int64_t>>&;
+  using Padding = const OneOrList<PyDim>&;
+  using Dilation = const OneOrList<int64_t>&;
+  const auto define = [&module](const char* name, auto function, auto... last) {
+    module.def(name, function, "x"_a, "size"_a, nb::kw_only(), "stride"_a = nb::none(),
+               "padding"_a = 0, "dilation"_a = 1, "ceil_mode"_a = false, last...,
+               "Over the last axes, one for each of size.");
+  };
+  for (const auto& [name, pool] :
+       {std::pair{"max_pool", &max_pool}, {"max_pool_indices", &max_pool_indices}}) {
+    define(name, [pool = pool](const PyValue& x, const Extents& size, Stride stride,
+                               Padding padding, Dilation dilation, bool ceil_mode) {
+      const Origin origin = at_callers_line();
+      return outward(pool(x.get(), size, pool_options(stride, padding, dilation, ceil_mode)));
+    });
+  }
+  define(
+      "average_pool",
+      crossing([](Value x, const Extents& size, Stride stride, Padding padding, Dilation dilation,
+                  bool ceil_mode, bool count_include_pad, std::optional<int64_t> divisor) {
+        PoolOptions options = pool_options(stride, padding, dilation, ceil_mode);
+        options.count_include_pad = count_include_pad;
+        options.divisor = divisor;
+        return average_pool(x, size, options);
+      }),
+      "count_include_pad"_a = true, "divisor"_a = nb::none());
+}
+
 void bind_training(nb::module_& module) {
   module.def("gradient", crossing(gradient), "loss"_a, "inputs"_a)
       .def("clip_by_global_norm", crossing(clip_by_global_norm), "gradients"_a, "limit"_a)
@@ -277,6 +358,8 @@ void bind_ops(nb::module_& module) {
   bind_movement(module);
   bind_reductions(module);
   bind_layers(module);
+  bind_convolutions(module);
+  bind_pools(module);
   bind_training(module);
 }
 

@@ -31,6 +31,8 @@ class Dim:
 
     def __rmul__(self, arg: int, /) -> int | Dim: ...
 
+    def __floordiv__(self, arg: int, /) -> int | Dim: ...
+
     def __eq__(self, arg: object, /) -> bool: ...
 
     def __hash__(self) -> int: ...
@@ -293,6 +295,24 @@ def within_lengths(steps: int | Dim, lengths: Value) -> Value:
     """
 
 def mask_padding(x: Value, lengths: Value, filler: float = 0.0) -> Value: ...
+
+def convolution(x: Value, weight: Value, bias: Value | None = None, *, stride: int | Sequence[int] = 1, padding: int | Dim | Sequence[int | Dim] = 0, dilation: int | Sequence[int] = 1, groups: int = 1) -> Value:
+    """[batch, inputs, ...] and a weight [outputs, inputs / groups, taps...]."""
+
+def transposed_convolution(x: Value, weight: Value, bias: Value | None = None, *, stride: int | Sequence[int] = 1, padding: int | Dim | Sequence[int | Dim] = 0, dilation: int | Sequence[int] = 1, groups: int = 1, output_padding: int | Sequence[int] = 0) -> Value:
+    """[batch, inputs, ...] and a weight [inputs, outputs / groups, taps...]."""
+
+def sliding_windows(x: Value, axis: int, size: int | Dim, stride: int = 1, dilation: int = 1) -> Value:
+    """As PyTorch's unfold."""
+
+def max_pool(x: Value, size: Sequence[int], *, stride: int | Sequence[int] | None = None, padding: int | Dim | Sequence[int | Dim] = 0, dilation: int | Sequence[int] = 1, ceil_mode: bool = False) -> Value:
+    """Over the last axes, one for each of size."""
+
+def max_pool_indices(x: Value, size: Sequence[int], *, stride: int | Sequence[int] | None = None, padding: int | Dim | Sequence[int | Dim] = 0, dilation: int | Sequence[int] = 1, ceil_mode: bool = False) -> Value:
+    """Over the last axes, one for each of size."""
+
+def average_pool(x: Value, size: Sequence[int], *, stride: int | Sequence[int] | None = None, padding: int | Dim | Sequence[int | Dim] = 0, dilation: int | Sequence[int] = 1, ceil_mode: bool = False, count_include_pad: bool = True, divisor: int | None = None) -> Value:
+    """Over the last axes, one for each of size."""
 
 def gradient(loss: Value, inputs: Sequence[Value]) -> list[Value]: ...
 

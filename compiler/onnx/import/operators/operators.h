@@ -22,6 +22,7 @@ using Operators = std::vector<Operator>;
 
 // One for each file of this folder.
 Operators control_flow_operators();
+Operators convolution_operators();
 Operators elementwise_operators();
 Operators indexing_operators();
 Operators movement_operators();

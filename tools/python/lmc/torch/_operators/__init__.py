@@ -3,6 +3,7 @@
 from lmc.torch._operators import (
     bits,
     chance,
+    convolution,
     division,
     elementwise,
     indexing,
@@ -15,4 +16,5 @@ from lmc.torch._operators.decompositions import decomposition_of, is_in_table
 from lmc.torch._operators.table import OPERATORS, Call
 
 __all__ = ["OPERATORS", "Call", "decomposition_of", "is_in_table"]
-del bits, chance, division, elementwise, indexing, linalg, movement, reductions, special
+del bits, chance, convolution, division, elementwise, indexing
+del linalg, movement, reductions, special

@@ -1,6 +1,6 @@
 """Operators that are traced as others. PyTorch has most such rules, and these add to them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -106,43 +106,6 @@ def _distances(a: Tensor, b: Tensor, order: float, _: Any) -> Tensor:
     return aten.linalg_vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), order, [-1])
 
 
-def _convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Any:
-    """Along one axis, as attention shifts its focus, it is a small product of windows."""
-    stride, padding, dilation, is_transposed, _, groups = options
-    if x.dim() != 3 or is_transposed:
-        return NotImplemented
-    span = dilation[0] * (weight.shape[2] - 1) + 1
-    windows = aten.constant_pad_nd(x, [padding[0]] * 2).unfold(2, span, stride[0])
-    windows = aten.slice(windows, 3, 0, span, dilation[0]).unflatten(1, (groups, -1))
-    y = torch.einsum("bgclk,gock->bgol", windows, weight.unflatten(0, (groups, -1))).flatten(1, 2)
-    return y if bias is None else y + bias.unsqueeze(1)
-
-
-def _average_pool(
-    x: Tensor,
-    sizes: list[int],
-    strides: Sequence[int] = (),
-    margins: Sequence[int] = (0,),
-    rounds_up: bool = False,
-    counts_margins: bool = True,
-    divisor: int | None = None,
-) -> Tensor:
-    """PyTorch pools along one axis as along two."""
-    for dim in -2, -1:
-        size, stride, margin = (
-            each[dim % len(each)] for each in (sizes, strides or sizes, margins)
-        )
-        extent = x.shape[dim]
-        starts = range(-margin, extent + margin - size + (stride if rounds_up else 1), stride)
-        starts = starts[: -1 if starts[-1] >= extent else None]
-        low, high = (-margin, extent + margin) if counts_margins else (0, extent)
-        counts = [min(start + size, high) - max(start, low) for start in starts]
-        padded = aten.constant_pad_nd(x.movedim(dim, -1), [margin, starts[-1] + size - extent])
-        sums = padded.unfold(-1, size, stride).sum(-1)
-        x = (sums if divisor else sums / sums.new_tensor(counts)).movedim(-1, dim)
-    return x / divisor if divisor else x
-
-
 def _in_dimensions(x: Tensor, shape: list[int], kept: list[int]) -> Tensor:
     sizes = dict(zip(kept, x.shape, strict=True))
     return x.reshape([sizes.get(axis, 1) for axis in range(len(shape))]).expand(shape)
@@ -164,8 +127,6 @@ ATEN: dict[str, Callable[..., Any]] = {
     "clamp_min": _clamp,
     "clamp_max": lambda x, high: _clamp(x, None, high),
     "binary_cross_entropy": _binary_cross_entropy,
-    "convolution": _convolution,
-    "avg_pool2d": _average_pool,
     "_cdist_forward": _distances,
     "native_group_norm": _group_norm,
     "native_batch_norm": _batch_norm,

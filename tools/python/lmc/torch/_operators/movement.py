@@ -94,13 +94,6 @@ def take_slice(call: Call, x: Value, dim: int, start: Any, _: Any, step: int) ->
     return lmc.slice(_along(lmc.pad(span, axis, 0, step - 1), axis, size, step), axis + 1, 0, 1)
 
 
-@operator("unfold")
-def windows(call: Call, x: Value, dim: int, size: int, step: int) -> Value:
-    one_of_each = call._replace(shape=call.shape[:-1])
-    places = [take_slice(one_of_each, x, dim, i, None, step) for i in range(size)]
-    return lmc.concat([lmc.reshape(each, [*call.shape[:-1], 1]) for each in places])
-
-
 @operator("select")
 def select(_: Call, x: Value, dim: int, index: Any) -> Value:
     return lmc.slice(x, dim, _start(x, dim, index), 1)
