@@ -15,6 +15,34 @@
 namespace lmc {
 namespace {
 
+bool is_under_windows(Value value) {
+  return std::ranges::any_of(value.region()->nodes, [&](const Node& node) -> bool {
+    if (!node.is(kStagger)) return false;
+    Value source = node.operand(0);
+    while (source.node() && is_view(*source.node())) source = source.node()->operand(0);
+    return source == value;
+  });
+}
+
+/// The margins and the middle of long rows that are padded for windows, and else nothing. Written
+/// apart, the middle is a plain copy with no index to clamp.
+std::vector<Segment> padded_row_segments(Value value) {
+  constexpr int64_t kLeastElements = 1024;
+  const auto has_fixed_width = [](Value part) { return part.shape().back().is_static(); };
+  const Node* concat = value.made_by(kConcat);
+  if (!concat || concat->integer("axis") != value.rank() - 1 ||
+      !std::ranges::all_of(concat->operands, has_fixed_width) ||
+      value.type().elements().bound() < kLeastElements || !is_under_windows(value))
+    return {};
+  std::vector<Segment> segments;
+  for (int64_t start = 0; const Value part : concat->operands) {
+    const int64_t width = part.shape().back().extent();
+    if (width > 0) segments.push_back({start, width});
+    start += width;
+  }
+  return segments;
+}
+
 class RegionFuser {
  public:
   RegionFuser(const Storage& storage, const LowerScan& lower_scan, size_t loop_depth,
@@ -84,10 +112,13 @@ class RegionFuser {
     }
     if (product(destination.extents) == 0) return {};
     Write whole{kind, value, Extents(value.rank()), destination};
-    if (!segments_ || !segments_->is_cut(value) || (value.node() && Reducer::of(*value.node())))
-      return {whole};
+    const bool is_cut =
+        segments_ && segments_->is_cut(value) && !(value.node() && Reducer::of(*value.node()));
+    const std::vector<Segment> segments =
+        is_cut ? segments_->of(value) : padded_row_segments(value);
+    if (segments.empty()) return {whole};
     std::vector<Write> parts;
-    for (Segment segment : segments_->of(value)) {
+    for (Segment segment : segments) {
       Write& part = parts.emplace_back(whole);
       part.origin.back() = segment.start;
       part.destination = destination.sliced(value.rank() - 1, segment.start, segment.width);

@@ -24,6 +24,9 @@ Group convolution_cases() {
       return {convolution(x, in.floats({3, 1, 3, 3}), {.padding = {1}, .groups = 3}),
               convolution(x, in.floats({6, 1, 1, 2}), {.stride = {2, 4}, .groups = 3})};
     }},
+    {"long_padded_rows", [](Inputs& in) -> Values {
+      return {convolution(exp(in.floats({1, 3, 5, 77})), in.floats({3, 1, 2, 4}), {.padding = {1, 2, 0, 1}, .groups = 3})};
+    }},
     {"transposed_convolutions", [](Inputs& in) -> Values {
       const Value x = in.floats({2, 4, 3, 4});
       return {transposed_convolution(x, in.floats({4, 3, 2, 3}, 0.5), {.stride = {1, 2}, .padding = {0, 1}, .output_padding = {0, 1}}),
