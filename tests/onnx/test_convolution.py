@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx.backend.test.case import node as node_cases
 
-from onnx_case import OnnxCase, floats, model, node, run_onnx_runtime
+from onnx_case import CPU, OnnxCase, floats, model, node, run_onnx_runtime
 
 MODULES = "conv convtranspose maxpool averagepool globalmaxpool globalaveragepool"
 CASES = 60
@@ -68,6 +68,29 @@ class ConvolutionTest(OnnxCase):
                 source = model(nodes, declared, "y", {"w": floats(3, 2, 3)})
                 self.assert_round_trip(self.save(source), inputs)
                 self.call_refused("frames|mask", inputs | {"mask": floats(1, 1, 3)})
+
+    def test_a_decoder_meets_its_encoder_along_a_dynamic_axis(self):
+        nodes = [
+            node("Conv", "x w", "half", strides=[2], pads=[1, 1]),
+            node("Conv", "half w", "quarter", strides=[2], pads=[1, 1]),
+            node("ConvTranspose", "quarter w", "up", strides=[2], pads=[1, 1]),
+            node("Add", "up half", "sum"),
+            node("ConvTranspose", "sum w", "top", strides=[2], pads=[1, 1]),
+            node("Concat", "top x", "y", axis=1),
+        ]
+        path = self.save(model(nodes, {"x": [1, 2, "t"]}, "y", {"w": floats(2, 2, 3)}))
+        self.assert_round_trip(path, {"x": floats(1, 2, 9)})
+        self.call_refused("must_be_t", {"x": floats(1, 2, 10)})
+
+    def test_training_finds_a_strided_filter(self):
+        nodes = [node("Conv", "x w", "y", strides=[2])]
+        source = model(nodes, {"x": ["batch", 1, "t"]}, "y", {"w": floats(1, 1, 2)})
+        self.imported(self.save(source), "--loss=mse")
+        x = floats(640, 1, 7)
+        self.save_tensors("examples", {"x": x, "target": 3 * x[..., 0:6:2] - x[..., 1::2]})
+        settings = ("--set=optimizer=sgd", "--set=lr=0.5", "--epochs=3")
+        self.ok("lmrun", "train", "model", "--data", "examples", "--out", "run", *settings, *CPU)
+        self.assert_close(self.tensors("run/weights.safetensors"), {"w": np.float32([[[3, -1]]])})
 
     def test_refusals(self):
         for pattern, attributes in {

@@ -88,7 +88,13 @@ void Dimensions::unify(const Dim& a, const Dim& b) const {
   if (term == difference.terms().end() || std::ranges::count(mentions, latest) > 1) return;
   const Dim rest = Dim::product(term->second, {latest}) - difference;
   const Integer value = Integer(rest) / term->second;
-  if (!value.polynomial() || *value.polynomial() * term->second != rest) return;
+  if (!value.polynomial() || *value.polynomial() * term->second != rest) {
+    // A decoder undoes a stride, and meets what came before it: 2*floor_div(t,2) must be t.
+    const Dim sign = term->second < 0 ? -1 : 1;
+    const std::string multiple = to_string(Dim::product(term->second, {latest}) * sign);
+    if (!Quotient::of(latest) || solution(multiple, fingerprint(latest))) return;
+    throw Equation{multiple, rest * sign, premise(fingerprint(latest), rest * sign)};
+  }
   // A model must be sound under its defaults, too.
   if (value.polynomial()->evaluate(module_.dimensions) < 0) return;
   throw Equation{latest, *value.polynomial(), premise(fingerprint(latest), *value.polynomial())};
@@ -111,31 +117,40 @@ std::optional<Dim> Dimensions::solution(const std::string& name, const std::stri
 }
 
 Dim Dimensions::with_solutions(const Dim& polynomial) {
-  const auto value_of = [this](const std::string& symbol) {
-    const Dim own = Dim::symbol(symbol);
-    const auto solved = Quotient::of(symbol) ? solution(symbol, fingerprint(symbol)) : std::nullopt;
-    if (solved && solved_quotients_.insert(symbol).second) {
-      check(equal(Integer(own), *solved), strf("{}_must_be_{}", symbol, *solved));
+  const auto solve = [this](const std::string& symbol, int64_t multiple) -> std::optional<Dim> {
+    if (!Quotient::of(symbol)) return std::nullopt;
+    const Dim own = Dim::product(multiple, {symbol});
+    std::optional<Dim> solved = solution(to_string(own), fingerprint(symbol));
+    if (solved && solved_quotients_.insert(to_string(own)).second) {
+      check(equal(Integer(own), *solved), strf("{}_must_be_{}", own, *solved));
       agree_by_default(*solved, own);
     }
-    return solved.value_or(own);
+    return solved;
   };
   Dim total = polynomial.constant();
   for (const auto& [symbols, coefficient] : polynomial.terms()) {
+    const auto whole = symbols.size() == 1 ? solve(symbols[0], coefficient) : std::nullopt;
     Dim term = coefficient;
-    for (const std::string& symbol : symbols) term = term * value_of(symbol);
-    total = total + term;
+    for (const std::string& symbol : symbols)
+      term = term * solve(symbol, 1).value_or(Dim::symbol(symbol));
+    total = total + whole.value_or(term);
   }
   return total;
 }
 
 // A model must pass its checks under its defaults, too.
-void Dimensions::agree_by_default(const Dim& free, const Dim& other) {
-  const std::set<std::string> taken = dimensions_in(other);
-  for (const std::string& name : dimensions_in(free)) {
-    if (taken.contains(name) || !(free - Dim::symbol(name)).is_static()) continue;
-    const int64_t usual = (other - free + Dim::symbol(name)).evaluate(module_.dimensions);
-    if (usual > 0) module_.dimensions[name] = usual;
+void Dimensions::agree_by_default(const Dim& solved, const Dim& quotient) {
+  constexpr int64_t kMostTries = 256;
+  const std::set<std::string> divided = dimensions_in(quotient);
+  for (const std::string& name : dimensions_in(solved)) {
+    if (!(solved - Dim::symbol(name)).is_static()) continue;
+    Bindings trial = module_.dimensions;
+    if (!divided.contains(name)) trial[name] += (quotient - solved).evaluate(trial);
+    for (int64_t i = 0; i < kMostTries && trial[name] > 0; ++i, ++trial[name]) {
+      if ((quotient - solved).evaluate(trial) != 0) continue;
+      module_.dimensions = trial;
+      return;
+    }
   }
 }
 

@@ -16,7 +16,7 @@ namespace lmc::onnx {
 /// Thrown when the graph shows that a dimension is not free: two inputs name one batch differently,
 /// say. Types that hold it are already recorded, so the import starts again with this in hand.
 struct Equation {
-  std::string dimension;  ///< or a quotient
+  std::string dimension;  ///< or a multiple of a quotient
   Dim value;              ///< in dimensions that were declared before it
   std::string premise;    ///< the fingerprints of what these names stood for
 };
@@ -61,8 +61,8 @@ class Dimensions {
   std::optional<Dim> solution(const std::string& name, const std::string& own) const;
   /// Replaces each quotient that an equation has solved for.
   Dim with_solutions(const Dim& polynomial);
-  /// If `free` is one dimension plus a number, changes its default so that the two are equal.
-  void agree_by_default(const Dim& free, const Dim& other);
+  /// If `solved` is one dimension plus a number, looks for a default of it that makes both equal.
+  void agree_by_default(const Dim& solved, const Dim& quotient);
   /// A quotient comes after all that it holds.
   std::pair<size_t, size_t> order_of(const std::string& symbol) const;
   std::string premise(std::string own, const Dim& value) const;
