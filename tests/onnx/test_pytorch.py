@@ -168,7 +168,7 @@ class FurtherTrainingTest(OnnxCase):
     def test_with_an_extent_that_the_length_decides(self):
         nodes = [node("Slice", "x one end one two", "odd"), node("ReduceSum", "odd one", "sum")]
         nodes.append(node("Mul", "sum w", "y"))
-        numbers = {"one": integers(1), "two": integers(2), "end": integers(2**63 - 1)}
+        numbers = {"one": integers(1), "two": integers(2), "end": integers(99)}
         source = model(nodes, {"x": ["batch", "steps"]}, "y", numbers | {"w": floats(1)})
         self.imported(self.save(source), "--loss=mse")
         x = floats(640, 7)

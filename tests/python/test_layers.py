@@ -83,6 +83,28 @@ class LayersTest(unittest.TestCase):
                 assert_allclose(instance.read(name), y.detach(), rtol=1e-9, atol=1e-12)
                 assert_allclose(instance.read(f"{name}.slope"), x.grad, rtol=1e-9, atol=1e-12)
 
+    def test_a_strided_convolution_divides_a_dimension(self):
+        builder = lmc.Builder()
+        steps = builder.dimension("steps", 5)
+
+        def function(entry):
+            x = lmc.iota([1, 1, steps], 2, "f32")
+            w = lmc.constant_array([[[1.0, 10.0]]])
+            y = lmc.convolution(x, w, stride=2, padding=[1, 0])
+            self.assertEqual(list(y.shape), [1, 1, (steps + 1) // 2])
+            entry.output("y", y)
+            entry.output("up", lmc.transposed_convolution(y, w, stride=2, padding=1))
+            entry.output("means", lmc.average_pool(y, [2], ceil_mode=True))
+            with self.assertRaisesRegex(lmc.Error, r"the stride \[1,2\] does not suit 1 spatial"):
+                lmc.max_pool(x, [2], stride=[1, 2])
+
+        builder.entry_point("f", function)
+        instance = lmc.Instance(lmc.compile(builder.finish(), precision="f64"))
+        instance.run("f")
+        assert_allclose(instance.read("y"), [[[0, 21, 43]]])
+        assert_allclose(instance.read("up"), [[[0, 21, 210, 43]]])
+        assert_allclose(instance.read("means"), [[[10.5, 43]]])
+
     def test_one_hot_refuses_an_id_out_of_range(self):
         instance = instance_of(
             lambda entry: entry.output("y", lmc.one_hot(entry.input("ids", [2], "i32"), 3))

@@ -64,7 +64,8 @@ TEST_P(OpsThroughViews, MatchOnTheGpu) {
 
 INSTANTIATE_TEST_SUITE_P(, OpsThroughViews,
                          ::testing::Values(movement_cases(), product_cases(), contraction_cases(),
-                                           indexing_cases(), scan_cases(), recurrent_cases()),
+                                           indexing_cases(), scan_cases(), recurrent_cases(),
+                                           convolution_cases()),
                          ::testing::PrintToStringParamName());
 
 }  // namespace
