@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
-
 #include <utility>
+
 #include "compiler/ir/origin.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/convolution.h"

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <unordered_map>
 
 #include "compiler/analysis/verify.h"
@@ -119,9 +120,14 @@ class ModelWriter {
 
   Offset<model::Global> write(const Global& global) {
     const auto name = write(global.name);
-    return model::CreateGlobal(builder_, name, static_cast<model::Role>(global.kind),
-                               write(global.type), static_cast<model::Fill>(global.fill.kind),
-                               global.fill.a, global.fill.b);
+    const auto type = write(global.type);
+    const auto is_minus_zero = [](double x) { return x == 0 && std::signbit(x); };
+    builder_.ForceDefaults(is_minus_zero(global.fill.a) || is_minus_zero(global.fill.b));
+    const auto stored = model::CreateGlobal(builder_, name, static_cast<model::Role>(global.kind),
+                                            type, static_cast<model::Fill>(global.fill.kind),
+                                            global.fill.a, global.fill.b);
+    builder_.ForceDefaults(false);
+    return stored;
   }
 
   template <class Items>

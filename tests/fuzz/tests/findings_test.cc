@@ -2,6 +2,10 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
+
+#include "compiler/formats/model_file.h"
+#include "compiler/formats/text.h"
 #include "compiler/plan/describe.h"
 #include "schema/envelope.h"
 #include "schema/plan_generated.h"
@@ -25,6 +29,11 @@ void expect_refused(std::string_view reader, std::string_view input, const std::
 std::string checkpoint_with(std::string_view field, std::string_view old, std::string_view number) {
   const std::string key = strf(R"(\"{}\":)", field);
   return replace_all(checkpoint_seeds()[0], strf("{}{}", key, old), strf("{}{}", key, number));
+}
+
+TEST(Model, KeepsAFillOfMinusZero) {
+  const Module module = parse("parameter @t : f32[2] = uniform(-1, -0.0)", "text");
+  EXPECT_TRUE(std::signbit(read_model(write_model(module), "file").globals.front().fill.b));
 }
 
 TEST(Checkpoint, TakesOnlyIntegersThatFit) {
