@@ -21,6 +21,15 @@ struct ImportOptions {
   /// recurrent layers take as their batch.
   bool names_batch = false;
   EqualWeights equal_weights = EqualWeights::kSeparate;
+
+  // These are by an input's name in the file.
+
+  /// Its elements in row-major order, or one for all. It is then no input.
+  std::map<std::string, std::vector<Number>> constants = {};
+  /// The output that is its next value. The two become one state, which starts at zero.
+  std::map<std::string, std::string> states = {};
+  /// Its extents. They also fix the axes of other inputs that have the same names.
+  std::map<std::string, Extents> shapes = {};
 };
 
 struct Imported {
@@ -30,6 +39,8 @@ struct Imported {
   Weights weights;
   /// The new name of each input or output whose own had characters that the IR does not allow.
   std::map<std::string, std::string> renamed;
+  /// The inputs and outputs that are i32, and have fewer bits in the file.
+  std::vector<std::string> widened;
   /// The parameters that look like statistics, in a file that does not mark its buffers.
   std::vector<std::string> possible_buffers;
 };

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "compiler/ir/type.h"
+#include "compiler/onnx/element_types.h"
 
 namespace lmc::onnx {
 
@@ -12,6 +13,7 @@ struct TensorData {
   DType dtype = DType::kF32;
   Extents extents;
   std::string bytes;
+  std::optional<SmallIntegers> small = {};  ///< if the file has these i32 in fewer bits
 
   Type type() const { return {dtype, to_shape(extents)}; }
   int64_t size() const { return std::ssize(bytes) / byte_size(dtype); }

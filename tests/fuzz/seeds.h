@@ -18,7 +18,8 @@ Inputs text_ir_seeds();
 Inputs model_seeds();
 Inputs plan_seeds();
 std::string packed(const plan::PlanT& plan);
-/// PyTorch's models in tests/onnx, and in onnx/ here those of test_operators.py.
+/// PyTorch's models in tests/onnx, and in onnx/ here those of test_operators.py and
+/// test_exporters.py.
 Inputs onnx_seeds();
 /// The JSON header, a zero byte, and the data.
 Inputs safetensors_seeds();

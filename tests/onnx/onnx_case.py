@@ -80,9 +80,10 @@ class OnnxCase(ToolCase):
         self.ok("lmc", "import", path, "-o", "model", "--overwrite", *words)
 
     def exported(self, source="model", *words):
-        """The path of a file that ONNX's own checker accepts."""
+        """The path of a file that ONNX's own checker accepts, and `lmc import` too."""
         self.ok("lmc", "export", source, "-o", "out.onnx", *words)
         onnx.checker.check_model(self.folder / "out.onnx", full_check=True)
+        self.ok("lmc", "import", "out.onnx", "-o", "back", "--overwrite")
         return self.folder / "out.onnx"
 
     def call(self, inputs, source="model", *words):

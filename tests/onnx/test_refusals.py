@@ -30,18 +30,22 @@ def lstm(**attributes):
 
 
 class UnsupportedTest(OnnxCase):
-    def test_every_unknown_operator_is_named_at_once(self):
+    def test_all_that_is_lacking_is_named_at_once(self):
         inner = graph([node("Det", "a", "b")], {"a": [3]}, "b")
         nodes = [
-            node("Col2Im", "x x x", "c"),
+            node("NonZero", "x", "c"),
             node("Tanh", "c", "t", domain="org.example"),
-            node("Scan", "t", "y", body=inner, num_scan_inputs=1),
+            node("ArgMax", "t", "a", select_last_index=1),
+            node("Pad", "a", "p", mode="mirror", colour=1),
+            node("Cast", "p", "s", to=TensorProto.STRING),
+            node("Scan", "s", "y", body=inner, num_scan_inputs=1),
         ]
-        self.import_refused('support: "Col2Im", "Det", "org.example.Tanh"', model(nodes, X, "y"))
-
-    def test_a_negative_pad(self):
-        source = model([node("Pad", "x pads", "y")], X, "y", {"pads": integers(0, -1, 0, 0)})
-        self.import_refused("a negative pad, which crops, is not supported", source)
+        self.import_refused(
+            """operators: "Det", "NonZero", "org.example.Tanh"\n"""
+            """  attributes: ArgMax's "select_last_index" = 1, Pad's "colour", """
+            """Pad's "mode" = "mirror"\n  types: COMPLEX64, STRING, UINT64""",
+            model(nodes, {"x": (TensorProto.UINT64, [3])}, "y", {"w": np.complex64(1)}),
+        )
 
     def test_an_input_axis_that_would_have_to_be_empty(self):
         nodes = [node("Concat", "x x", "twice", axis=0), node("Add", "twice x", "y")]
@@ -49,7 +53,7 @@ class UnsupportedTest(OnnxCase):
 
     def test_attributes(self):
         for pattern, attributes in {
-            'LSTM "y": the attribute "output_sequence" is not supported': {"output_sequence": 1},
+            'LSTM.s "output_sequence"': {"output_sequence": 1},
             'the activation "Gelu" is not supported': {"activations": ["Sigmoid", "Gelu", "Tanh"]},
             "has a value that no activation takes": {"activation_alpha": [0.5]},
             'the direction "up" is none of': {"direction": "up"},
@@ -63,8 +67,6 @@ class UnsupportedTest(OnnxCase):
         training = model([node("Dropout", "x - on", "y")], X, "y", {"on": True})
         self.import_refused("training_mode is not supported", training)
         same = [node("Identity", "x", "y")]
-        small = model(same, {"x": (TensorProto.INT8, [3])}, "y")
-        self.import_refused('the input "x": the element type INT8 is not supported', small)
         self.import_refused("lmc needs at least its rank", model(same, {"x": None}, "y"))
         self.import_refused("it has opset 99, and lmc reads 7 to", model(same, X, "y", opset=99))
 

@@ -31,9 +31,12 @@ struct CheckCommand {
 struct ImportCommand {
   std::string file;
   std::string output;
-  std::string loss;           ///< "mse" or "cross-entropy"; empty for none
-  std::string loss_output;    ///< empty for the first
-  std::string equal_weights;  ///< "shared" or "separate"; empty for no answer
+  std::string loss;                    ///< "mse" or "cross-entropy"; empty for none
+  std::string loss_output;             ///< empty for the first
+  std::string equal_weights;           ///< "shared" or "separate"; empty for no answer
+  std::vector<std::string> constants;  ///< each INPUT=VALUE
+  std::vector<std::string> states;     ///< each OUTPUT=INPUT
+  std::vector<std::string> shapes;     ///< each INPUT=N,N
   bool overwrites = false;
   void run() const;
 };

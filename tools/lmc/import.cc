@@ -17,6 +17,7 @@
 #include "tools/compiling/model/model.h"
 #include "tools/compiling/model/value_dimensions.h"
 #include "tools/lmc/commands.h"
+#include "tools/lmc/import_options.h"
 
 namespace lmc {
 namespace {
@@ -39,13 +40,18 @@ std::string to_safetensors(const onnx::Weights& weights) {
   return runtime::write_safetensors(tensors);
 }
 
-std::string describe(const Function& function) {
+std::string describe(const Module& module) {
+  const Function& function = module.function("forward");
   std::string text;
   for (const Value input : function.body.arguments()) {
     text += strf("input  {}: {}\n", input.name(), input.type());
   }
   for (size_t i = 0; i < function.output_names.size(); ++i) {
     text += strf("output {}: {}\n", function.output_names[i], function.body.yields[i].type());
+  }
+  for (const Global& global : module.globals) {
+    if (global.kind != Global::Kind::kState) continue;
+    text += strf("state  {}: {}\n", global.name, global.type);
   }
   return text;
 }
@@ -79,20 +85,10 @@ void remove_other_files(const fs::path& folder) {
   }
 }
 
-/// Whether weights are tied shows only in training.
-onnx::ImportOptions options_of(const ImportCommand& command) {
-  using enum onnx::EqualWeights;
-  const bool trains = !command.loss.empty();
-  const bool needs_answer = trains && command.equal_weights.empty();
-  return {.names_batch = trains,
-          .equal_weights = needs_answer                        ? kRefused
-                           : command.equal_weights == "shared" ? kShared
-                                                               : kSeparate};
-}
-
 }  // namespace
 
 void ImportCommand::run() const {
+  const onnx::ImportOptions options = options_of(*this);
   const fs::path folder = output;
   std::error_code error;
   bool replaces = false;
@@ -102,7 +98,7 @@ void ImportCommand::run() const {
     throw Error("{} already has a {}: choose another folder, or add --overwrite", folder, name);
   }
 
-  onnx::Imported imported = onnx::import_model(read_file(file), file, options_of(*this));
+  onnx::Imported imported = onnx::import_model(read_file(file), file, options);
   imported.module.properties[kImportedProperty] = "onnx";
   if (!loss.empty()) {
     require_fixed_shapes(imported.module);
@@ -124,7 +120,10 @@ void ImportCommand::run() const {
     print_note(strf("{} is now named '{}': a name holds only letters, digits and _ . / : -",
                     quote(name), safe));
   }
-  print_result(describe(imported.module.function("forward")));
+  for (const std::string& name : imported.widened) {
+    print_note(strf("'{}' is now i32, since lmc has no integers of 8 or 16 bits", name));
+  }
+  print_result(describe(imported.module));
   if (!loss.empty()) list_trained(imported.module);
   print_note(strf("wrote {}, with {} of weights", folder, byte_count(std::ssize(weights))));
 }

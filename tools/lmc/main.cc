@@ -4,10 +4,10 @@
 #include "compiler/driver/pipeline.h"
 #include "compiler/passes/pass.h"
 #include "models/stock.h"
+#include "support/format.h"
 #include "tools/command_line/compile_options.h"
 #include "tools/command_line/run_tool.h"
 #include "tools/lmc/commands.h"
-#include "support/format.h"
 
 namespace lmc {
 namespace {
@@ -123,9 +123,24 @@ void add_import(CLI::App& app) {
   parser.add_option("-o,--output", command.output, "The model folder to write")
       ->type_name("FOLDER")
       ->required();
+  parser
+      .add_option("--const", command.constants, "Fix an input, such as sr=16000; may be repeated")
+      ->type_name("INPUT=VALUE")
+      ->allow_extra_args(false);
+  parser
+      .add_option("--state", command.states,
+                  "Keep an output as an input's next value; may be repeated")
+      ->type_name("OUTPUT=INPUT")
+      ->allow_extra_args(false);
+  parser
+      .add_option("--shape", command.shapes,
+                  "Fix an input's shape, such as x=1,576; may be repeated")
+      ->type_name("INPUT=N,N")
+      ->allow_extra_args(false);
   parser.add_option("--loss", command.loss, "Add a loss against the input 'target', to train by")
       ->type_name("")
-      ->check(CLI::IsMember({"mse", "cross-entropy"}));
+      ->check(CLI::IsMember({"mse", "cross-entropy"}))
+      ->excludes("--state");
   parser.add_option("--loss-output", command.loss_output, "What it scores (default: the first)")
       ->type_name("NAME")
       ->needs("--loss");

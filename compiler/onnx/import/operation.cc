@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "compiler/analysis/verify.h"
 #include "compiler/ir/names.h"
 #include "compiler/onnx/import/scope.h"
@@ -35,13 +36,32 @@ const Tensor& Operation::input(size_t index) const {
   return scope_.find(node_.input(static_cast<int>(index)));
 }
 
-const Integers& Operation::elements(size_t index) const {
-  const Tensor& tensor = input(index);
-  if (tensor.elements) return *tensor.elements;
+Value Operation::fixed_value(size_t index) const {
+  Tensor tensor = input(index);
+  if (tensor.stored) tensor.stored->is_trainable = false;
+  return recorder().value_of(tensor);
+}
+
+Integers Operation::elements(size_t index) const {
+  if (!may_decide_shapes(input(index).type)) {
+    throw Error("{} ({}) decides a shape, so it must be a short list of integers",
+                quote(node_.input(static_cast<int>(index))), input(index).type);
+  }
+  if (std::optional<Integers> known = evaluator().integers(value(index))) return *std::move(known);
+  refuse_unknown_shape(index);
+}
+
+Integer Operation::computed_from(size_t index, Value value) const {
+  if (const std::optional<Integer> known = evaluator().integer(value)) return *known;
+  refuse_unknown_shape(index);
+}
+
+void Operation::refuse_unknown_shape(size_t index) const {
   throw Error(
-      "{} ({}) decides a shape, so it must be a short list of integers that follows from "
-      "constants, shapes and the graph's inputs",
-      quote(node_.input(static_cast<int>(index))), tensor.type);
+      "{} ({}) decides a shape, so it must follow exactly from constants, shapes and the graph's "
+      "integer inputs\n"
+      "  to fix: give the inputs that it depends on with --const, or their shapes with --shape",
+      quote(node_.input(static_cast<int>(index))), input(index).type);
 }
 
 std::optional<Integers> Operation::list(size_t index, std::string_view attribute) {
@@ -108,10 +128,13 @@ bool Operation::flag(std::string_view name, bool otherwise) {
   throw Error("the attribute {} is {}, and must be 0 or 1", quote(name), value);
 }
 
-Tensors Operation::call(std::string_view name, const Values& arguments) {
-  const AttributeProto* found = find(name, AttributeProto::GRAPH);
-  if (!found) throw Error("the attribute {} is missing", quote(name));
-  const proto::GraphProto& graph = found->g();
+const proto::GraphProto& Operation::graph(std::string_view name) {
+  if (const AttributeProto* found = find(name, AttributeProto::GRAPH)) return found->g();
+  throw Error("the attribute {} is missing", quote(name));
+}
+
+Tensors Operation::call(std::string_view name, const Tensors& arguments) {
+  const proto::GraphProto& graph = this->graph(name);
   if (graph.input_size() != std::ssize(arguments)) {
     throw Error("its {} takes {}, but gets {}", name, counted(graph.input_size(), "input"),
                 arguments.size());
@@ -119,6 +142,19 @@ Tensors Operation::call(std::string_view name, const Values& arguments) {
   Scope inner(scope_.context(), &scope_);
   for (int i = 0; i < graph.input_size(); ++i) inner.define(graph.input(i).name(), arguments[i]);
   return inner.record(graph);
+}
+
+bool Operation::passes_through(std::string_view name, size_t input, size_t output) {
+  const proto::GraphProto& graph = this->graph(name);
+  if (std::cmp_greater_equal(input, graph.input_size())) return false;
+  if (std::cmp_greater_equal(output, graph.output_size())) return false;
+  std::string_view source = graph.output(static_cast<int>(output)).name();
+  for (auto node = graph.node().rbegin(); node != graph.node().rend(); ++node) {
+    if (node->output_size() != 1 || node->output(0) != source) continue;
+    if (node->op_type() != "Identity" || node->input_size() != 1) return false;
+    source = node->input(0);
+  }
+  return source == graph.input(static_cast<int>(input)).name();
 }
 
 void Operation::skip_graph(std::string_view name) { find(name, AttributeProto::GRAPH); }
@@ -145,6 +181,13 @@ Shape Operation::shape(const Integers& extents) const {
   Shape shape;
   for (const Integer& integer : extents) shape.push_back(extent(integer));
   return shape;
+}
+
+// A dimension is never negative, so a formula takes two.
+Value Operation::scalar(const Integer& integer) const {
+  if (integer.polynomial()) return extent_of(*integer.polynomial(), DType::kI64);
+  const Dim above = extent(maximum(integer, 0));
+  return extent_of(above - extent(maximum(0 - integer, 0)), DType::kI64);
 }
 
 void Operation::require(const Integer& condition, std::string_view rule) const {

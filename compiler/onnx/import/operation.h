@@ -12,6 +12,7 @@
 
 namespace onnx {
 class AttributeProto;
+class GraphProto;
 class NodeProto;
 }  // namespace onnx
 
@@ -26,6 +27,7 @@ class Operation {
 
   int64_t opset() const;
   Recorder& recorder() const;
+  Evaluator& evaluator() const { return recorder().evaluator(); }
   size_t input_count() const;
   size_t output_count() const;
 
@@ -34,8 +36,12 @@ class Operation {
   bool has_input(size_t index) const;
   const Tensor& input(size_t index) const;
   Value value(size_t index) const { return recorder().value_of(input(index)); }
+  /// The same, but training leaves it as it is.
+  Value fixed_value(size_t index) const;
   /// Of an input that decides a shape.
-  const Integers& elements(size_t index) const;
+  Integers elements(size_t index) const;
+  /// The same for one number that is computed from the input.
+  Integer computed_from(size_t index, Value value) const;
   /// A list that newer opsets take as an input, and older ones as an attribute.
   std::optional<Integers> list(size_t index, std::string_view attribute);
 
@@ -53,7 +59,9 @@ class Operation {
   /// An integer that is 0 or 1.
   bool flag(std::string_view name, bool otherwise = false);
   /// Records the graph that an attribute holds, and returns its outputs.
-  Tensors call(std::string_view name, const Values& arguments);
+  Tensors call(std::string_view name, const Tensors& arguments);
+  /// Whether that graph gives one of its inputs back, unchanged, as that output.
+  bool passes_through(std::string_view name, size_t input, size_t output);
   /// Accepts an attribute that holds a graph which never runs.
   void skip_graph(std::string_view name);
   void refuse_unread_attributes() const;
@@ -64,6 +72,8 @@ class Operation {
   std::string name() const;
   Dim extent(const Integer& integer) const;
   Shape shape(const Integers& extents) const;
+  /// As an i64 scalar.
+  Value scalar(const Integer& integer) const;
   /// Now if the condition is known, and else when the dimensions are.
   void require(const Integer& condition, std::string_view rule) const;
   void require_equal(const Integer& a, const Integer& b, std::string_view rule) const;
@@ -75,6 +85,8 @@ class Operation {
 
  private:
   const ::onnx::AttributeProto* find(std::string_view name, int type);
+  const ::onnx::GraphProto& graph(std::string_view name);
+  [[noreturn]] void refuse_unknown_shape(size_t index) const;
 
   const ::onnx::NodeProto& node_;
   Scope& scope_;

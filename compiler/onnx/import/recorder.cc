@@ -102,6 +102,11 @@ Value Recorder::declare(std::string_view name, TensorData data) {
   return load(unique, type);
 }
 
+Value Recorder::state(const std::string& name, const Type& type) {
+  imported_.module.globals.push_back({name, Global::Kind::kState, type});
+  return load(name, type);
+}
+
 int64_t Recorder::add_layer(const Dim& batch, const Tensor& recurrent) {
   if (!batch_) batch_ = batch;
   if (!recurrent.stored || !recurrent.stored->is_trainable) return layers_++;
@@ -118,14 +123,13 @@ Imported Recorder::finish() {
   Module& module = imported_.module;
   dimensions_.finish(forward().name + ".dimensions");
   eliminate_dead_code(forward().body);
-  std::set<std::string> loaded;
+  std::set<std::string> used;
   for (const Node& node : forward().body.nodes) {
-    if (node.is(kLoad)) loaded.insert(node.text("global"));
+    if (node.is(kLoad) || node.is(kStore)) used.insert(node.text("global"));
   }
-  std::erase_if(module.globals, [&](const Global& each) { return !loaded.contains(each.name); });
-  std::erase_if(imported_.weights, [&](const auto& each) { return !loaded.contains(each.first); });
-  std::erase_if(imported_.possible_buffers,
-                [&](const auto& each) { return !loaded.contains(each); });
+  std::erase_if(module.globals, [&](const Global& each) { return !used.contains(each.name); });
+  std::erase_if(imported_.weights, [&](const auto& each) { return !used.contains(each.first); });
+  std::erase_if(imported_.possible_buffers, [&](const auto& each) { return !used.contains(each); });
   verify_model(module);
   return std::move(imported_);
 }

@@ -10,6 +10,7 @@
 
 #include "compiler/onnx/import.h"
 #include "compiler/onnx/import/dimensions.h"
+#include "compiler/onnx/import/evaluator.h"
 #include "compiler/onnx/import/tensor.h"
 #include "compiler/onnx/unique_names.h"
 
@@ -22,15 +23,19 @@ class Recorder {
 
   Function& forward() { return imported_.module.functions.front(); }
   Dimensions& dimensions() { return dimensions_; }
+  Evaluator& evaluator() { return evaluator_; }
 
   /// The name of an input or an output: its own, if the IR allows that.
   std::string public_name(const std::string& name);
+  void note_widened(const std::string& name) { imported_.widened.push_back(public_name(name)); }
 
   Value value_of(const Tensor& tensor);
   /// The parameter that holds one part of a stored tensor. If it is new, it gets a name like this
   /// one and the data that `make` gives.
   Value parameter(const Tensor::Stored& whole, int64_t part, std::string_view name,
                   const std::function<TensorData()>& make);
+  /// Declares a tensor that starts at zero and lasts between calls, and loads it.
+  Value state(const std::string& name, const Type& type);
   /// Data that no message of the file holds as a tensor.
   const TensorData& keep(TensorData data) { return kept_.emplace_back(std::move(data)); }
 
@@ -52,6 +57,7 @@ class Recorder {
   Imported imported_;
   UniqueNames names_;
   Dimensions dimensions_;
+  Evaluator evaluator_{imported_.weights};
   std::map<std::string, std::string> public_names_;
   std::list<TensorData> kept_;
   std::map<const TensorData*, Value> constants_;

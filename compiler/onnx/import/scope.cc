@@ -4,11 +4,25 @@
 #include "compiler/ir/names.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/onnx/import/operators/operators.h"
+#include "compiler/onnx/import/operators/remainders.h"
 #include "compiler/onnx/import/safe_names.h"
 #include "compiler/onnx/schema.h"
 #include "support/error.h"
 
 namespace lmc::onnx {
+namespace {
+
+/// Operators compute small integers in i32, so what they give must wrap around.
+void keep_small(const Operator& known, const Operation& operation, Tensors& results) {
+  if (!known.typed_like || !operation.has_input(*known.typed_like)) return;
+  const std::optional<SmallIntegers> small = operation.input(*known.typed_like).small;
+  for (Tensor& result : results) {
+    if (!small || result.small || result.type.dtype != DType::kI32) continue;
+    result = {wrap_around(operation.recorder().value_of(result), *small), small};
+  }
+}
+
+}  // namespace
 
 void Scope::define(const std::string& name, Tensor tensor) {
   if (tensor.type.rank() > kMaxRank) throw Error("{} has more than {} axes", quote(name), kMaxRank);
@@ -28,7 +42,6 @@ const Tensor& Scope::find(const std::string& mention) const {
 }
 
 Tensors Scope::record(const proto::GraphProto& graph) {
-  if (graph.sparse_initializer_size() > 0) throw Error("sparse initializers are not supported");
   for (const proto::TensorProto& initializer : graph.initializer()) {
     define(initializer.name(), Tensor({&context_.tensors.read(initializer), initializer.name()}));
   }
@@ -47,7 +60,8 @@ void Scope::record(const proto::NodeProto& node) {
     }
     const std::list<Node>& nodes = InsertionPoint::current().region().nodes;
     const int64_t earlier = std::ssize(nodes);
-    const Tensors results = known.record(operation);
+    Tensors results = known.record(operation);
+    keep_small(known, operation, results);
     context_.recorder.count_ops(std::ssize(nodes) - earlier);
     operation.refuse_unread_attributes();
     for (int i = 0; i < node.output_size(); ++i) {

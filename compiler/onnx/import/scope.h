@@ -21,7 +21,7 @@ struct Context {
   Recorder& recorder;
 };
 
-/// The names of one graph: the model's own, or a Scan's body, which also sees those outside it.
+/// The names of one graph: the model's own, or one within it, which also sees those outside it.
 class Scope {
  public:
   explicit Scope(const Context& context, const Scope* outer = nullptr)

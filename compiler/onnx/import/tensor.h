@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/onnx/import/integer.h"
+#include "compiler/ir/graph.h"
 #include "compiler/onnx/tensor_data.h"
 
 namespace lmc::onnx {
@@ -22,21 +22,18 @@ struct Tensor {
     bool is_transposed = false;  ///< the tensor is the transpose of this matrix
   };
 
-  /// Drops the elements unless `may_decide_shapes`.
-  Tensor(Value value, std::optional<Integers> elements = {});  // NOLINT(*-explicit-constructor)
-  explicit Tensor(Stored stored);
+  Tensor(Value value, std::optional<SmallIntegers> small = {})  // NOLINT(*-explicit-constructor)
+      : type(value.type()), value(value), small(small) {}
+  explicit Tensor(const Stored& stored)
+      : type(stored.data->type()), stored(stored), small(stored.data->small) {}
 
   Type type;
   Value value;
   /// Becomes a parameter or a constant only when an operator asks for its value.
   std::optional<Stored> stored;
-  /// Its elements, if they are known before the graph runs.
-  std::optional<Integers> elements;
+  std::optional<SmallIntegers> small;
 };
 
 using Tensors = std::vector<Tensor>;
-
-/// Whether it is a scalar or a short list, of integers or bools.
-bool may_decide_shapes(const Type& type);
 
 }  // namespace lmc::onnx

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <fstream>
 
+#include <cstring>
 #include "compiler/analysis/verify.h"
 #include "compiler/ir/names.h"
 #include "compiler/onnx/element_types.h"
@@ -22,8 +23,12 @@ std::string packed(const Field& field) {
 }
 
 /// The schema keeps every type under 32 bits in `int32_data`.
-std::string read_typed_field(const proto::TensorProto& tensor, DType dtype) {
-  switch (dtype) {
+std::string read_typed_field(const proto::TensorProto& tensor, const TensorData& data) {
+  if (data.small) {
+    return data.small->bytes() == 1 ? packed<uint8_t>(tensor.int32_data())
+                                    : packed<uint16_t>(tensor.int32_data());
+  }
+  switch (data.dtype) {
     case DType::kBool:
       return packed<uint8_t>(tensor.int32_data());
     case DType::kBF16:
@@ -39,6 +44,17 @@ std::string read_typed_field(const proto::TensorProto& tensor, DType dtype) {
       break;
   }
   return packed<double>(tensor.double_data());
+}
+
+/// From 8 or 16 bits to i32.
+std::string widen(std::string_view bytes, const SmallIntegers& type) {
+  std::vector<int32_t> elements;
+  for (size_t at = 0; at < bytes.size(); at += type.bytes()) {
+    uint16_t bits = 0;
+    std::memcpy(&bits, &bytes[at], type.bytes());
+    elements.push_back(static_cast<int32_t>((bits - type.lowest) % type.count + type.lowest));
+  }
+  return std::string(bytes_of(elements));
 }
 
 int64_t parse_size(const proto::StringStringEntryProto& entry) {
@@ -62,11 +78,13 @@ const TensorData& TensorReader::read(const proto::TensorProto& tensor) try {
   if (std::ranges::any_of(data.extents, [](int64_t extent) { return extent < 0; })) {
     throw Error("{} has a negative extent", data.type());
   }
-  const int64_t size = data.type().bytes();
+  data.small = small_integers(tensor.data_type());
+  const int64_t width = byte_size(data.dtype);
+  const int64_t size = data.type().bytes() / width * (data.small ? data.small->bytes() : width);
   if (tensor.data_location() == proto::TensorProto::EXTERNAL) {
     data.bytes = read_external(tensor, size);
   } else {
-    data.bytes = tensor.has_raw_data() ? tensor.raw_data() : read_typed_field(tensor, data.dtype);
+    data.bytes = tensor.has_raw_data() ? tensor.raw_data() : read_typed_field(tensor, data);
   }
   if (std::ssize(data.bytes) != size) {
     throw Error("{} takes {} bytes, but it has {}", data.type(), size, data.bytes.size());
@@ -75,6 +93,7 @@ const TensorData& TensorReader::read(const proto::TensorProto& tensor) try {
       std::ranges::any_of(data.bytes, [](unsigned char byte) { return byte > 1; })) {
     throw Error("it holds a bool that is neither 0 nor 1");
   }
+  if (data.small) data.bytes = widen(data.bytes, *data.small);
   return tensors_[&tensor] = std::move(data);
 } catch (const Error& flaw) {
   throw Error("the tensor {}: {}", quote(tensor.name()), flaw.what());

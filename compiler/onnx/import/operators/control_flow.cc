@@ -1,4 +1,4 @@
-// Operators that hold graphs. Scan is the IR's own loop, but for its axes and directions.
+// If, and Scan, which is the IR's own loop but for its axes and directions.
 #include <algorithm>
 
 #include "compiler/builder/scan.h"
@@ -50,9 +50,13 @@ Tensors record_scan(Operation& op) {
     op.unify(sequences.front().shape()[0], sequence.shape()[0]);
   }
 
+  Tensors outputs;
   const ScanBody body = [&](const Values& arguments) {
+    Tensors inputs;
+    for (const Value x : arguments) inputs.emplace_back(x, op.input(inputs.size()).small);
+    outputs = op.call("body", inputs);
     Step step;
-    for (const Tensor& output : op.call("body", arguments)) {
+    for (const Tensor& output : outputs) {
       Values& values = step.carries.size() < carries ? step.carries : step.emits;
       values.push_back(op.recorder().value_of(output));
     }
@@ -68,16 +72,38 @@ Tensors record_scan(Operation& op) {
     const Value sequence = directions[i] == direction ? stacked[i] : flip(stacked[i]);
     results.emplace_back(move_axis(sequence, 0, resolve_axis(axes[i], sequence.rank())));
   }
+  for (size_t i = 0; i < results.size(); ++i) results[i].small = outputs[i].small;
   return results;
+}
+
+/// The IR does not branch, so both run.
+Tensors select_between_branches(Operation& op, Value condition) try {
+  Tensors results = op.call("then_branch", {});
+  const Tensors others = op.call("else_branch", {});
+  if (results.size() != others.size()) throw Error("its branches differ in their outputs");
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Value a = op.recorder().value_of(results[i]);
+    const Value b = op.recorder().value_of(others[i]);
+    for (int64_t axis = 0; axis < a.rank() && a.rank() == b.rank(); ++axis) {
+      op.unify(a.shape()[axis], b.shape()[axis]);
+    }
+    if (a.type() != b.type()) throw Error("its branches give {} and {}", a.type(), b.type());
+    results[i] = {select(condition, a, b), results[i].small};
+  }
+  return results;
+} catch (const Error& flaw) {
+  throw Error(
+      "{}\n  to fix: the condition is not known, so both branches must run: decide it with "
+      "--const or --shape",
+      flaw.what());
 }
 
 // PyTorch writes `squeeze` as an If on the axis's extent.
 Tensors choose_branch(Operation& op) {
-  const std::optional<Integers>& condition = op.input(0).elements;
-  if (!condition || condition->size() != 1 || !condition->front().number()) {
-    throw Error("only a condition that follows from constants and fixed extents is supported");
-  }
-  const bool holds = condition->front().number() != 0;
+  const Value condition = reshape(op.value(0), {});
+  const std::optional<Integer> known = op.evaluator().integer(condition);
+  if (!known || !known->number()) return select_between_branches(op, condition);
+  const bool holds = known->number() != 0;
   op.skip_graph(holds ? "else_branch" : "then_branch");
   return op.call(holds ? "then_branch" : "else_branch", {});
 }
@@ -85,7 +111,7 @@ Tensors choose_branch(Operation& op) {
 }  // namespace
 
 Operators control_flow_operators() {
-  return {{"Scan", kAnyNumber, record_scan}, {"If", 1, choose_branch}};
+  return {{"Scan", kAnyNumber, record_scan, std::nullopt}, {"If", 1, choose_branch, std::nullopt}};
 }
 
 }  // namespace lmc::onnx

@@ -8,6 +8,7 @@
 #include "compiler/onnx/element_types.h"
 #include "compiler/onnx/import/operators/activations.h"
 #include "compiler/onnx/import/operators/operators.h"
+#include "compiler/onnx/import/operators/remainders.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/ops.h"
 
@@ -16,48 +17,13 @@ namespace {
 
 constexpr double kMaxMultipliedPower = 64;
 
-// With these, one formula serves both a Value and an Integer.
-
-Value less(Value a, Value b) { return a < b; }
-Value less_or_equal(Value a, Value b) { return a <= b; }
-Integer less_or_equal(const Integer& a, const Integer& b) { return !less(b, a); }
-Integer logical_and(const Integer& a, const Integer& b) { return select(a, b, a); }
-Integer logical_or(const Integer& a, const Integer& b) { return select(a, a, b); }
-Integer logical_xor(const Integer& a, const Integer& b) { return select(a, !b, b); }
-Integer logical_not(const Integer& x) { return !x; }
-Value opposite(Value x) { return -x; }
-Integer opposite(const Integer& x) { return 0 - x; }
-Value magnitude(Value x) { return abs(x); }
-Integer magnitude(const Integer& x) { return maximum(x, 0 - x); }
-Integer divided(const Integer& a, const Integer& b) { return a / b; }
-Value divided(Value a, Value b) { return a.type().is_float() ? a / b : quotient(a, b); }
-
-/// Applies the formula to the values and, where they are all known, to the elements.
-template <class Formula, class... Inputs>
-Tensor apply(const Operation& op, const Formula& formula, const Inputs&... inputs) {
-  Recorder& recorder = op.recorder();
-  op.align({recorder.value_of(inputs)...});
-  const Value value = formula(recorder.value_of(inputs)...);
-  if (!(inputs.elements && ...) || !may_decide_shapes(value.type())) return value;
-  Integers elements;
-  for (int64_t i = 0; i < value.type().elements().extent(); ++i) {
-    elements.push_back(formula(inputs.elements->at(i % inputs.elements->size())...));
-  }
-  return {value, elements};
-}
-
-template <class Formula>
-Operator unary(std::string_view name, Formula formula) {
-  return {name, 1, [formula](Operation& op) { return Tensors{apply(op, formula, op.input(0))}; }};
-}
-
 /// With more than two inputs, it folds them from the left.
-template <class Formula>
-Operator binary(std::string_view name, Formula formula, size_t max_inputs = 2) {
+Operator binary(std::string_view name, Value (*formula)(Value, Value), size_t max_inputs = 2) {
   return {name, max_inputs, [formula, max_inputs](Operation& op) {
-            Tensor result = op.input(0);
+            Value result = op.value(0);
             for (size_t i = 1; i < (max_inputs == 2 ? 2 : op.input_count()); ++i) {
-              result = apply(op, formula, result, op.input(i));
+              op.align({result, op.value(i)});
+              result = formula(result, op.value(i));
             }
             return Tensors{result};
           }};
@@ -88,8 +54,16 @@ Operator as_operator(const Activation& activation) {
 }
 
 Tensors where(Operation& op) {
-  const auto formula = [](auto condition, auto a, auto b) { return select(condition, a, b); };
-  return {apply(op, formula, op.input(0), op.input(1), op.input(2))};
+  const Values operands{op.value(0), op.value(1), op.value(2)};
+  op.align(operands);
+  return {select(operands[0], operands[1], operands[2])};
+}
+
+Tensors modulo(Operation& op) {
+  const Value a = op.value(0);
+  const Value b = op.value(1);
+  op.align({a, b});
+  return {op.flag("fmod") ? truncated_remainder(a, b) : floored_remainder(a, b)};
 }
 
 Tensors clip(Operation& op) {
@@ -139,15 +113,21 @@ Tensors power(Operation& op) {
   throw Error("a power of integers needs one constant exponent from 0 to {}", kMaxMultipliedPower);
 }
 
-Tensors convert_to(Operation& op, DType dtype) {
+Tensors convert_to(Operation& op, DType dtype, const std::optional<SmallIntegers>& small) {
   // These two bear only on 8-bit floats.
   op.flag("saturate");
   op.text("round_mode");
-  std::optional<Integers> elements = op.input(0).elements;
-  if (elements && dtype == DType::kBool) {
-    for (Integer& element : *elements) element = !equal(element, 0);
-  }
-  return {Tensor(cast(op.value(0), dtype), elements)};
+  const Value x = cast(op.value(0), dtype);
+  return {Tensor(small ? wrap_around(x, *small) : x, small)};
+}
+
+Tensors convert(Operation& op) {
+  const int64_t element_type = op.required_integer("to");
+  return convert_to(op, to_dtype(element_type), small_integers(element_type));
+}
+
+Tensors convert_like(Operation& op) {
+  return convert_to(op, op.input(1).type.dtype, op.input(1).small);
 }
 
 Tensors dropout(Operation& op) {
@@ -163,44 +143,36 @@ Tensors dropout(Operation& op) {
 }  // namespace
 
 Operators elementwise_operators() {
-  const auto add = [](auto a, auto b) { return a + b; };
   Operators operators{
-      binary("Add", add),
-      binary("Sub", [](auto a, auto b) { return a - b; }),
-      binary("Mul", [](auto a, auto b) { return a * b; }),
-      binary("Div", [](auto a, auto b) { return divided(a, b); }),
-      binary("Sum", add, kAnyNumber),
+      binary("Div", [](Value a, Value b) { return a.type().is_float() ? a / b : quotient(a, b); }),
       binary(
-          "Max", [](auto a, auto b) { return maximum(a, b); }, kAnyNumber),
+          "Sum", [](Value a, Value b) { return a + b; }, kAnyNumber),
       binary(
-          "Min", [](auto a, auto b) { return minimum(a, b); }, kAnyNumber),
-      binary("Equal", [](auto a, auto b) { return equal(a, b); }),
-      binary("Less", [](auto a, auto b) { return less(a, b); }),
-      binary("Greater", [](auto a, auto b) { return less(b, a); }),
-      binary("LessOrEqual", [](auto a, auto b) { return less_or_equal(a, b); }),
-      binary("GreaterOrEqual", [](auto a, auto b) { return less_or_equal(b, a); }),
-      binary("And", [](auto a, auto b) { return logical_and(a, b); }),
-      binary("Or", [](auto a, auto b) { return logical_or(a, b); }),
-      binary("Xor", [](auto a, auto b) { return logical_xor(a, b); }),
-      unary("Not", [](auto x) { return logical_not(x); }),
-      unary("Neg", [](auto x) { return opposite(x); }),
-      unary("Abs", [](auto x) { return magnitude(x); }),
+          "Max", [](Value a, Value b) { return maximum(a, b); }, kAnyNumber),
+      binary(
+          "Min", [](Value a, Value b) { return minimum(a, b); }, kAnyNumber),
+      binary("Greater", [](Value a, Value b) { return a > b; }),
+      binary("GreaterOrEqual", [](Value a, Value b) { return a >= b; }),
+      binary("PRelu", [](Value x, Value slope) { return select(x <= 0, slope * x, x); }),
       on_floats("Sqrt", [](Value x) { return root(x, 0.5); }),
       on_floats("Reciprocal", [](Value x) { return 1 / x; }),
-      {"Where", 3, where},
+      on_floats("Ceil", [](Value x) { return -floor(-x); }),
+      on_floats("IsNaN", [](Value x) { return not_equal(x, x); }),
+      on_floats("HardSwish", [](Value x) { return x * clamp(x / 6 + 0.5, 0, 1); }),
+      {"Where", 3, where, 1},
+      {"Mod", 2, modulo},
       {"Clip", 3, clip},
       {"Gelu", 1, gaussian_unit},
       {"Pow", 2, power},
-      {"Cast", 1,
-       [](Operation& op) { return convert_to(op, to_dtype(op.required_integer("to"))); }},
-      {"CastLike", 2, [](Operation& op) { return convert_to(op, op.input(1).type.dtype); }},
+      {"Cast", 1, convert, std::nullopt},
+      {"CastLike", 2, convert_like, std::nullopt},
       {"Identity", 1, [](Operation& op) { return Tensors{op.input(0)}; }},
       {"Dropout", 3, dropout},
   };
   for (const Activation& activation : all_activations()) {
     if (activation.is_operator) operators.push_back(as_operator(activation));
   }
-  // Those above need more than their op does: most of them also compute shapes.
+  // Those above need more than their op does.
   for (const OpDef* op : all_ops()) {
     if (op->onnx.empty() || std::ranges::count(operators, op->onnx, &Operator::name) > 0) continue;
     operators.push_back(as_operator(*op));

@@ -1,10 +1,9 @@
-// Operators that take or replace a part of a tensor.
+// Operators that take a part of a tensor.
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
-#include "compiler/ir/names.h"
 #include "compiler/onnx/import/operators/axes.h"
+#include "compiler/onnx/import/operators/indices.h"
 #include "compiler/onnx/import/operators/operators.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/ops.h"
@@ -16,82 +15,46 @@ namespace {
 constexpr int64_t kOpenEnd = std::numeric_limits<int32_t>::max();
 constexpr int64_t kMaxStep = int64_t{1} << 48;
 
-/// The indices' axes take the place of `axis`.
-Value gather_along(Value x, Value indices, int64_t axis) {
-  Value rows = gather(move_axis(x, axis, 0), indices);
-  for (int64_t i = 0; i < axis; ++i) rows = move_axis(rows, indices.rank() + i, i);
-  return rows;
-}
-
-Value counted_from_start(Value indices, const Dim& extent) {
-  return select(indices < 0, indices + extent_of(extent, indices.dtype()), indices);
-}
-
 Integer counted_from_start(const Integer& index, const Dim& extent) {
   return select(less(index, 0), index + extent, index);
 }
 
-/// A dimension is never negative, so a formula takes two.
-Value to_value(const Operation& op, const Integer& integer) {
-  if (integer.polynomial()) return extent_of(*integer.polynomial(), DType::kI64);
-  const Dim above = op.extent(maximum(integer, 0));
-  return extent_of(above - op.extent(maximum(0 - integer, 0)), DType::kI64);
-}
-
 /// `size` elements along an axis, `step` apart.
-Tensor take(const Operation& op, const Tensor& tensor, int64_t axis, const Integer& start,
-            const Integer& size, const Integer& step = 1) {
-  const Value x = op.recorder().value_of(tensor);
+Value take(const Operation& op, Value x, int64_t axis, const Integer& start, const Integer& size,
+           const Integer& step = 1) {
   const Dim first = op.extent(start);
   const Dim count = op.extent(size);
-  Value part;
-  if (step.number() == 1) {
-    part = slice(x, axis, first, count);
-  } else {
-    const Value offsets = iota({DType::kI64, {count}}, 0) * to_value(op, step);
-    part = gather_along(x, extent_of(first, DType::kI64) + offsets, axis);
-  }
-  if (!tensor.elements || !start.number() || !size.number() || !step.number()) return part;
-  Integers elements;
-  for (int64_t i = 0; i < *size.number(); ++i) {
-    elements.push_back(tensor.elements->at(*start.number() + i * *step.number()));
-  }
-  return {part, elements};
+  if (step.number() == 1) return slice(x, axis, first, count);
+  const Value offsets = iota({DType::kI64, {count}}, 0) * op.scalar(step);
+  return gather_along(x, extent_of(first, DType::kI64) + offsets, axis);
 }
 
 Tensors gather_rows(Operation& op) {
-  const Tensor& data = op.input(0);
-  const Tensor& indices = op.input(1);
-  const int64_t axis = resolve_axis(op.integer("axis").value_or(0), data.type.rank());
-  const Dim& extent = data.type.shape[axis];
-  Value rows = gather_along(op.value(0), counted_from_start(op.value(1), extent), axis);
-  if (!indices.elements || !std::ranges::all_of(*indices.elements, &Integer::polynomial)) {
-    return {rows};
-  }
-  Integers places;
-  for (const Integer& index : *indices.elements) {
-    const Integer& place = places.emplace_back(counted_from_start(index, extent));
+  const Value x = op.value(0);
+  const Value indices = op.value(1);
+  const int64_t axis = resolve_axis(op.integer("axis").value_or(0), x.rank());
+  const Dim& extent = x.shape()[axis];
+  const Value rows = gather_along(x, indices_from_start(indices, extent), axis);
+  const std::optional<Integers> known =
+      may_decide_shapes(indices.type()) ? op.evaluator().integers(indices) : std::nullopt;
+  if (!known || !std::ranges::all_of(*known, &Integer::polynomial)) return {rows};
+  Integer place;
+  for (const Integer& index : *known) {
+    place = counted_from_start(index, extent);
     if (less(place, 0).number() == 1 || less(place, extent).number() == 0) {
-      throw Error("the index {} is outside axis {} of {}", *index.polynomial(), axis, data.type);
+      throw Error("the index {} is outside axis {} of {}", *index.polynomial(), axis, x.type());
     }
   }
+  if (known->size() != 1 || !place.polynomial()) return {rows};
   // One row, such as the last step, is a slice, which needs no index at run time.
-  if (places.size() == 1 && places[0].polynomial()) {
-    rows = reshape(slice(op.value(0), axis, *places[0].polynomial(), 1), rows.shape());
-  }
-  Integers elements;
-  for (const Integer& place : places) {
-    if (!data.elements || !place.number()) return {rows};
-    elements.push_back(data.elements->at(*place.number()));
-  }
-  return {Tensor(rows, data.elements ? std::optional(elements) : std::nullopt)};
+  return {reshape(slice(x, axis, *place.polynomial(), 1), rows.shape())};
 }
 
 Tensors gather_elements(Operation& op) {
   Value x = op.value(0);
   const int64_t axis = resolve_axis(op.integer("axis").value_or(0), x.rank());
   const Dim extent = x.shape()[axis];
-  const Value indices = counted_from_start(op.value(1), extent);
+  const Value indices = indices_from_start(op.value(1), extent);
   if (indices.rank() != x.rank()) {
     throw Error("{} cannot index {}: the ranks differ", describe(indices), describe(x));
   }
@@ -105,97 +68,32 @@ Tensors gather_elements(Operation& op) {
   return {pick(broadcast(x, joined(indices.shape(), {extent})), indices)};
 }
 
-/// The row-major index of these places along the leading axes of `shape`.
-Value flat_index(const Shape& shape, const Values& places) {
-  Value index = places.front();
-  for (size_t axis = 1; axis < places.size(); ++axis) {
-    const Value extent = extent_of(shape[axis], DType::kI64);
-    // A place that is out of range must stay so, and not fall into another row.
-    const Value is_inside = select(places[axis] >= 0, places[axis] < extent, 0);
-    index = select(is_inside, index * extent + places[axis], -1);
-  }
-  return index;
-}
-
-/// With the leading axes as one.
-Value as_rows(Value x, int64_t axes) {
-  const auto rest = x.shape().begin() + axes;
-  const Dim rows = Type{x.dtype(), {x.shape().begin(), rest}}.elements();
-  return reshape(x, joined({rows}, {rest, x.shape().end()}));
-}
-
 Tensors gather_by_tuples(Operation& op) {
   if (op.integer("batch_dims").value_or(0) != 0) throw Error("batch_dims is not supported");
   const Value x = op.value(0);
-  const Value tuples = cast(op.value(1), DType::kI64);
-  const int64_t axes = tuples.rank() > 0 ? Integer(tuples.shape().back()).number().value_or(0) : 0;
-  if (axes < 1 || axes > x.rank()) throw Error("{} cannot index {}", describe(tuples), describe(x));
-  Values places;
-  for (int64_t axis = 0; axis < axes; ++axis) {
-    const Value place = reshape(slice(tuples, -1, axis, 1), without_last(tuples.shape()));
-    places.push_back(counted_from_start(place, x.shape()[axis]));
-  }
-  return {gather(as_rows(x, axes), flat_index(x.shape(), places))};
+  const Value tuples = op.value(1);
+  const Value index = index_of_tuples(x, tuples);
+  return {gather(as_rows(x, tuples.shape().back().extent()), index)};
 }
 
-/// Whether each update is the last along `axis` of those with its `index` among `size` places.
-///
-/// Sums are all that the IR can scatter, so the positions compete digit by digit, from the highest.
-/// Each adds a weight that grows so fast with its digit that the sum shows whether a higher digit
-/// is present. That takes a few passes over the updates, and compares no pairs.
-Value is_last_update(Value index, int64_t axis, const Dim& size) {
-  constexpr int64_t kBase = 40;
-  constexpr double kLogGrowth = 24;  // e^23 exceeds any count of updates, and e^(24*20) is finite
-  constexpr int64_t kMaxUpdates = std::numeric_limits<int32_t>::max();
-  const Dim& extent = index.shape()[axis];
-  const int64_t count = extent.is_static() ? extent.extent() : kMaxUpdates;
-  int64_t unit = 1;
-  while (unit <= (count - 1) / kBase) unit *= kBase;
-
-  Value rest = cast(iota(index.type(), axis), DType::kF64);
-  Value is_last = constant(1, {DType::kBool, index.shape()});
-  for (; unit > 0; unit /= kBase) {
-    const Value digit =
-        cast(cast((rest + 0.5) / static_cast<double>(unit), DType::kI64), DType::kF64);
-    rest = rest - digit * static_cast<double>(unit);
-    const Value weight = select(is_last, exp((digit - kBase / 2.0) * kLogGrowth), 0);
-    const Value total = gather(scatter_add(zeros({DType::kF64, {size}}), index, weight), index);
-    is_last = total < weight * std::exp(kLogGrowth - 1);
+Tensors reverse_sequences(Operation& op) {
+  const int64_t time_axis = op.flag("time_axis", false) ? 1 : 0;
+  if (op.flag("batch_axis", true) == (time_axis == 1)) {
+    throw Error("time_axis and batch_axis must differ");
   }
-  return is_last;
-}
-
-// PyTorch inverts a permutation with this, to put packed rows back in their order.
-Tensors scatter_elements(Operation& op) {
-  const std::string reduction = op.text("reduction").value_or("none");
-  if (reduction != "none" && reduction != "add") {
-    throw Error("the reduction {} is not supported", quote(reduction));
+  const Value x = op.value(0);
+  if (x.rank() < 2 || op.input(1).type.rank() != 1) {
+    throw Error("{} cannot be the lengths of {}", describe(op.value(1)), describe(x));
   }
-  const DType dtype = op.input(0).type.dtype;
-  const auto as_numbers = [](Value v) {
-    return v.dtype() == DType::kBool ? cast(v, DType::kI32) : v;
-  };
-  const Value x = as_numbers(op.value(0));
-  const int64_t axis = resolve_axis(op.integer("axis").value_or(0), x.rank());
-  const Value indices = counted_from_start(cast(op.value(1), DType::kI64), x.shape()[axis]);
-  const Value updates = as_numbers(op.value(2));
-  op.align({indices, updates});
-  if (indices.rank() != x.rank()) {
-    throw Error("{} cannot index {}: the ranks differ", describe(indices), describe(x));
-  }
-  Values places;
-  for (int64_t i = 0; i < x.rank(); ++i) {
-    places.push_back(i == axis ? indices : iota(indices.type(), i));
-  }
-  const Value index = flat_index(x.shape(), places);
-  const auto add_to = [&](Value table, Value added) {
-    return reshape(scatter_add(as_rows(table, x.rank()), index, added), x.shape());
-  };
-  if (reduction == "add") return {cast(add_to(x, updates), dtype)};
-  const Value hits =
-      add_to(zeros({DType::kI32, x.shape()}), constant(1, {DType::kI32, indices.shape()}));
-  const Value is_last = is_last_update(index, axis, x.type().elements());
-  return {cast(add_to(select(hits > 0, 0, x), select(is_last, updates, 0)), dtype)};
+  const Type grid{DType::kI64, {x.shape()[0], x.shape()[1]}};
+  Shape rows = grid.shape;
+  rows[time_axis] = 1;
+  const Value lengths =
+      op.reshape(checked_lengths(cast(op.value(1), DType::kI64), grid.shape[time_axis]), rows);
+  Values places{iota(grid, 0), iota(grid, 1)};
+  Value& time = places[time_axis];
+  time = select(time < lengths, lengths - 1 - time, time);
+  return {gather(as_rows(x, 2), flat_index(grid.shape, places))};
 }
 
 /// Keeps arithmetic on an open end from overflowing, and its slice a polynomial.
@@ -205,9 +103,9 @@ Integer close_end(const Integer& bound, const Dim& extent) {
   return *bound.number() > 0 ? extent : -1 - extent;
 }
 
-Tensor slice_axis(const Operation& op, const Tensor& x, int64_t axis, Integer start, Integer end,
-                  Integer step) {
-  const Dim& extent = x.type.shape[axis];
+Value slice_axis(const Operation& op, Value x, int64_t axis, Integer start, Integer end,
+                 Integer step) {
+  const Dim& extent = x.shape()[axis];
   op.require(!equal(step, 0), "a step must not be 0");
   step = minimum(maximum(step, -kMaxStep), kMaxStep);
   const Integer goes_back = less(step, 0);
@@ -219,10 +117,30 @@ Tensor slice_axis(const Operation& op, const Tensor& x, int64_t axis, Integer st
   return take(op, x, axis, maximum(start, 0), (span + stride - 1) / stride, step);
 }
 
+/// `x[i : i + n]` for an i that only running tells, such as a loop's counter. It must lie inside x,
+/// since the result has one shape. Empty for any other slice.
+Value moving_window(const Operation& op) {
+  const auto is_single = [&op](size_t i) { return op.input(i).type.elements() == 1; };
+  if (!op.has_input(1) || !is_single(1) || !is_single(2)) return {};
+  const Evaluator::Offset start = op.evaluator().as_offset(op.value(1));
+  const Evaluator::Offset end = op.evaluator().as_offset(op.value(2));
+  if (!start.base || start.base != end.base) return {};
+  const auto number = [&](size_t i, int64_t usual) -> std::optional<int64_t> {
+    if (!op.has_input(i)) return usual;
+    return is_single(i) ? op.elements(i).front().number() : std::nullopt;
+  };
+  const std::optional<int64_t> axis = number(3, 0);
+  if (!axis || number(4, 1) != 1) return {};
+  const Value x = op.value(0);
+  const Value offsets = iota({DType::kI64, {op.extent(end.by - start.by)}}, 0);
+  const Value first = cast(reshape(op.value(1), {}), DType::kI64);
+  return gather_along(x, first + offsets, resolve_axis(*axis, x.rank()));
+}
+
 Tensors slice_axes(Operation& op) {
-  Tensor x = op.value(0);
-  x.elements = op.input(0).elements;
-  const int64_t rank = x.type.rank();
+  if (const Value window = moving_window(op)) return {window};
+  Value x = op.value(0);
+  const int64_t rank = x.rank();
   const std::optional<Integers> starts = op.list(1, "starts");
   const std::optional<Integers> ends = op.list(2, "ends");
   if (!starts || !ends) throw Error("it needs starts and ends");
@@ -237,7 +155,7 @@ Tensors slice_axes(Operation& op) {
   const Integers marks = mark_axes(op, axes, rank);
   for (int64_t axis = 0; axis < rank; ++axis) {
     if (marks[axis].number() == 0) continue;
-    const Dim extent = x.type.shape[axis];
+    const Dim extent = x.shape()[axis];
     Integer start = 0;
     Integer end = extent;
     Integer step = 1;
@@ -264,9 +182,9 @@ Integers equal_parts(Operation& op, const Dim& whole, int64_t count) {
 }
 
 Tensors split_axis(Operation& op) {
-  const Tensor& x = op.input(0);
-  const int64_t axis = resolve_axis(op.integer("axis").value_or(0), x.type.rank());
-  const Dim& whole = x.type.shape[axis];
+  const Value x = op.value(0);
+  const int64_t axis = resolve_axis(op.integer("axis").value_or(0), x.rank());
+  const Dim& whole = x.shape()[axis];
   const auto count = static_cast<int64_t>(op.output_count());
   if (count == 0) throw Error("it has no output");
   std::optional<Integers> sizes = op.list(1, "split");
@@ -286,7 +204,7 @@ Tensors split_axis(Operation& op) {
 
 Operators indexing_operators() {
   return {{"Gather", 2, gather_rows},        {"GatherElements", 2, gather_elements},
-          {"GatherND", 2, gather_by_tuples}, {"ScatterElements", 3, scatter_elements},
+          {"GatherND", 2, gather_by_tuples}, {"ReverseSequence", 2, reverse_sequences},
           {"Slice", 5, slice_axes},          {"Split", 2, split_axis}};
 }
 

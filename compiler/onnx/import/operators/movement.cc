@@ -1,7 +1,6 @@
 // Operators that rearrange or repeat elements.
 #include <numeric>
 
-#include "compiler/ir/names.h"
 #include "compiler/onnx/import/operators/axes.h"
 #include "compiler/onnx/import/operators/operators.h"
 #include "compiler/ops/ops.h"
@@ -12,7 +11,7 @@ namespace {
 
 /// The first input's elements, in the same order.
 Tensors reshaped(const Operation& op, const Integers& extents) {
-  return {Tensor(op.reshape(op.value(0), op.shape(extents)), op.input(0).elements)};
+  return {op.reshape(op.value(0), op.shape(extents))};
 }
 
 /// A polynomial such as `steps-1` is meant as an extent, and never as one of Reshape's codes.
@@ -102,15 +101,7 @@ Tensors join_parts(Operation& op) {
       if (other != axis) op.unify(first.shape[other], part.shape()[other]);
     }
   }
-  const Value whole = concat(parts, axis);
-  if (!may_decide_shapes(whole.type())) return {whole};
-  Integers elements;
-  for (size_t i = 0; i < op.input_count(); ++i) {
-    const std::optional<Integers>& known = op.input(i).elements;
-    if (!known) return {whole};
-    elements.insert(elements.end(), known->begin(), known->end());
-  }
-  return {Tensor(whole, elements)};
+  return {concat(parts, axis)};
 }
 
 // An extent of 1 gives way, on either side.
@@ -145,32 +136,13 @@ Tensors tile(Operation& op) {
   return {x};
 }
 
-Tensors pad_with_constant(Operation& op) {
-  const std::string mode = op.text("mode").value_or("constant");
-  if (mode != "constant") throw Error("the mode {} is not supported", quote(mode));
-  Value x = op.value(0);
-  const Value filler = op.has_input(2) ? reshape(op.value(2), {})
-                                       : constant(op.number("value").value_or(0), {x.dtype()});
-  const Integers margins = op.list(1, "pads").value_or(Integers());
-  if (std::ssize(margins) != 2 * x.rank()) throw Error("it needs two pads for each axis");
-  for (const Integer& margin : margins) {
-    if (margin.number().value_or(0) >= 0) continue;
-    throw Error("a negative pad, which crops, is not supported: use Slice");
-  }
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const Dim before = op.extent(margins[axis]);
-    x = pad(x, axis, before, op.extent(margins[x.rank() + axis]), filler);
-  }
-  return {x};
-}
-
 }  // namespace
 
 Operators movement_operators() {
-  return {
-      {"Reshape", 2, reshape_to},  {"Flatten", 1, flatten},   {"Squeeze", 2, squeeze},
-      {"Unsqueeze", 2, unsqueeze}, {"Transpose", 1, permute}, {"Concat", kAnyNumber, join_parts},
-      {"Expand", 2, expand},       {"Tile", 2, tile},         {"Pad", 3, pad_with_constant}};
+  return {{"Reshape", 2, reshape_to}, {"Flatten", 1, flatten},
+          {"Squeeze", 2, squeeze},    {"Unsqueeze", 2, unsqueeze},
+          {"Transpose", 1, permute},  {"Concat", kAnyNumber, join_parts},
+          {"Expand", 2, expand},      {"Tile", 2, tile}};
 }
 
 }  // namespace lmc::onnx

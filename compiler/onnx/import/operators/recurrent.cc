@@ -8,6 +8,7 @@
 #include "compiler/ir/names.h"
 #include "compiler/onnx/gate_order.h"
 #include "compiler/onnx/import/operators/activations.h"
+#include "compiler/onnx/import/operators/indices.h"
 #include "compiler/onnx/import/operators/operators.h"
 #include "compiler/ops/checks.h"
 
@@ -172,9 +173,7 @@ class Layer {
   Value read_lengths() const {
     if (!op_.has_input(kLengths)) return {};
     require_shape(kLengths, "sequence_lens", {batch()}, DType::kI32);
-    // Looking each up among the lengths that there can be makes any other a fault.
-    const Value possible = iota({DType::kI32, {x_.shape()[0] + 1}}, 0).named("possible_lengths");
-    return gather(possible, op_.value(kLengths)).named("sequence_lens");
+    return checked_lengths(op_.value(kLengths), x_.shape()[0]);
   }
 
   Value initial_state(size_t index, int64_t direction) const {

@@ -75,26 +75,22 @@ Operator reduction(std::string_view name, Reduction reduce, Value (*of_one)(Valu
 
 // The IR has no such reduction, and exporters need it only to count a shape's elements.
 Tensors product_of_list(Operation& op) {
-  const Tensor& list = op.input(0);
-  if (!list.elements || list.type.rank() != 1) {
+  const Value list = op.value(0);
+  if (list.rank() != 1 || !may_decide_shapes(list.type())) {
     throw Error("only the product of a shape, or of a like list of integers, is supported");
   }
   const Integers axes = op.list(1, "axes").value_or(Integers());
   const bool keeps_axes = op.flag("keepdims", true);
-  if (op.flag("noop_with_empty_axes") && axes.empty()) return {Tensor(op.value(0), list.elements)};
+  if (op.flag("noop_with_empty_axes") && axes.empty()) return {list};
   mark_axes(op, axes, 1);
-  Value value = constant(1, {list.type.dtype, {1}});
-  Integer product = 1;
-  for (int64_t i = 0; i < std::ssize(*list.elements); ++i) {
-    value = value * slice(op.value(0), 0, i, 1);
-    product = product * (*list.elements)[i];
-  }
-  return {Tensor(keeps_axes ? value : reshape(value, {}), Integers{product})};
+  Value product = constant(1, {list.dtype(), {1}});
+  for (int64_t i = 0; i < list.shape()[0].extent(); ++i) product = product * slice(list, 0, i, 1);
+  return {keeps_axes ? product : reshape(product, {})};
 }
 
 Tensors running_sum(Operation& op) {
   const Value x = op.value(0);
-  const Integers& axes = op.elements(1);
+  const Integers axes = op.elements(1);
   if (axes.size() != 1 || !axes[0].number()) throw Error("the axis must be one constant");
   const int64_t axis = resolve_axis(*axes[0].number(), x.rank());
   const bool reverse = op.flag("reverse");
@@ -173,23 +169,35 @@ Tensors layer_normalization(Operation& op) {
   return {op.has_input(2) ? y + op.value(2) : y, cast(center, stash), cast(scale, stash)};
 }
 
+/// So that it broadcasts along axis 1 of the first input.
+Value per_channel(const Operation& op, Value list) {
+  const Type& type = op.input(0).type;
+  Shape channels(type.rank() - resolve_axis(1, type.rank()), 1);
+  channels[0] = type.shape[1];
+  return op.reshape(list, channels);
+}
+
 Tensors batch_normalization(Operation& op) {
   if (op.flag("training_mode")) {
     throw Error("training_mode is not supported: export the model in evaluation mode");
   }
   op.number("momentum");  // bears only on that mode
   const Value x = op.value(0);
-  Shape channels(x.rank() - resolve_axis(1, x.rank()), 1);
-  channels[0] = x.shape()[1];
-  const auto per_channel = [&](size_t index, bool is_statistic) {
-    Tensor tensor = op.input(index);
-    if (is_statistic && tensor.stored) tensor.stored->is_trainable = false;
-    return op.reshape(op.recorder().value_of(tensor), channels);
-  };
-  const Value scale = rsqrt(per_channel(4, true) + op.number("epsilon").value_or(1e-5));
-  const Value normal = (x - per_channel(3, true)) * scale;
-  const Value y = normal * per_channel(1, false);
-  return {y + per_channel(2, false)};
+  const Value variance = per_channel(op, op.fixed_value(4));
+  const Value scale = rsqrt(variance + op.number("epsilon").value_or(1e-5));
+  const Value normal = (x - per_channel(op, op.fixed_value(3))) * scale;
+  const Value y = normal * per_channel(op, op.value(1));
+  return {y + per_channel(op, op.value(2))};
+}
+
+Tensors instance_normalization(Operation& op) {
+  const Value x = widened(op.value(0));
+  const Axes axes = axes_from(resolve_axis(2, x.rank()), x.rank());
+  const Value deviation = x - mean(x, axes, kKeepAxes);
+  const Value variance = mean(deviation * deviation, axes, kKeepAxes);
+  const Value normal = deviation * rsqrt(variance + op.number("epsilon").value_or(1e-5));
+  const Value y = normal * per_channel(op, widened(op.value(1)));
+  return {cast(y + per_channel(op, widened(op.value(2))), op.input(0).type.dtype)};
 }
 
 }  // namespace
@@ -208,6 +216,7 @@ Operators reduction_operators() {
           along_axis("Softmax", softmax),
           along_axis("LogSoftmax", log_softmax),
           {"LayerNormalization", 3, layer_normalization},
+          {"InstanceNormalization", 3, instance_normalization},
           {"BatchNormalization", 5, batch_normalization}};
 }
 

@@ -1,7 +1,6 @@
 // Operators that make a tensor from constants and shapes.
 #include <algorithm>
 
-#include "compiler/onnx/import/operators/axes.h"
 #include "compiler/onnx/import/operators/operators.h"
 #include "compiler/ops/ops.h"
 #include "support/bytes.h"
@@ -41,9 +40,7 @@ Tensors constant_of_shape(Operation& op) {
   if (data == nullptr) return {zeros({DType::kF32, shape})};
   if (data->size() != 1) throw Error("its value is {}, and must be one element", data->type());
   const Value element = reshape(op.recorder().value_of(Tensor({data, op.name()})), {});
-  const Value value = broadcast(element, shape);
-  if (!may_decide_shapes(value.type())) return {value};
-  return {Tensor(value, Integers(value.type().elements().extent(), data->integer(0)))};
+  return {Tensor(broadcast(element, shape), data->small)};
 }
 
 Tensors shape_of(Operation& op) {
@@ -58,31 +55,34 @@ Tensors shape_of(Operation& op) {
   const Shape shape(type.shape.begin() + start, type.shape.begin() + end);
   Values parts;
   for (const Dim& dim : shape) parts.push_back(reshape(extent_of(dim, DType::kI64), {1}));
-  return {Tensor(parts.empty() ? zeros({DType::kI64, {0}}) : concat(parts), to_integers(shape))};
+  return {parts.empty() ? zeros({DType::kI64, {0}}) : concat(parts)};
 }
 
-Tensors size_of(Operation& op) {
-  const Dim size = op.input(0).type.elements();
-  return {Tensor(extent_of(size, DType::kI64), Integers{size})};
+Tensors size_of(Operation& op) { return {extent_of(op.input(0).type.elements(), DType::kI64)}; }
+
+Integer count_of_integers(const Operation& op) {
+  const Integer span = op.elements(1).front() - op.elements(0).front();
+  const Integer step = op.elements(2).front();
+  op.require(!equal(step, 0), "the step must not be 0");
+  return (span + step - select(less(step, 0), -1, 1)) / step;
+}
+
+Integer count_of_floats(const Operation& op) {
+  const Value span = widened(op.value(1)) - widened(op.value(0));
+  const Value steps = cast(span, DType::kF64) / cast(op.value(2), DType::kF64);
+  return op.computed_from(1, -floor(-steps));
 }
 
 Tensors range(Operation& op) {
-  const auto scalar = [&op](size_t index) {
-    if (op.input(index).type.rank() != 0) throw Error("its input {} must be a scalar", index);
-    return op.elements(index).front();
-  };
-  const Integer start = scalar(0);
-  const Integer span = scalar(1) - start;
-  const Integer step = scalar(2);
-  op.integer("stash_type");  // bears only on floats
-  op.require(!equal(step, 0), "the step must not be 0");
-  const Integer size = maximum((span + step - select(less(step, 0), -1, 1)) / step, 0);
-  const Value steps = iota({op.input(0).type.dtype, {op.extent(size)}}, 0);
-  const Value value = op.value(0) + steps * op.value(2);
-  if (!size.number() || !may_decide_shapes(value.type())) return {value};
-  Integers elements;
-  for (int64_t i = 0; i < *size.number(); ++i) elements.push_back(start + step * i);
-  return {Tensor(value, elements)};
+  for (size_t i = 0; i < 3; ++i) {
+    if (op.input(i).type.rank() != 0) throw Error("its input {} must be a scalar", i);
+  }
+  op.integer("stash_type");  // short floats always count in f32
+  const DType dtype = op.input(0).type.dtype;
+  const Integer count = is_float(dtype) ? count_of_floats(op) : count_of_integers(op);
+  const Value steps = iota({computed_in(dtype), {op.extent(maximum(count, 0))}}, 0);
+  const Value offsets = steps * widened(op.value(2));
+  return {cast(widened(op.value(0)) + offsets, dtype)};
 }
 
 }  // namespace
