@@ -27,11 +27,12 @@ std::string library_call(const OpDef& op, DType dtype, std::string_view prefix) 
 }
 
 // All are declared first, since one may call another.
-std::string define_all(const std::function<std::string(const OpDef&, DType)>& body_of) {
+std::string define_all(const std::function<std::string(const OpDef&, DType)>& body_of,
+                       std::initializer_list<DType> dtypes = {DType::kF32, DType::kF64}) {
   std::string declarations;
   std::string definitions;
   for (const OpDef* op : ops_with_functions()) {
-    for (const DType dtype : {DType::kF32, DType::kF64}) {
+    for (const DType dtype : dtypes) {
       declarations += signature(*op, dtype) + ";\n";
       definitions += strf("{} {{{}}}\n", signature(*op, dtype), body_of(*op, dtype));
     }
@@ -62,6 +63,8 @@ std::string outlined_copies() {
 }  // namespace
 
 std::string cpu_functions() { return define_all(cpu_body) + outlined_copies(); }
+
+std::string f32_cpu_functions() { return define_all(cpu_body, {DType::kF32}); }
 
 std::string cuda_functions(bool has_fast_math) {
   return define_all([has_fast_math](const OpDef& op, DType dtype) {

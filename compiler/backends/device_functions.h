@@ -5,8 +5,11 @@
 
 namespace lmc {
 
-/// Also defines LMC_USE_OUTLINED, after which a kernel calls the long ones instead of inlining them.
+/// Also defines LMC_USE_OUTLINED, after which a kernel calls the long ones instead of inlining
+/// them.
 std::string cpu_functions();
+/// For a language without overloads.
+std::string f32_cpu_functions();
 std::string cuda_functions(bool has_fast_math);
 
 }  // namespace lmc

@@ -17,7 +17,7 @@ std::vector<std::string> parameters(const std::vector<Argument>& arguments);
 /// arguments.
 std::string dimension_list(size_t count, std::string_view type = "");
 
-/// Scalars as C++, for both back ends. Scalar 7 is called v7 and argument 2 is called a2: no name
+/// Scalars as C++, for every back end. Scalar 7 is called v7 and argument 2 is called a2: no name
 /// from a model reaches generated source.
 class ScalarText {
  public:

@@ -17,13 +17,14 @@ constexpr std::string_view kLast = "schedule";
 /// Puts the passes that hang on each hook in its place: the back end's, and then each strategy's.
 Steps expand(const Target& target,
              std::initializer_list<std::variant<std::string_view, Hook>> outline) {
-  HookedPasses hooked = backend_of(target).passes;
+  const Backend& backend = backend_of(target);
+  HookedPasses hooked = backend.passes;
   for (const Strategy* strategy : all_strategies())
     std::ranges::copy(strategy->passes, std::back_inserter(hooked));
   Steps steps;
   for (const auto& item : outline) {
     if (const auto* name = std::get_if<std::string_view>(&item)) {
-      steps.push_back(*name);
+      if (std::ranges::count(backend.skipped_passes, *name) == 0) steps.push_back(*name);
       continue;
     }
     for (const auto& [hook, pass] : hooked) {

@@ -16,6 +16,7 @@ struct NewCommand {
 };
 
 struct CompileCommand : PlanRequest {
+  std::string emit = "plan";  ///< or "c"
   void run() const;
 };
 

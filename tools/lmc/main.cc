@@ -42,7 +42,12 @@ void add_new(CLI::App& app) {
 }
 
 void add_compile(CLI::App& app) {
-  auto [parser, command] = add_command<CompileCommand>(app, "compile", "Make a plan of a model");
+  auto [parser, command] =
+      add_command<CompileCommand>(app, "compile", "Make a plan of a model, or C source");
+  parser
+      .add_option("--emit", command.emit, "With c, write NAME.c and NAME.h, which need no library")
+      ->type_name("")
+      ->check(CLI::IsMember({"plan", "c"}));
   add_plan_options(parser, command);
 }
 

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/kernel/program.h"
+
+namespace lmc::c {
+
+/// A product in the form that device/products.inl runs, with vectors along the columns of b and c.
+struct Matmul {
+  /// A matrix, whose strides count elements.
+  struct Operand {
+    Address start;
+    int64_t row, column, batch;
+  };
+
+  /// Where the panels of b come from.
+  enum class Panels {
+    kInPlace,  ///< its rows are whole panels already
+    kWeights,  ///< they are packed as the source is written
+    kDerived,  ///< they are packed by init, from the copy of a weight that it makes
+    kPacked,   ///< they are packed in each call
+  };
+
+  int64_t m, n, k, batch;
+  Operand a, b, c;
+  DType dtype;
+  Panels panels;
+  bool b_is_invariant;
+
+  /// The product or its transpose, whichever is less work.
+  static Matmul of(const Product& product, const Program& program);
+
+  /// The floats in the panels of one b.
+  int64_t packed_size() const;
+  /// For each float in the panels of every b, its position in b's buffer, or -1 for a zero.
+  std::vector<int64_t> packed_positions() const;
+
+  /// The parameters and body of a C function of (a, b's panels, c), for one of the batch.
+  std::string multiplying_function() const;
+  /// The same of (b, its panels).
+  std::string packing_function() const;
+};
+
+}  // namespace lmc::c
