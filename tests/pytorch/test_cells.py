@@ -65,7 +65,8 @@ class CpuTest(TorchCase):
         for key, x in inputs.items():
             inputs[key] = x.to(dtype).requires_grad_() if x.is_floating_point() else x
         leaves = [*module.parameters(), *inputs.values()]
-        expected = with_gradients(module(**inputs), leaves)
+        with torch.backends.cudnn.flags(enabled=False):  # Its convolutions are in TF32.
+            expected = with_gradients(module(**inputs), leaves)
         with mock.patch.object(recurrences, "scan", lmc.torch.scan):
             self.assert_close(with_gradients(module(**inputs), leaves), expected)
             with mock.patch(
