@@ -41,9 +41,9 @@ class UnsupportedTest(OnnxCase):
             node("Scan", "s", "y", body=inner, num_scan_inputs=1),
         ]
         self.import_refused(
-            """operators: "Det", "NonZero", "org.example.Tanh"\n"""
-            """  attributes: ArgMax's "select_last_index" = 1, Pad's "colour", """
-            """Pad's "mode" = "mirror"\n  types: COMPLEX64, STRING, UINT64""",
+            """operators .*: "Det", "NonZero", "org.example.Tanh"\n"""
+            """.* attributes .*: ArgMax's "select_last_index" = 1, Pad's "colour", """
+            """Pad's "mode" = "mirror"\n.* types .*: COMPLEX64, STRING, UINT64""",
             model(nodes, {"x": (TensorProto.UINT64, [3])}, "y", {"w": np.complex64(1)}),
         )
 

@@ -105,11 +105,13 @@ class Survey {
 
   void refuse_if_lacking() const {
     if (lacking_.empty()) return;
-    std::string text;
+    std::vector<std::string> lines;
     for (const char* kind : {"operators", "attributes", "types"}) {
-      if (lacking_.contains(kind)) text += strf("\n  {}: {}", kind, join(lacking_.at(kind), ", "));
+      if (!lacking_.contains(kind)) continue;
+      lines.push_back(
+          strf("it has {} that lmc does not support: {}", kind, join(lacking_.at(kind), ", ")));
     }
-    throw Error("lmc does not support these:{}", text);
+    throw Error("{}", join(lines, "\n  "));
   }
 
  private:

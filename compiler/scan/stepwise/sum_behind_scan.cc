@@ -1,13 +1,11 @@
 #include "compiler/scan/stepwise/sum_behind_scan.h"
 
-#include "compiler/analysis/node_kinds.h"
-#include "compiler/ir/rewrite.h"
-#include "compiler/ops/scan.h"
-
 #include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/dead_code.h"
+#include "compiler/analysis/node_kinds.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/ops.h"
+#include "compiler/ops/scan.h"
 #include "compiler/passes/pass.h"
 
 namespace lmc {

@@ -242,6 +242,6 @@ def record_loop(graph: Graph, loop: Loop, scalars: int, batch_size: int) -> lmc.
 
 
 def matmul_types(graph: Graph) -> set[torch.dtype]:
-    names = "matmul", "linear", "einsum", "mm", "bmm", "addmm"
+    names = "matmul", "linear", "einsum", "mm", "bmm", "addmm", "convolution"
     nodes = (graph.nodes[index] for index in live_nodes(graph))
     return {node.results[0].dtype for node in nodes if node.operator in names}
