@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import onnxruntime
 from onnx import TensorProto
 from safetensors.numpy import load_file
 
-from onnx_case import CPU, RANDOM, OnnxCase, floats, graph, model, node
+from onnx_case import CPU, RANDOM, OnnxCase, floats, graph, model, node, run_onnx_runtime
 
 FRAMES = 1000 if os.environ.get("LMC_TEST_LARGE") else 50
 CACHES = ("conv_cache", "inter_cache")
@@ -109,6 +110,15 @@ class OptionsTest(OnnxCase):
         note = "the dynamic axis 'n' (axis 0 of 'x') is not bound, so the plan fixes it at 32"
         self.assertIn(note, self.ok(*compile_).stderr)
         self.assertNotIn("dynamic", self.ok(*compile_, "--dim=n=32").stderr)
+        emit = ("lmc", "compile", "model", "--emit=c", "-o", "m.c")
+        self.assertIn(note.replace("the plan", "the C"), self.ok(*emit).stderr)
+        self.assertNotIn("dynamic", self.ok(*emit, "--dim=n=32").stderr)
+
+    def test_a_constant_leaves_no_axis_that_nothing_decides(self):
+        source = model([node("Add", "x h", "y")], {"x": [1, 3], "h": [None, 3]}, "y")
+        self.imported(self.save(source), "--const=h=2")
+        x = floats(1, 3)
+        self.assert_close(self.call({"x": x}), {"y": x + 2})
 
     def test_a_state_follows_the_axis_that_it_is_made_from(self):
         nodes = [node("Pad", "x pads", "next"), node("Neg", "last", "y")]
@@ -141,6 +151,41 @@ class OptionsTest(OnnxCase):
         }.items():
             path = self.save(running_sum())
             self.refused(pattern, "lmc", "import", path, "-o", "model", *words, status=2)
+
+
+class EmittedStreamTest(OnnxCase):
+    def test_c_and_plan_agree_on_convolutions_with_a_cache(self):
+        nodes = [
+            node("Concat", "cache x", "window", axis=2),
+            node("Slice", "window from to axis", "cache_out"),
+            node("Conv", "window depthwise", "spread", group=6, dilations=[2]),
+            node("Conv", "spread w b", "mixed", strides=[2], pads=[1, 1]),
+            node("Add", "mixed h", "sum"),
+            node("Tanh", "sum", "h_out"),
+            node("ConvTranspose", "h_out up", "y", strides=[2]),
+        ]
+        weights = {"depthwise": floats(6, 1, 3), "w": floats(9, 6, 3) / 4, "b": floats(9)}
+        weights |= {"up": floats(9, 2, 2), "from": [-4], "to": [99], "axis": [2]}
+        inputs = {"x": [1, 6, "t"], "cache": [1, 6, 4], "h": [1, 9, None]}
+        path = self.save(model(nodes, inputs, "y cache_out h_out", weights))
+        self.imported(path, "--state=cache_out=cache", "--state=h_out=h", "--shape=x=1,6,10")
+        self.ok("lmc", "compile", "model", "-o", "plan", *CPU)
+        self.ok("lmc", "compile", "model", "--emit=c", "-o", "m.c")
+        self.write("state.c", '#include "m.h"\nm_state state;\n')
+        build = "cc -O2 -shared -fPIC m.c state.c -o m.so"
+        subprocess.run(build.split(), cwd=self.folder, check=True)
+        emitted = ctypes.CDLL(str(self.folder / "m.so"))
+        emitted.m_init(emitted.state)
+
+        stream = Stream(self, self.folder / "plan")
+        state = {"cache": np.zeros((1, 6, 4), np.float32), "h": np.zeros((1, 9, 5), np.float32)}
+        y = np.empty((1, 2, 10), np.float32)
+        for x in floats(20, 1, 6, 10):
+            self.assertEqual(emitted.m_run_forward(emitted.state, x.ctypes, y.ctypes), 0)
+            self.assert_close({"y": y}, stream.run({"x": x}, {"y": y}))
+            wanted = run_onnx_runtime(path, state | {"x": x})
+            self.assert_close({"y": y}, {"y": wanted["y"]})
+            state = {name: wanted[f"{name}_out"] for name in state}
 
 
 class RealModelTest(OnnxCase):

@@ -56,13 +56,13 @@ Value constant_input(const std::vector<Number>& numbers, const Type& type,
 }
 
 /// An axis that the graph ties to no input's holds one stream.
-void size_state(Recorder& recorder, const Type& state) {
+void size_unfed(Recorder& recorder, const Type& input) {
   std::set<std::string> fed;
   for (const Value input : recorder.forward().body.arguments()) {
     for (const Dim& extent : input.shape()) fed.merge(dimensions_in(extent));
   }
   const auto is_fed = [&fed](const std::string& name) { return fed.contains(name); };
-  for (const Dim& extent : state.shape) {
+  for (const Dim& extent : input.shape) {
     if (std::ranges::none_of(dimensions_in(extent), is_fed)) recorder.dimensions().unify(extent, 1);
   }
 }
@@ -141,7 +141,10 @@ void Interface::record(Scope& scope, const std::string& batch) const {
     recorder.forward().body.yields.push_back(value);
     if (outputs[i].small) recorder.note_widened(name);
   }
-  for (const auto& [input, output] : options_.states) size_state(recorder, scope.find(input).type);
+  for (const auto& [input, output] : options_.states) size_unfed(recorder, scope.find(input).type);
+  for (const auto& [input, numbers] : options_.constants) {
+    size_unfed(recorder, scope.find(input).type);
+  }
 }
 
 // These come first, so that no other name takes theirs, and the sound ones first of all.

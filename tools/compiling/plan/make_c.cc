@@ -10,6 +10,7 @@
 #include "tools/compiling/model/value_dimensions.h"
 #include "tools/compiling/plan/compile_model.h"
 #include "tools/compiling/plan/inference.h"
+#include "tools/compiling/plan/unbound_axes.h"
 
 namespace lmc {
 namespace {
@@ -79,6 +80,7 @@ c::Files make_c(Model model, const PlanRequest& request) {
   bind_dimensions(model, flags, file);
   model.check_vocabulary_size();
   keep_entry_points(*model.module, choose_entries(model, request.entries));
+  note_unbound_axes(*model.module, request, "the C");
   const c::Weights weights = weights_of(model, file);
   return compile_to_c(*std::move(model.module), weights, source.stem());
 }

@@ -2,17 +2,16 @@
 
 #include <algorithm>
 
-#include <set>
 #include "compiler/formats/model_file.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "tools/common/console.h"
-#include "tools/compiling/model/imported_model.h"
 #include "tools/compiling/model/unused_options.h"
 #include "tools/compiling/model/value_dimensions.h"
 #include "tools/compiling/plan/compile_model.h"
 #include "tools/compiling/plan/inference.h"
 #include "tools/compiling/plan/tune.h"
+#include "tools/compiling/plan/unbound_axes.h"
 
 namespace lmc {
 namespace {
@@ -49,27 +48,6 @@ void require_chosen_shapes(const Module& module, const std::string& entry, const
                   entry, join(inputs, ", ")));
 }
 
-/// An imported model's default extents are lmc's guess, which its author never chose.
-void note_unbound_axes(const Module& module, const PlanRequest& request) {
-  if (!module.properties.contains(kImportedProperty)) return;
-  for (const auto& [name, extent] : module.dimensions) {
-    if (request.flags.dimensions.contains(name) || request.bounds.contains(name)) continue;
-    std::set<std::string> places;
-    for (const Function& function : module.functions) {
-      for (const Value input : function.body.arguments()) {
-        const auto axis = std::ranges::find(input.shape(), Dim::symbol(name));
-        if (axis == input.shape().end()) continue;
-        places.insert(strf("axis {} of '{}'", axis - input.shape().begin(), input.name()));
-      }
-    }
-    if (places.empty()) continue;
-    print_note(
-        strf("the dynamic axis '{}' ({}) is not bound, so the plan fixes it at {}: choose with "
-             "--dim {}=N",
-             name, join(places, ", "), extent, name));
-  }
-}
-
 }  // namespace
 
 MadePlan make_plan(Model model, const PlanRequest& request) {
@@ -98,7 +76,7 @@ MadePlan make_plan(Model model, const PlanRequest& request) {
   for (const Function& function : model.module->functions) {
     require_chosen_shapes(*model.module, function.name, flags.dimensions);
   }
-  note_unbound_axes(*model.module, request);
+  note_unbound_axes(*model.module, request, "the plan");
 
   CompileOptions options = choose_options(flags, *model.module);
   options.takes_strided_views = true;
