@@ -95,7 +95,8 @@ void Instance::reset_state(std::string_view prefix) {
 
 void Instance::load_weights(std::string_view safetensors, std::string_view origin) {
   require_own_weights();
-  for (const StoredTensor& tensor : read_weights(plan_, safetensors, origin)) {
+  TensorStorage widened;
+  for (const StoredTensor& tensor : read_weights(plan_, safetensors, origin, widened)) {
     store(plan_.tensor(tensor.name), tensor.data.data(), tensor.dtype);
   }
 }

@@ -52,12 +52,13 @@ void check_weights(const Plan& plan, std::span<const StoredTensor> stored,
 }  // namespace
 
 std::vector<StoredTensor> read_weights(const Plan& plan, std::string_view bytes,
-                                       std::string_view origin) {
+                                       std::string_view origin, TensorStorage& storage) {
   std::vector<std::string> parameters;
   for (const Tensor& tensor : plan.tensors) {
     if (tensor.role == LMC_PARAMETER) parameters.push_back(tensor.name);
   }
   std::vector<StoredTensor> stored = read_parameters(bytes, origin, parameters);
+  widen_int8_weights(plan, stored, storage, origin);
   check_weights(plan, stored, origin);
   return stored;
 }

@@ -10,6 +10,7 @@
 #include "tools/compiling/model/value_dimensions.h"
 #include "tools/compiling/plan/compile_model.h"
 #include "tools/compiling/plan/inference.h"
+#include "tools/compiling/plan/round_weights.h"
 #include "tools/compiling/plan/tune.h"
 #include "tools/compiling/plan/unbound_axes.h"
 
@@ -90,7 +91,11 @@ MadePlan make_plan(Model model, const PlanRequest& request) {
       return compile(read_model(recorded, model.path.string()), trial);
     });
   }
-  return {compile_model(*std::move(model.module), options, {weights, vocabulary}), options};
+  Compilation compilation = compile_model(*std::move(model.module), options, {weights, vocabulary});
+  if (options.precision == Precision::kInt8 && !weights.empty()) {
+    compilation.plan = with_rounded_weights(std::move(compilation.plan));
+  }
+  return {std::move(compilation), options};
 }
 
 void deliver(const Compilation& compilation, const PlanRequest& request) {
