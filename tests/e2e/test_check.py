@@ -1,8 +1,15 @@
 """`lmc check` on stock models."""
 
 from harness import ToolCase, execute, has_gpu
+from weights_file import Tensor, serialize
 
 CPU = ("--target", "cpu")
+# Right in f32 for the inputs that the check draws, and not for large ones.
+CANCELLING = """
+dim n = 2
+func @forward(%x: f32[n], %y: f32[n]) { %sum = add %x, %y %z = subtract %sum, %x return %z }
+func @other(%w: f32[]) { %v = exp %w return %v }
+"""
 
 
 class CheckTest(ToolCase):
@@ -49,6 +56,36 @@ class CheckTest(ToolCase):
         self.refused("holds i32", *check, "--input", "tokens=0.5")
         self.refused("NAME=LOW:HIGH", *check, "--input", "tokens=3:1", status=2)
         self.refused("with itself", *check, "--precision=f64", "--reference=stepwise", status=2)
+
+
+class CheckOwnInputsTest(ToolCase):
+    def setUp(self):
+        super().setUp()
+        self.write("m.lmir", CANCELLING)
+        self.check = ("lmc", "check", "m.lmir", *CPU, "--inputs=in")
+
+    def give(self, *x):
+        self.write("in", serialize({"x": Tensor([3], x), "y": Tensor([3], [0.5, 0.25, 1])}))
+
+    def test_the_verdict_is_on_those_inputs(self):
+        self.give(1, 2, 3)
+        report = self.ok(*self.check).stdout
+        self.assertIn("@forward, call 2\n  0.0e+00  output z", report)
+        self.assertNotIn("@other", report)
+        self.ok("lmc", "compile", "m.lmir", "--dim=n=3", "-o", "m.plan", *CPU)
+        self.assertEqual(self.ok("lmc", "check", "m.plan", "--inputs=in").stdout, report)
+
+        self.give(1, 1e9, 3)
+        done = execute(self.folder, *self.check)
+        self.assertIn("[1], is 0, and should be 0.25", done.stderr)
+        self.assertEqual(done.returncode, 1)
+
+    def test_refusals(self):
+        self.give(1, 2, 3)
+        self.refused("lacks 'w' and has a surplus 'x'", *self.check, "--entry=other")
+        self.refused(r"'x' in in is f32\[3\].*from --dim", *self.check, "--dim=n=4")
+        self.refused("for one --entry", *self.check, "--entry=other", "--entry=forward", status=2)
+        self.refused("excludes", *self.check, "--input=x=1", status=2)
 
 
 class CheckOnGpuTest(ToolCase):

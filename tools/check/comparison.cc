@@ -101,7 +101,9 @@ class Comparer {
  private:
   bool has_free_rate(const Function& function) const {
     const auto is_rate = [this](Value x) { return x.name() == rate_input_ && x.type().is_float(); };
-    return !options_.ranges.contains(rate_input_) &&
+    const auto fixed = options_.fixed.find(function.name);
+    const bool is_fixed = fixed != options_.fixed.end() && fixed->second.contains(rate_input_);
+    return !is_fixed && !options_.ranges.contains(rate_input_) &&
            std::ranges::any_of(function.body.arguments(), is_rate);
   }
 

@@ -9,7 +9,6 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/pass.h"
 #include "compiler/scan/strategy.h"
-#include "support/files.h"
 #include "tools/check/comparison.h"
 #include "tools/check/compiled_module.h"
 #include "tools/check/sensitivity.h"
@@ -20,6 +19,7 @@
 #include "tools/compiling/plan/shape_inputs.h"
 #include "tools/lmc/commands.h"
 #include "tools/reference/interpreter.h"
+#include "tools/training/session/input_file.h"
 
 namespace lmc {
 namespace {
@@ -94,6 +94,22 @@ std::map<std::string, NamedElements> shape_inputs(const Module& model, const Mod
   return inputs;
 }
 
+NamedElements given_inputs(const InputFile& file, const Module& checked) {
+  NamedElements inputs;
+  for (const Value input : checked.function(file.entry()).body.arguments()) {
+    inputs[input.name()] = file.elements(input.name(), input.type());
+  }
+  return inputs;
+}
+
+std::optional<InputFile> open_inputs(const CheckCommand& command, const Model& model) {
+  if (!command.input_file) return std::nullopt;
+  if (command.entries.size() > 1) throw UsageError("--inputs is for one --entry");
+  std::optional<std::string> entry;
+  if (!command.entries.empty()) entry = command.entries.front();
+  return std::optional<InputFile>(std::in_place, *command.input_file, Signature::of(model, entry));
+}
+
 /// A model may round to 16 bits itself, which neither reference does. An f16 has tf32's digits.
 Precision coarsest_precision(Module& module, Precision precision) {
   if (precision == Precision::kF64) return precision;
@@ -108,19 +124,20 @@ Precision coarsest_precision(Module& module, Precision precision) {
 }
 
 /// The options that the model is to be compiled with, or that its plan was.
-CompileOptions prepare(Model& model, CompileFlags flags) {
+CompileOptions prepare(Model& model, CompileFlags flags, const std::optional<InputFile>& inputs) {
   refuse_unused_data(model, flags, {"--lowercase", "--blank-lines"});
   model.learn_vocabulary(flags);
+  if (inputs) {
+    inputs->settle(model, {flags});
+  } else {
+    settle_dimensions(model, flags);
+  }
   if (model.plan) {
-    check_flags_against_plan(model, flags);
     model.module = model_of_plan(*model.plan, model.path.string());
     flags.target = lmc_plan_device(model.plan.get());
     flags.precision = parse_precision(lmc_plan_precision(model.plan.get()));
     flags.scan = parse_scan_strategy(model.property(kScanProperty).value_or("auto"));
-  } else {
-    bind_dimensions(model, flags, model.weights.empty() ? "" : read_file(model.weights));
   }
-  model.check_vocabulary_size();
   return choose_options(flags, *model.module);
 }
 
@@ -187,11 +204,12 @@ class Check {
  public:
   explicit Check(const CheckCommand& command)
       : model_(Model::open(command.flags)),
-        options_(prepare(model_, command.flags)),
+        inputs_(open_inputs(command, model_)),
+        options_(prepare(model_, command.flags, inputs_)),
         checked_(copy_of(*model_.module)),
         is_plan_(model_.plan != nullptr) {
     // Only the reference loses the other entry points: the subject is the plan that will be used.
-    keep_entries(checked_, command.entries);
+    keep_entries(checked_, inputs_ ? std::vector{inputs_->entry()} : command.entries);
     run_pass("drop-training", checked_, options_);
     Module graph = expanded(checked_);
     const Precision coarsest = coarsest_precision(graph, options_.precision);
@@ -202,7 +220,11 @@ class Check {
                    .tolerance = tolerance,
                    .ranges = parse_ranges(command.inputs, graph),
                    .noise = strictness * rounding_noise(coarsest)};
-    comparison_.fixed = shape_inputs(*model_.module, graph, comparison_.ranges);
+    if (inputs_) {
+      comparison_.fixed[inputs_->entry()] = given_inputs(*inputs_, graph);
+    } else {
+      comparison_.fixed = shape_inputs(*model_.module, graph, comparison_.ranges);
+    }
     is_stepwise_ = wants_stepwise(command.reference, graph, options_);
   }
 
@@ -224,9 +246,9 @@ class Check {
     print_findings(findings_, "");
   }
 
-  /// A shorter plan would say nothing about one that was given as a file.
+  /// A shorter plan would say nothing about a plan, or inputs, that came as a file.
   void compare_shortened(Bindings fewer) {
-    if (is_plan_) return;
+    if (is_plan_ || inputs_) return;
     const std::vector<std::string> entries = inconclusive_entries(findings_);
     Model shorter{.path = model_.path, .module = copy_of(checked_)};
     keep_entries(*shorter.module, entries);
@@ -278,14 +300,15 @@ class Check {
     if (verdict == Verdict::kDiffers) {
       throw Error(
           "{}{}", first.explain(),
-          std::isfinite(first.deviation.worst_expected)
+          inputs_ || std::isfinite(first.deviation.worst_expected)
               ? ""
               : "\n  to fix: if the inputs do not suit the model, use --input NAME=LOW:HIGH");
     }
     if (verdict == Verdict::kInconclusive) {
       throw Inconclusive("{}\n  to fix: {}", first.explain(),
-                         is_plan_ ? "check the model, which can be compiled for fewer steps"
-                                  : "check a model of fewer steps, or use a finer --precision");
+                         inputs_    ? "give inputs of fewer steps, or use a finer --precision"
+                         : is_plan_ ? "check the model, which can be compiled for fewer steps"
+                                    : "check a model of fewer steps, or use a finer --precision");
     }
     const Finding& worst = *std::ranges::max_element(
         findings_, {}, [](const Finding& finding) { return finding.deviation.relative(); });
@@ -297,6 +320,7 @@ class Check {
   }
 
   Model model_;
+  std::optional<InputFile> inputs_;
   CompileOptions options_;
   Module checked_;  // its dimensions are still symbols
   bool is_plan_;

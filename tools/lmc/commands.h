@@ -25,7 +25,8 @@ struct CheckCommand {
   std::vector<std::string> entries;  ///< none for all
   std::string reference;             ///< "interpreter" or "stepwise"; empty to go by size
   std::optional<double> tolerance;
-  std::vector<std::string> inputs;  ///< each NAME=VALUE or NAME=LOW:HIGH
+  std::vector<std::string> inputs;        ///< each NAME=VALUE or NAME=LOW:HIGH
+  std::optional<std::string> input_file;  ///< all inputs of one entry point
   void run() const;
 };
 

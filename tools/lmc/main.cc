@@ -68,6 +68,9 @@ void add_check(CLI::App& app) {
   parser.add_option("--input", command.inputs, "An input's value or range; may be repeated")
       ->type_name("NAME=LOW[:HIGH]")
       ->allow_extra_args(false);
+  parser.add_option("--inputs", command.input_file, "One entry point's inputs, as safetensors")
+      ->type_name("FILE")
+      ->excludes("--input");
   add_compile_flags(parser, command.flags);
 }
 

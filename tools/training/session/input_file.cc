@@ -118,6 +118,19 @@ void InputFile::write_to(Session& session) const {
   }
 }
 
+Elements InputFile::elements(const std::string& name, const Type& type) const try {
+  std::string padded;
+  const StoredTensor tensor = resized(*find_tensor(tensors_, name), type.extents(), padded);
+  const auto dtype = static_cast<lmc_dtype>(type.dtype);
+  Elements elements(type.elements().extent());
+  std::string rounded(elements.size() * runtime::size_of(dtype), '\0');
+  runtime::convert(tensor.data.data(), tensor.dtype, rounded.data(), dtype, std::ssize(elements));
+  runtime::convert(rounded.data(), dtype, elements.data(), LMC_F64, std::ssize(elements));
+  return elements;
+} catch (const Error& flaw) {
+  throw Error("'{}' in {}: {}", name, path_, flaw.what());
+}
+
 void InputFile::check_names() const {
   std::vector<std::string> wanted;
   std::vector<std::string> flaws;
