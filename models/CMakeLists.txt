@@ -19,7 +19,7 @@ set_target_properties(
              SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
              LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
-# The rest are examples.
+# The rest are examples. find_speech/ needs a model from outside, so docs/real-time.md builds it.
 if(NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()

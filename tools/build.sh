@@ -31,7 +31,7 @@ case ${1:-} in
     packages+=(libgtest-dev libgmock-dev llvm-N-tools python3:python3 curl:curl)
     packages+=(openmpi-bin:ompi_info)
     packages+=(pkg-config:pkg-config make:make python3-dev python3-numpy python3-scipy python3-venv)
-    packages+=(python3-matplotlib)
+    packages+=(python3-matplotlib espeak-ng:espeak-ng)
     python=$build/python-venv/bin/python
     options+=(-DLMC_BUILD_TESTS=ON -DLMC_PYTHON=ON -DPython_EXECUTABLE="$python")
     targets=(all)

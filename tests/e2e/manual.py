@@ -13,9 +13,12 @@ from pathlib import Path
 BLOCK = re.compile(r"(?:`([\w.]+)`:\n\n)?^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
-def extract(page: Path, folder: Path) -> None:
+def extract(page: Path, folder: Path, section: str = "") -> None:
+    text = page.read_text()
+    if section:
+        text = text.split(f"\n## {section}\n")[1].split("\n## ")[0]
     commands = "set -e\n"
-    for name, language, code in BLOCK.findall(page.read_text()):
+    for name, language, code in BLOCK.findall(text):
         if name:
             (folder / name).write_text(code)
         elif language == "sh":
@@ -24,4 +27,4 @@ def extract(page: Path, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    extract(*map(Path, sys.argv[1:]))
+    extract(Path(sys.argv[1]), Path(sys.argv[2]))

@@ -237,7 +237,7 @@ class TwoModelsInCTest(CCase):
 class EmitCTest(CCase):
     def test_the_manual(self):
         self.need("cc")
-        manual.extract(ROOT / "docs/real-time.md", self.folder)
+        manual.extract(ROOT / "docs/real-time.md", self.folder, "An example")
         printed = self.shell(f'PATH="{BIN}:$PATH"; . ./commands.sh')
         self.assertEqual(printed, b"0 8 4 2\n1 0.5 3 1.5\n")
 
