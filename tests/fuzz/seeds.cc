@@ -114,16 +114,15 @@ Inputs text_seeds() {
 Inputs vocabulary_seeds() { return {"<eos>\n<unk>\ncaf\u00e9\r\n \n\t\n the \n\n"}; }
 
 Inputs table_seeds() {
-  return {
-      "Sales\n\ndate;y;note;x\n2024-01-02;1.234,5;\"a;\"\"b\";\u22123\n2024-01-03;2;;4e1\nTotal;"
-      "3\n",
-      "sep=,\nY,z\n\"1,000.5\",n/a\n+2,#DIV/0!\n3,4\n",
-      "site,Date,Time,y\na,10/29/23,2:00 AM,1\na,10/29/23,2:00 "
-      "AM,2\nb,10/31/23,13:05:07.5,NA\nb,12/31/23,0:00,4\n,,,7\n",
-      "y,when\n1,2024-01-02T03:04:05+01:00\n2,2024-01-01T00:00Z\n",
-      "unix_time,y\n1700000060,1\n1700000000,2\n",
-      "year,month,y\n1999,Dec,1\n2000,Jan,2\n",
-      "y\n1\n\"\"\n\n2\n3\n"};
+  return {("Sales\n\ndate;y;note;x\n2024-01-02;1.234,5;\"a;\"\"b\";\u22123\n"
+           "2024-01-03;2;;4e1\nTotal;3\n"),
+          "sep=,\nY,z\n\"1,000.5\",n/a\n+2,#DIV/0!\n3,4\n",
+          ("site,Date,Time,y\na,10/29/23,2:00 AM,1\na,10/29/23,2:00 AM,2\n"
+           "b,10/31/23,13:05:07.5,NA\nb,12/31/23,0:00,4\n,,,7\n"),
+          "y,when\n1,2024-01-02T03:04:05+01:00\n2,2024-01-01T00:00Z\n",
+          "unix_time,y\n1700000060,1\n1700000000,2\n",
+          "year,month,y\n1999,Dec,1\n2000,Jan,2\n",
+          "y\n1\n\"\"\n\n2\n3\n"};
 }
 
 Inputs labelled_text_seeds() {
