@@ -5,11 +5,11 @@
 #include "compiler/backends/c/dialect.h"
 #include "compiler/backends/c/emit_fused.h"
 #include "compiler/backends/c/interface.h"
-#include "compiler/backends/c/matmul.h"
 #include "compiler/backends/c/names.h"
 #include "compiler/backends/c/workspace.h"
 #include "compiler/backends/device_source.h"
 #include "compiler/backends/source_writer.h"
+#include "compiler/backends/tiled_matmul.h"
 #include "compiler/ir/names.h"
 #include "support/error.h"
 
@@ -49,7 +49,7 @@ class ProgramWriter {
             strf("/* Written by `lmc compile --emit c`. */\n#include \"{}.h\"\n\n", name_) +
                 device_source("backends/c/device/prelude.inl") +
                 device_source("backends/c/device/scalars.inl") + op_functions() +
-                device_source("backends/c/device/products.inl") + weights_.definitions() +
+                device_source("backends/device/tiled_matmul.inl") + weights_.definitions() +
                 functions_ + '\n' + out_.text()};
   }
 
@@ -147,7 +147,7 @@ class ProgramWriter {
     for (const Command& command : loop.body) {
       const auto* product = std::get_if<Product>(&command.action);
       if (!product) continue;
-      const Matmul matmul = Matmul::of(*product, program_);
+      const TiledMatmul matmul = TiledMatmul::of(*product, program_);
       if (matmul.b_is_invariant) packed_ahead_[product] = panels_of(matmul);
     }
     out_.open("for (ptrdiff_t step{0} = 0; step{0} < {1}; ++step{0})", depth, loop.count);
@@ -156,7 +156,7 @@ class ProgramWriter {
   }
 
   void write_product(const Product& product) {
-    const Matmul x = Matmul::of(product, program_);
+    const TiledMatmul x = TiledMatmul::of(product, program_);
     const std::string b =
         packed_ahead_.contains(&product) ? packed_ahead_.at(&product) : panels_of(x);
     out_.line("{}{}({}, {}, {});", for_each_of(x.batch),
@@ -165,13 +165,13 @@ class ProgramWriter {
   }
 
   /// A pointer to the panels of b, after any statement that packs them.
-  std::string panels_of(const Matmul& x) {
-    if (x.panels == Matmul::Panels::kInPlace) return pointer(x, x.b);
+  std::string panels_of(const TiledMatmul& x) {
+    if (x.panels == TiledMatmul::Panels::kInPlace) return pointer(x, x.b);
     const int64_t count = x.b.batch == 0 ? 1 : x.batch;
     const std::string within = count == 1 ? "" : strf(" + i * {}", x.packed_size());
-    if (x.panels == Matmul::Panels::kWeights)
+    if (x.panels == TiledMatmul::Panels::kWeights)
       return weights_.rearranged(x.b.start.buffer, x.packed_positions()) + within;
-    const bool lasts = x.panels == Matmul::Panels::kDerived;
+    const bool lasts = x.panels == TiledMatmul::Panels::kDerived;
     const int64_t size = count * x.packed_size();
     std::string panels =
         (lasts ? workspace_.keep(DType::kF32, size) : workspace_.borrow_floats(size)) + within;
@@ -186,7 +186,7 @@ class ProgramWriter {
     return batch == 1 ? "" : strf("for (ptrdiff_t i = 0; i < {}; ++i) ", batch);
   }
 
-  std::string pointer(const Matmul& x, const Matmul::Operand& operand) {
+  std::string pointer(const TiledMatmul& x, const TiledMatmul::Operand& operand) {
     const bool moves = x.batch > 1 && operand.batch != 0;
     return pointer(operand.start, x.dtype) + (moves ? strf(" + i * {}", operand.batch) : "");
   }

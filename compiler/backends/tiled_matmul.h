@@ -5,10 +5,11 @@
 
 #include "compiler/kernel/program.h"
 
-namespace lmc::c {
+namespace lmc {
 
-/// A product in the form that device/products.inl runs, with vectors along the columns of b and c.
-struct Matmul {
+/// A product in the form that device/tiled_matmul.inl runs, with vectors along the columns of b and
+/// c.
+struct TiledMatmul {
   /// A matrix, whose strides count elements.
   struct Operand {
     Address start;
@@ -30,7 +31,7 @@ struct Matmul {
   bool b_is_invariant;
 
   /// The product or its transpose, whichever is less work.
-  static Matmul of(const Product& product, const Program& program);
+  static TiledMatmul of(const Product& product, const Program& program);
 
   /// The floats in the panels of one b.
   int64_t packed_size() const;
@@ -43,4 +44,4 @@ struct Matmul {
   std::string packing_function() const;
 };
 
-}  // namespace lmc::c
+}  // namespace lmc

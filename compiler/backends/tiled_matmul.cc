@@ -1,14 +1,14 @@
-#include "compiler/backends/c/matmul.h"
+#include "compiler/backends/tiled_matmul.h"
 
 #include <algorithm>
 
 #include "compiler/backends/source_writer.h"
 
-namespace lmc::c {
+namespace lmc {
 namespace {
 
-using Operand = Matmul::Operand;
-using enum Matmul::Panels;
+using Operand = TiledMatmul::Operand;
+using enum TiledMatmul::Panels;
 
 constexpr int64_t kPanel = 16;
 
@@ -20,7 +20,7 @@ Operand operand_of(const Matrix& matrix) {
 
 Operand transposed(const Operand& x) { return {x.start, x.column, x.row, x.batch}; }
 
-Matmul::Panels panels_of(const Matmul& x, const Program& program) {
+TiledMatmul::Panels panels_of(const TiledMatmul& x, const Program& program) {
   if (x.dtype != DType::kF32) return kInPlace;
   const bool stays =
       std::ranges::all_of(x.b.start.loop_strides, [](const Dim& d) { return d == 0; });
@@ -32,7 +32,7 @@ Matmul::Panels panels_of(const Matmul& x, const Program& program) {
 }
 
 /// In operations on a row of a panel. Elements that are not neighbours move one at a time.
-int64_t work_of(const Matmul& x) {
+int64_t work_of(const TiledMatmul& x) {
   const int64_t panels = ceil_div(x.n, kPanel);
   const auto moves = [&](const Operand& matrix) { return matrix.column == 1 ? panels : x.n; };
   const bool packs = x.panels == kPacked && !x.b_is_invariant;
@@ -41,29 +41,29 @@ int64_t work_of(const Matmul& x) {
 
 }  // namespace
 
-Matmul Matmul::of(const Product& product, const Program& program) {
-  Matmul plain{.m = product.m.extent(),
-               .n = product.n.extent(),
-               .k = product.k.extent(),
-               .batch = product.batch.extent(),
-               .a = operand_of(product.a),
-               .b = operand_of(product.b),
-               .c = operand_of(product.c),
-               .dtype = product.c.dtype,
-               .b_is_invariant = product.b_is_invariant};
-  Matmul turned = plain;
+TiledMatmul TiledMatmul::of(const Product& product, const Program& program) {
+  TiledMatmul plain{.m = product.m.extent(),
+                    .n = product.n.extent(),
+                    .k = product.k.extent(),
+                    .batch = product.batch.extent(),
+                    .a = operand_of(product.a),
+                    .b = operand_of(product.b),
+                    .c = operand_of(product.c),
+                    .dtype = product.c.dtype,
+                    .b_is_invariant = product.b_is_invariant};
+  TiledMatmul turned = plain;
   std::swap(turned.m, turned.n);
   turned.a = transposed(plain.b);
   turned.b = transposed(plain.a);
   turned.c = transposed(plain.c);
   turned.b_is_invariant = false;
-  for (Matmul* form : {&plain, &turned}) form->panels = panels_of(*form, program);
+  for (TiledMatmul* form : {&plain, &turned}) form->panels = panels_of(*form, program);
   return work_of(turned) < work_of(plain) ? turned : plain;
 }
 
-int64_t Matmul::packed_size() const { return k * round_up(n, kPanel); }
+int64_t TiledMatmul::packed_size() const { return k * round_up(n, kPanel); }
 
-std::vector<int64_t> Matmul::packed_positions() const {
+std::vector<int64_t> TiledMatmul::packed_positions() const {
   std::vector<int64_t> positions;
   for (int64_t matrix = 0; matrix < (b.batch == 0 ? 1 : batch); ++matrix) {
     const int64_t start = b.start.offset.extent() / byte_size(dtype) + matrix * b.batch;
@@ -76,7 +76,7 @@ std::vector<int64_t> Matmul::packed_positions() const {
   return positions;
 }
 
-std::string Matmul::multiplying_function() const {
+std::string TiledMatmul::multiplying_function() const {
   SourceWriter out;
   if (dtype == DType::kF32) {
     const bool is_packed = panels != kInPlace;
@@ -96,9 +96,9 @@ std::string Matmul::multiplying_function() const {
   return out.text();
 }
 
-std::string Matmul::packing_function() const {
+std::string TiledMatmul::packing_function() const {
   return strf("(const float* b, float* panels) {{\n  pack({}, {}, b, {}, {}, panels);\n}}\n", n, k,
               b.row, b.column);
 }
 
-}  // namespace lmc::c
+}  // namespace lmc
