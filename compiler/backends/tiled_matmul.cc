@@ -65,7 +65,7 @@ int64_t TiledMatmul::packed_size() const { return k * round_up(n, kPanel); }
 
 std::vector<int64_t> TiledMatmul::packed_positions() const {
   std::vector<int64_t> positions;
-  for (int64_t matrix = 0; matrix < (b.batch == 0 ? 1 : batch); ++matrix) {
+  for (int64_t matrix = 0; matrix < packed_count(); ++matrix) {
     const int64_t start = b.start.offset.extent() / byte_size(dtype) + matrix * b.batch;
     for (int64_t i = 0; i < packed_size(); ++i) {
       const int64_t row = i / kPanel % k;

@@ -19,8 +19,8 @@ struct TiledMatmul {
   /// Where the panels of b come from.
   enum class Panels {
     kInPlace,  ///< its rows are whole panels already
-    kWeights,  ///< they are packed as the source is written
-    kDerived,  ///< they are packed by init, from the copy of a weight that it makes
+    kWeights,  ///< they are packed ahead of all calls, from a parameter
+    kDerived,  ///< the same, from a copy of one that the refresh entry makes
     kPacked,   ///< they are packed in each call
   };
 
@@ -30,9 +30,11 @@ struct TiledMatmul {
   Panels panels;
   bool b_is_invariant;
 
-  /// The product or its transpose, whichever is less work.
+  /// The product or its transpose, whichever is less work. No call may change its weights.
   static TiledMatmul of(const Product& product, const Program& program);
 
+  /// How many of the batch have a b of their own.
+  int64_t packed_count() const { return b.batch == 0 ? 1 : batch; }
   /// The floats in the panels of one b.
   int64_t packed_size() const;
   /// For each float in the panels of every b, its position in b's buffer, or -1 for a zero.

@@ -70,8 +70,9 @@ void Lowering::run(std::string_view step) {
   if (program_) {
     find_pass(step).run_on_commands(*program_, options_);
   } else if (step == kFuseStep) {
+    const Loops loops = options_.target.has_thread_blocks() ? Loops::kAny : Loops::kVectors;
     program_ = options_.is_stateless ? Program::stateless(module_, options_.later, lower_scan)
-                                     : Program::of(module_, lower_scan);
+                                     : Program::of(module_, lower_scan, loops);
   } else {
     run_pass(step, module_, options_);
   }

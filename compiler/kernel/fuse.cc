@@ -5,6 +5,7 @@
 #include "compiler/analysis/forward_nodes.h"
 #include "compiler/analysis/segments.h"
 #include "compiler/kernel/grouping.h"
+#include "compiler/kernel/pieces.h"
 #include "compiler/ops/collectives.h"
 #include "compiler/ops/contraction.h"
 #include "compiler/ops/convolution.h"
@@ -69,7 +70,7 @@ class RegionFuser {
   void overwrite(Value value, const View& destination) {
     const View* home = storage_.home(value);
     if (home && home->base == destination.base) return;
-    Replacement replacement{destination.base.buffer};
+    Replacement replacement{{Write::Kind::kOverwrites, value, Extents(value.rank()), destination}};
     for (Write& write : writes_of(Write::Kind::kOverwrites, value, destination)) {
       KernelBuilder builder(storage_);
       replacement.races_with_itself |= !builder.add(write);
@@ -87,7 +88,7 @@ class RegionFuser {
 
  private:
   struct Replacement {
-    BufferId buffer;
+    Write whole;
     std::vector<Write> writes;
     Command uses;
     bool races_with_itself = false;
@@ -104,14 +105,26 @@ class RegionFuser {
     return inner && inner->base == storage_.home(node.result())->base;
   }
 
-  // One write for each segment, and none for padding that is zero already.
+  bool is_padded(const View& view) const {
+    return storage_.memory().buffers[view.base.buffer].is_padded;
+  }
+
+  bool takes_pieces(const View& destination) const {
+    return storage_.loops() == Loops::kVectors && loop_depth_ == 0 && !is_padded(destination);
+  }
+
+  // One write for each piece or segment, and none for padding that is zero already.
   std::vector<Write> writes_of(Write::Kind kind, Value value, View destination) const {
-    if (storage_.memory().buffers[destination.base.buffer].is_padded) {
+    if (is_padded(destination)) {
       if (const Node* pad = value.made_by(kPad)) value = pad->operand(0);
       destination.extents = value.shape();
     }
     if (product(destination.extents) == 0) return {};
     Write whole{kind, value, Extents(value.rank()), destination};
+    if (takes_pieces(destination)) {
+      if (std::vector<Write> pieces = writes_of_pieces(whole, storage_); !pieces.empty())
+        return pieces;
+    }
     const bool is_cut =
         segments_ && segments_->is_cut(value) && !(value.node() && Reducer::of(*value.node()));
     const std::vector<Segment> segments =
@@ -137,7 +150,8 @@ class RegionFuser {
       const auto is_free = [&](const Replacement& candidate) {
         return !candidate.races_with_itself &&
                std::ranges::none_of(replacements_, [&](const Replacement& other) {
-                 return &other != &candidate && other.uses.reads.contains(candidate.buffer);
+                 return &other != &candidate &&
+                        other.uses.reads.contains(candidate.whole.destination.base.buffer);
                });
       };
       if (const auto next = std::ranges::find_if(replacements_, is_free);
@@ -153,10 +167,16 @@ class RegionFuser {
   }
 
   void stage(Replacement& replacement) {
+    // Pieces meet in one copy, so that one kernel can bring them all home.
+    const Write& whole = replacement.whole;
+    const bool is_in_pieces =
+        takes_pieces(whole.destination) && !writes_of_pieces(whole, storage_).empty();
+    if (is_in_pieces) replacement.writes = {whole};
     for (Write& write : replacement.writes) {
       const Type type{write.destination.dtype, write.destination.extents};
       const View copy = storage_.memory().allocate(to_string(write.value), type, Section::kScratch);
-      grouping_.add({Write::Kind::kCopies, write.value, write.origin, copy});
+      is_in_pieces ? add_writes(Write::Kind::kCopies, write.value, copy)
+                   : grouping_.add({Write::Kind::kCopies, write.value, write.origin, copy});
       write.staged = copy;
     }
     replacement.uses = {};
@@ -345,8 +365,8 @@ Values find_joins(const Function& function, const std::unordered_set<const Node*
 }  // namespace
 
 std::vector<Command> fuse(Function& function, const NamedViews& named, Memory& memory,
-                          const LowerScan& lower_scan) {
-  const Storage storage(function, named, memory);
+                          const LowerScan& lower_scan, Loops loops) {
+  const Storage storage(function, named, memory, loops);
   RegionFuser fuser(storage, lower_scan, 0);
   for (Node& node : function.body.nodes) fuser.add(node);
   for (size_t i = 0; i < function.output_names.size(); ++i) {
@@ -364,7 +384,7 @@ TwoCalls fuse_in_two(Function& function, const std::set<std::string>& later,
     if (forward.contains(function.body.yields[i++].node()) && later.contains(output))
       in_reach.erase(output);
   }
-  const Storage storage(function, in_reach, memory, find_joins(function, forward));
+  const Storage storage(function, in_reach, memory, Loops::kAny, find_joins(function, forward));
   const auto fuse_call = [&](bool is_forward, Buffers kept) {
     RegionFuser fuser(storage, lower_scan, 0, {}, std::move(kept));
     for (Node& node : function.body.nodes) {

@@ -13,7 +13,7 @@ using LowerScan = std::function<Command(Scan scan, const Storage& storage)>;
 /// Turns a function into commands: library calls, scans, and fused kernels for everything between
 /// them. Its temporaries are added to `memory`.
 std::vector<Command> fuse(Function& function, const NamedViews& named, Memory& memory,
-                          const LowerScan& lower_scan);
+                          const LowerScan& lower_scan, Loops loops);
 
 struct TwoCalls {
   std::vector<Command> forward;

@@ -9,11 +9,11 @@ namespace {
 
 class ProgramBuilder {
  public:
-  Program build(Module& module, const LowerScan& lower_scan) {
+  Program build(Module& module, const LowerScan& lower_scan, Loops loops) {
     for (const Global& global : module.globals) add_global(global);
     for (Function& function : module.functions) {
       Entry entry = with_ports(function);
-      entry.commands = fuse(function, named_, program_.memory, lower_scan);
+      entry.commands = fuse(function, named_, program_.memory, lower_scan, loops);
       add_entry(std::move(entry));
     }
     return std::move(program_);
@@ -102,8 +102,8 @@ class ProgramBuilder {
 
 }  // namespace
 
-Program Program::of(Module& module, const LowerScan& lower_scan) {
-  return ProgramBuilder().build(module, lower_scan);
+Program Program::of(Module& module, const LowerScan& lower_scan, Loops loops) {
+  return ProgramBuilder().build(module, lower_scan, loops);
 }
 
 Program Program::stateless(Module& module, const std::set<std::string>& later,

@@ -44,7 +44,7 @@ struct Program {
 
   /// Gives every global, input and output a buffer, and fuses each function.
   /// The program refers to the module's nodes.
-  static Program of(Module& module, const LowerScan& lower_scan);
+  static Program of(Module& module, const LowerScan& lower_scan, Loops loops = Loops::kAny);
   /// For a module with one function and no globals. If any of its outputs come `later`, a second
   /// entry point gives those.
   static Program stateless(Module& module, const std::set<std::string>& later,

@@ -6,6 +6,7 @@
 
 #include "compiler/ir/bounds.h"
 #include "compiler/kernel/elements.h"
+#include "compiler/kernel/pieces.h"
 #include "compiler/ops/array.h"
 #include "compiler/ops/collectives.h"
 #include "compiler/ops/contraction.h"
@@ -20,6 +21,8 @@ namespace {
 constexpr int kMaxSharedLoads = 4;
 constexpr int kMaxRepeatedOperations = 2;
 constexpr int kMaxOperations = 256;
+// A row that is read this often is worth a dense copy.
+constexpr int64_t kLeastRepeats = 16;
 // Each use of an inlined array repeats its elements in the source.
 constexpr int64_t kMaxInlinedElements = 64;
 
@@ -42,6 +45,13 @@ bool has_padding(Value value) {
            node->body->yields[value.index()].made_by(kPad);
   }
   return value.made_by(kPad) != nullptr;
+}
+
+// The last axis with more than one element, or -1.
+int64_t innermost_axis(const Shape& shape) {
+  int64_t axis = std::ssize(shape) - 1;
+  while (axis >= 0 && shape[axis] == 1) --axis;
+  return axis;
 }
 
 bool is_slice(const Node* node) { return node && node->is(kSlice); }
@@ -74,8 +84,9 @@ bool is_shared_out(Value value, const std::vector<Node*>& users) {
 
 }  // namespace
 
-Storage::Storage(Function& function, const NamedViews& named, Memory& memory, const Values& joins)
-    : named_(named), memory_(memory), users_(find_users(function.body)) {
+Storage::Storage(Function& function, const NamedViews& named, Memory& memory, Loops loops,
+                 const Values& joins)
+    : named_(named), memory_(memory), loops_(loops), users_(find_users(function.body)) {
   for (Value input : function.body.arguments()) {
     homes_.emplace(input, named.at(input.name()));
     if (std::ranges::count(function.output_names, input.name()) > 0) replaced_inputs_.insert(input);
@@ -156,6 +167,7 @@ void Storage::place(Region& region, size_t loop_depth) {
     } else if ((Reducer::of(node) && has_elements(node.operand(0))) || is_long_array(node)) {
       store(node.result());
     } else if (!node.is(kStore)) {
+      if (loops_ == Loops::kVectors && loop_depth == 0) place_for_vectors(node);
       place_inlined(node);
     }
   }
@@ -306,6 +318,40 @@ void Storage::place_inlined(Node& node) {
       (is_shared && finishes_reduction(value))) {
     store(base_of(value));
   }
+}
+
+// Stores what a loop could read only an element at a time: a concat along the rows, rows that a
+// reshape cuts from a transpose, and a strided row that a broadcast repeats.
+void Storage::place_for_vectors(const Node& node) {
+  const Value value = node.result();
+  const int64_t elements = value.type().elements().extent();
+  const int64_t last = innermost_axis(value.shape());
+  if (elements == 0 || last < 0) return;
+  if (is_worth_pieces(node)) {
+    if (node.integer("axis") == last && !is_only_copied(value)) store(value);
+  } else if (node.is(kReshape) && node.operand(0).made_by(kTranspose)) {
+    const Shape& before = node.operand(0).shape();
+    if (before[innermost_axis(before)] != value.shape()[last] && !try_view(value) &&
+        base_of(value).type().elements() == elements && !is_only_copied(value))
+      store(value);
+  } else if (node.is(kBroadcast)) {
+    const Value row = node.operand(0);
+    const int64_t axis = innermost_axis(row.shape());
+    if (axis < 0 || axis - row.rank() != last - value.rank() || users_.at(row).size() != 1 ||
+        elements < kLeastRepeats * row.type().elements().extent())
+      return;
+    const std::optional<View> view = try_view(row);
+    if (!view || (view->strides[axis] != 1 && view->strides[axis] != 0)) store(row);
+  }
+}
+
+// Whether it goes, as a whole, only to globals, outputs and larger concats.
+bool Storage::is_only_copied(Value value) const {
+  const auto users = users_.find(value);
+  return users == users_.end() || std::ranges::all_of(users->second, [&](const Node* user) {
+           return !user || user->is(kStore) || is_worth_pieces(*user) ||
+                  (user->is(kReshape) && is_only_copied(user->result()));
+         });
 }
 
 // Notes the values all of whose uses lead, element by element, to one reduction, or to one for

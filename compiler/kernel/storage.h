@@ -15,6 +15,12 @@ namespace lmc {
 /// The globals, inputs and outputs of a plan, by name.
 using NamedViews = std::map<std::string, View>;
 
+/// What the kernels' loops are to suit.
+enum class Loops {
+  kAny,      ///< an element may come from anywhere
+  kVectors,  ///< only neighbours in memory load quickly, and every extent is a number
+};
+
 /// Decides which values of a function live in memory, and where. Every other value is computed
 /// inside each kernel that uses it.
 ///
@@ -24,7 +30,8 @@ class Storage {
  public:
   /// Each of the `joins` is a concat along the first axis. Its operands are made inside it, if they
   /// are scans' stacks or matmuls.
-  Storage(Function& function, const NamedViews& named, Memory& memory, const Values& joins = {});
+  Storage(Function& function, const NamedViews& named, Memory& memory, Loops loops,
+          const Values& joins = {});
 
   /// Null for a value that is not stored.
   const View* home(Value value) const;
@@ -38,6 +45,7 @@ class Storage {
 
   const View& named(const std::string& name) const { return named_.at(name); }
   Memory& memory() const { return memory_; }
+  Loops loops() const { return loops_; }
 
  private:
   enum class Layout { kStrided, kMatrix, kMatrices, kDense, kAligned /* and dense */ };
@@ -60,6 +68,8 @@ class Storage {
   void place_carry(Scan scan, size_t index);
   const Node* product_of_carry(Scan scan, size_t index);
   void place_inlined(Node& node);
+  void place_for_vectors(const Node& node);
+  bool is_only_copied(Value value) const;
   bool can_update_in_place(const Node& scatter) const;
   void store(Value value);
   void require(Value value, Layout layout);
@@ -72,6 +82,7 @@ class Storage {
 
   const NamedViews& named_;
   Memory& memory_;
+  const Loops loops_;
   Users users_;
   std::unordered_map<Value, View> homes_;
   std::unordered_map<Value, Cost> costs_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <set>
 #include <thread>
 #include <utility>
 
@@ -72,11 +73,15 @@ class Generator {
   void form_units(const Toolchain& toolchain) {
     for (const bool is_fused : {false, true}) {
       size_t count = 0;
+      std::set<std::string_view> included;
       for (Code::Kernel& kernel : code_.kernels) {
         if ((kernel.source.kind == KernelSource::kFused) != is_fused) continue;
         if (!is_fused || count++ % kFusedKernelsPerUnit == 0) {
-          std::string& text = code_.units.emplace_back(toolchain.prelude()).text;
-          for (const std::string_view file : kernel.source.libraries) text += device_source(file);
+          code_.units.emplace_back(toolchain.prelude());
+          included.clear();
+        }
+        for (const std::string_view file : kernel.source.libraries) {
+          if (included.insert(file).second) code_.units.back().text += device_source(file);
         }
         kernel.unit = code_.units.size() - 1;
         code_.units.back().text +=

@@ -167,7 +167,7 @@ class ProgramWriter {
   /// A pointer to the panels of b, after any statement that packs them.
   std::string panels_of(const TiledMatmul& x) {
     if (x.panels == TiledMatmul::Panels::kInPlace) return pointer(x, x.b);
-    const int64_t count = x.b.batch == 0 ? 1 : x.batch;
+    const int64_t count = x.packed_count();
     const std::string within = count == 1 ? "" : strf(" + i * {}", x.packed_size());
     if (x.panels == TiledMatmul::Panels::kWeights)
       return weights_.rearranged(x.b.start.buffer, x.packed_positions()) + within;

@@ -18,6 +18,8 @@ std::optional<KernelSource> emit(const Command& command, const History& /*histor
 
 const Backend kCpuBackend{
     .passes = {{Hook::kBeforeGradients, "widen-operands"},
+               {Hook::kBeforeGradients, "expand-outer-products"},
+               {Hook::kAfterFusion, "generate-small-work"},
                {Hook::kAfterFusion, "attach-epilogues"},
                {Hook::kSchedule, "run-in-turn"}},
     .emit = emit,

@@ -18,6 +18,10 @@ typedef float floats;
 #define LMC_REGISTERS 16
 #endif
 
+#ifndef LMC_MULTIPLY_ADD
+#define LMC_MULTIPLY_ADD(sum, x, terms) sum += (x) * (terms)
+#endif
+
 /* The extent k, then the strides of each matrix. Those of b lead to its next row and panel. */
 #define LMC_LAYOUT                                                                     \
   ptrdiff_t k, ptrdiff_t a_row, ptrdiff_t a_column, ptrdiff_t b_row, ptrdiff_t b_panel, \
@@ -30,17 +34,15 @@ LMC_INLINE_LOOPS void add_terms(floats* sums, int rows, int vectors, const float
   LMC_UNROLL for (int r = 0; r < rows; ++r) {
     LMC_UNROLL for (int v = 0; v < vectors; ++v) {
       const float* terms = b + v * LMC_LANES / 16 * b_panel + v * LMC_LANES % 16;
-      sums[r * vectors + v] += a[r * a_row] * *(const floats*)terms;
+      LMC_MULTIPLY_ADD(sums[r * vectors + v], a[r * a_row], *(const floats*)terms);
     }
   }
 }
 
-LMC_INLINE_LOOPS void multiply_tile(int rows, int columns, const float* a, const float* b, float* c,
-                                    LMC_LAYOUT) {
+LMC_INLINE_LOOPS void multiply_tile(int rows, int columns, int ways, const float* a, const float* b,
+                                    float* c, LMC_LAYOUT) {
   const int vectors = (columns + LMC_LANES - 1) / LMC_LANES;
   const int count = rows * vectors;
-  /* A few sums would wait for their own additions, so odd terms get sums of their own. */
-  const int ways = count <= 6 ? 2 : 1;
   const floats zero = {0};
   floats sums[24];
   LMC_UNROLL for (int i = 0; i < 24; ++i) sums[i] = zero;
@@ -68,13 +70,15 @@ LMC_INLINE_LOOPS void multiply_tile(int rows, int columns, const float* a, const
   }
 }
 
-LMC_INLINE_LOOPS void multiply_columns(ptrdiff_t m, int columns, const float* a, const float* b,
-                                       float* c, LMC_LAYOUT) {
+LMC_INLINE_LOOPS void multiply_columns(ptrdiff_t m, int columns, int ways, const float* a,
+                                       const float* b, float* c, LMC_LAYOUT) {
   const ptrdiff_t whole = m - m % 6;
   for (ptrdiff_t i = 0; i < whole; i += 6)
-    multiply_tile(6, columns, a + i * a_row, b, c + i * c_row, LMC_SAME_LAYOUT);
-  if (whole < m)
-    multiply_tile((int)(m % 6), columns, a + whole * a_row, b, c + whole * c_row, LMC_SAME_LAYOUT);
+    multiply_tile(6, columns, ways, a + i * a_row, b, c + i * c_row, LMC_SAME_LAYOUT);
+  if (whole < m) {
+    multiply_tile((int)(m % 6), columns, ways, a + whole * a_row, b, c + whole * c_row,
+                  LMC_SAME_LAYOUT);
+  }
 }
 
 /* A tile is whole panels wide, or lies within one. */
@@ -83,10 +87,16 @@ LMC_INLINE_LOOPS void multiply(ptrdiff_t m, ptrdiff_t n, const float* a, const f
   const int of_one_row = LMC_LANES == 1 ? 8 : 12;
   const int width = LMC_LANES * (m == 1 ? of_one_row : m <= 3 || LMC_REGISTERS == 32 ? 4 : 2);
   const ptrdiff_t whole = n - n % width;
-  for (ptrdiff_t j = 0; j < whole; j += width)
-    multiply_columns(m, width, a, b + j / 16 * b_panel + j % 16, c + j * c_column, LMC_SAME_LAYOUT);
+  /* A few sums would wait for their own additions, so odd terms get sums of their own. All tiles
+     agree on that, since a row's bits must not depend on its place. */
+  const ptrdiff_t vectors = ((n < width ? n : width) + LMC_LANES - 1) / LMC_LANES;
+  const int ways = (m < 6 ? m : 6) * vectors <= 6 ? 2 : 1;
+  for (ptrdiff_t j = 0; j < whole; j += width) {
+    multiply_columns(m, width, ways, a, b + j / 16 * b_panel + j % 16, c + j * c_column,
+                     LMC_SAME_LAYOUT);
+  }
   if (whole < n) {
-    multiply_columns(m, (int)(n % width), a, b + whole / 16 * b_panel + whole % 16,
+    multiply_columns(m, (int)(n % width), ways, a, b + whole / 16 * b_panel + whole % 16,
                      c + whole * c_column, LMC_SAME_LAYOUT);
   }
 }

@@ -11,6 +11,7 @@ namespace lmc {
 namespace {
 
 constexpr int64_t kMostMultipliesOfTiny = 512;
+constexpr int64_t kLanes = 16;
 
 bool repays_a_library(const Contraction& c) {
   const int64_t m = c.a.elements(c.rows()).bound();
@@ -19,19 +20,35 @@ bool repays_a_library(const Contraction& c) {
   return c.multiplies() != 0 && std::min({m, n, k}) > 1 && m * n * k > kMostMultipliesOfTiny;
 }
 
+// A matrix times a vector, where the matrix's rows have several axes and the last one would not
+// fill a vector register. As a matmul it has those axes merged.
+bool sums_short_rows(const Contraction& c) {
+  const std::string summed = c.summed();
+  const Factor& matrix = c.columns().empty() ? c.a : c.b;
+  return c.batch().empty() && summed.size() > 1 && matrix.letters.ends_with(summed) &&
+         c.multiplies().is_static() && c.multiplies().extent() > kMostMultipliesOfTiny &&
+         matrix.value.shape().back().extent() < kLanes;
+}
+
+void run(Module& module, const CompileOptions& options) {
+  for (Function& function : module.functions) lower_contractions(function, options.target);
+}
+
 const RegisteredPass kPass({
     .name = "lower-contractions",
     .summary = "write each contraction as a batched matmul or as a sum",
-    .run = on_each_function<lower_contractions>,
+    .run = run,
 });
 
 }  // namespace
 
-void lower_contractions(Function& function) {
-  rewrite(function.body, [](Node& node) -> std::optional<Values> {
+void lower_contractions(Function& function, const Target& target) {
+  rewrite(function.body, [&](Node& node) -> std::optional<Values> {
     if (!node.is(kContract) || is_matmul(node)) return std::nullopt;
     const Contraction c = Contraction::of(node);
-    return Values{repays_a_library(c) ? as_batched_matmul(c) : as_sum(c)};
+    const bool as_matmul =
+        repays_a_library(c) || (!target.has_thread_blocks() && sums_short_rows(c));
+    return Values{as_matmul ? as_batched_matmul(c) : as_sum(c)};
   });
 }
 

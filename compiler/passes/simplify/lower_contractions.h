@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/ir/module.h"
+#include "compiler/target/target.h"
 
 namespace lmc {
 
@@ -13,6 +14,7 @@ namespace lmc {
 ///
 /// Where either side is a vector, nothing is summed or the matrices are tiny, no element is used
 /// often enough to repay a library. That becomes a sum, which fuses with its neighbours.
-void lower_contractions(Function& function);
+/// On a CPU, a vector whose last axis is short goes to `matmul` after all, which merges its axes.
+void lower_contractions(Function& function, const Target& target);
 
 }  // namespace lmc

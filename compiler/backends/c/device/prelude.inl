@@ -46,6 +46,9 @@
 #pragma GCC optimize("tree-vectorize", "vect-cost-model=dynamic", "peel-loops")
 #pragma GCC optimize("no-trapping-math", "no-tree-sink", "no-thread-jumps", "no-tree-pre")
 #pragma GCC optimize("no-tree-loop-distribute-patterns")
+#ifdef __x86_64__ /* Only here does GCC not interleave independent chains of operations by itself. */
+#pragma GCC optimize("schedule-insns", "sched-pressure")
+#endif
 #if LMC_LANES == 16
 #pragma GCC target("prefer-vector-width=512")
 #endif
