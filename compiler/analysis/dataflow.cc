@@ -39,6 +39,16 @@ ValueSet reachable(Values roots, const std::function<Values(Value)>& step) {
   return reached;
 }
 
+ValueSet fed_by_carries(const Scan& scan) {
+  const Values& arguments = scan.body().arguments();
+  ValueSet fed(arguments.begin(), arguments.begin() + scan.carry_count());
+  for (const Node& node : scan.body().nodes) {
+    if (std::ranges::any_of(inputs(node), [&](Value x) { return fed.contains(x); }))
+      fed.insert(node.results().begin(), node.results().end());
+  }
+  return fed;
+}
+
 Values all_values(const Region& region) {
   Values values = region.arguments();
   for (const Node& node : region.nodes) {

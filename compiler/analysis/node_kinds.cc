@@ -22,7 +22,14 @@ bool is_opaque(const Node& node) {
 }
 
 bool has_own_kernel(const Node& scan) {
-  return scan.notes.choice && scan.notes.choice->strategy != ScanChoice::kStepwise;
+  return scan.notes.choice && scan.notes.choice->strategy != ScanChoice::kStepwise &&
+         !is_local(scan);
 }
+
+bool is_local(const Node& scan) {
+  return scan.notes.choice && scan.notes.choice->strategy == ScanChoice::kLocal;
+}
+
+bool keeps_its_work(const Node& scan) { return is_local(scan) || scan.notes.recomputes; }
 
 }  // namespace lmc

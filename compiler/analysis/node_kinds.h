@@ -27,5 +27,10 @@ bool is_product(const Node& node);
 bool is_opaque(const Node& node);
 /// Whether a scan's strategy compiles the body itself, so that the general passes leave it alone.
 bool has_own_kernel(const Node& scan);
+/// Whether the scan is a loop in the nest of the strategy `local`.
+bool is_local(const Node& scan);
+/// Whether the scan is there to keep tensors small, so that no pass may compute a value of its body
+/// for all steps at once.
+bool keeps_its_work(const Node& scan);
 
 }  // namespace lmc

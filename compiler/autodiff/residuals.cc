@@ -51,7 +51,8 @@ class Residuals {
 
   void recover(Value value) {
     if (!forward_.body().defines(value) || recovered_.contains(value)) return;
-    if (!varying_.contains(value) || is_view_of_stored(value)) {
+    const bool is_recomputed = forward_.node().notes.recomputes && value.node();
+    if (is_recomputed || !varying_.contains(value) || is_view_of_stored(value)) {
       for (Value input : inputs(*value.node())) recover(input);
       clone(*value.node(), recovered_);
       return;

@@ -8,7 +8,8 @@ namespace lmc {
 /// the forward scan emit each such value, and hands it to the backward scan as a sequence.
 ///
 /// No arithmetic on a step's values is repeated, and nothing is stored twice: slices of sequences,
-/// what is the same at every step, and views of what is stored anyway are rebuilt instead.
+/// what is the same at every step, and views of what is stored anyway are rebuilt instead. The
+/// exception is a scan that `recomputes`, which emits only its carries.
 void supply_residuals(Scan forward, Scan backward);
 
 }  // namespace lmc

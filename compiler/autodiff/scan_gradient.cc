@@ -18,6 +18,7 @@ class BackwardScan {
         step_(outer.active()) {}
 
   void build() {
+    backward_.node().notes = forward_.node().notes;
     const InsertionPoint body(backward_.body());
     seed_from_results();
     for (Node& node : forward_.body().nodes | std::views::reverse) step_.propagate(node);

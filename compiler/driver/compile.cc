@@ -1,5 +1,6 @@
 #include "compiler/driver/compile.h"
 
+#include "compiler/analysis/node_kinds.h"
 #include "compiler/backends/backend.h"
 #include "compiler/driver/memory_budget.h"
 #include "compiler/driver/pipeline.h"
@@ -58,14 +59,19 @@ void check_stateless(const Module& module, const CompileOptions& options) {
   }
 }
 
+constexpr std::string_view kSpansReason =
+    "it runs spans of steps, which the gradient computes again to fit the memory budget";
+
 std::string explain_scans(Module& module) {
   std::string text;
   for (Function& function : module.functions) {
     walk(function.body, [&](const Node& node) {
       if (!node.is(kScan)) return;
       const ScanChoice& choice = node.notes.choice.value();
+      if (is_local(node) && node.parent()->owner) return;
       const std::string line =
-          strf("  {} in @{}: {}, since {}\n", node, function.name, choice.strategy, choice.reason);
+          strf("  {} in @{}: {}, since {}\n", node, function.name, choice.strategy,
+               node.notes.recomputes ? kSpansReason : choice.reason);
       if (!choice.half || text.find(line) == std::string::npos) text += line;
     });
   }
@@ -85,8 +91,7 @@ Compilation compile(Module module, const CompileOptions& options, Attachments at
   };
   Code code = fits() ? generate_code(program, options) : Code();
   if (!fits()) {
-    return compile(read_model(model, "the model"), with_smaller_chunks(model, options),
-                   attachments);
+    return compile(read_model(model, "the model"), within_budget(model, options), attachments);
   }
   PlanContents contents{
       .options = options, .module = module, .program = program, .code = code, .model = model};

@@ -10,6 +10,7 @@
 #include "compiler/driver/pipeline.h"
 #include "compiler/formats/model_file.h"
 #include "compiler/passes/memory/chunk_wide_products.h"
+#include "compiler/passes/memory/recompute_in_spans.h"
 #include "compiler/plan/arena.h"
 #include "support/error.h"
 
@@ -35,6 +36,13 @@ struct Footprint {
   std::vector<Buffer> buffers;
   Bindings dimensions;
 };
+
+/// Turns the knobs to the next setting, if there is one.
+bool save_more(CompileOptions& options) {
+  if (++options.ranks[kChunkKnob] <= kLastRank) return true;
+  options.ranks[kChunkKnob] = 0;
+  return options.ranks[kRecomputeKnob]++ == 0;
+}
 
 std::string largest_tensors(std::vector<Buffer> buffers) {
   std::ranges::stable_sort(buffers, std::greater(), &Buffer::bytes);
@@ -78,11 +86,11 @@ int64_t arena_bytes(Program& program) {
   return std::reduce(sections.begin(), sections.end());
 }
 
-CompileOptions with_smaller_chunks(std::string_view model, CompileOptions options) {
+CompileOptions within_budget(std::string_view model, CompileOptions options) {
   const int64_t budget = options.memory_budget.value();
   CompileOptions best = options;
   Footprint least = Footprint::of(model, options);
-  while (++options.ranks[kChunkKnob] <= kLastRank) {
+  while (save_more(options)) {
     Footprint footprint = Footprint::of(model, options);
     if (footprint.total() <= budget) return options;
     if (footprint.total() >= least.total()) continue;

@@ -11,10 +11,11 @@ namespace lmc {
 /// The size that a scheduled program's arena would have. The program is left as it is.
 int64_t arena_bytes(Program& program);
 
-/// The same options with smaller chunks, for a model file that did not fit their memory budget.
+/// The same options with smaller chunks, or else with recomputation too, for a model file that did
+/// not fit their memory budget.
 ///
-/// If there are none that fit, throws an Error that gives the least memory needed, the largest
+/// If neither is enough, throws an Error that gives the least memory needed, the largest
 /// tensors, and the dimensions that are worth reducing.
-CompileOptions with_smaller_chunks(std::string_view model, CompileOptions options);
+CompileOptions within_budget(std::string_view model, CompileOptions options);
 
 }  // namespace lmc

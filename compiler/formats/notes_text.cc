@@ -50,6 +50,7 @@ Attributes to_attributes(const Notes& notes) {
   if (notes.choice) each_field(*notes.choice, write);
   write("terms", notes.terms);
   if (notes.is_quantized) attributes["quantized"] = int64_t{1};
+  if (notes.recomputes) attributes["recomputes"] = int64_t{1};
   return attributes;
 }
 
@@ -59,6 +60,7 @@ void take_notes(Node& node) {
     take("terms", node.notes.terms);
     take("quantized", node.notes.is_quantized);
   } else if (node.is(kScan)) {
+    take("recomputes", node.notes.recomputes);
     ScanChoice choice;
     each_field(choice, take);
     if (choice != ScanChoice()) node.notes.choice = std::move(choice);

@@ -4,18 +4,42 @@
 #include <numeric>
 #include <ranges>
 
+#include "compiler/ir/division.h"
+
 namespace lmc {
 namespace {
 
-/// The same polynomial, in how far each dimension is above 1.
-Dim from_one(const Dim& dim) {
+using Offsets = std::map<std::string, Dim>;
+
+/// The same polynomial, in how far each symbol is above 1 and its offset.
+Dim from_one(const Dim& dim, const Offsets& offsets = {}) {
   Dim sum = dim.constant();
   for (const auto& [symbols, coefficient] : dim.terms()) {
     Dim term = coefficient;
-    for (const std::string& name : symbols) term = term * (Dim::symbol(name) + 1);
+    for (const std::string& name : symbols)
+      term = term * (Dim::symbol(name) + 1 + (offsets.contains(name) ? offsets.at(name) : 0));
     sum = sum + term;
   }
   return sum;
+}
+
+/// A dimension exceeds the divisor times what its `divide_up` is above 1.
+Offsets offsets_by_quotients(const Dim& dim) {
+  Offsets offsets;
+  for (const auto& [symbols, coefficient] : dim.terms()) {
+    for (const std::string& name : symbols) {
+      const std::optional<Quotient> quotient = Quotient::of(name);
+      if (quotient)
+        offsets[to_string(quotient->dividend - (quotient->divisor - 1))] =
+            Dim::symbol(name) * quotient->divisor;
+    }
+  }
+  return offsets;
+}
+
+bool has_only_slopes(const Dim& dim, int sign) {
+  return std::ranges::all_of(dim.terms() | std::views::values,
+                             [&](int64_t slope) { return (slope > 0) == (sign > 0); });
 }
 
 }  // namespace
@@ -25,11 +49,9 @@ Dim from_one(const Dim& dim) {
 bool is_surely_at_most(const Dim& a, const Dim& b) {
   if (a.is_static() && b.is_static()) return a.constant() <= b.constant();
   const Dim gap = b - a;
-  const Dim shifted = from_one(gap);
-  const auto slopes = shifted.terms() | std::views::values;
-  if (std::ranges::all_of(slopes, [](int64_t slope) { return slope > 0; }))
-    return shifted.constant() >= 0;
-  return std::ranges::all_of(slopes, [](int64_t slope) { return slope < 0; }) && gap.bound() >= 0;
+  const Dim shifted = from_one(gap, offsets_by_quotients(gap));
+  if (has_only_slopes(shifted, 1)) return shifted.constant() >= 0;
+  return has_only_slopes(from_one(gap), -1) && gap.bound() >= 0;
 }
 
 bool may_vanish(const Dim& extent) { return !extent.is_static() && !is_surely_at_most(1, extent); }

@@ -73,6 +73,13 @@ Dim floor_div(const Dim& dividend, int64_t divisor) {
          proper_quotient(rest, divisor);
 }
 
+Dim divide_up(const Dim& dividend, int64_t divisor) {
+  if (!dividend.bounds()) return floor_div(dividend + (divisor - 1), divisor);
+  if (const std::optional<Dim> exact = dividend.divided_by(divisor)) return *exact;
+  const std::string name = strf("{}({},{})", Quotient::kName, dividend + (divisor - 1), divisor);
+  return Dim::symbol(name, std::make_shared<const Bindings>(*dividend.bounds()));
+}
+
 std::optional<Quotient> Quotient::of(std::string_view symbol) {
   const size_t start = kName.size() + 1;
   if (symbol.size() <= start || symbol.size() > kLongestQuotient || !symbol.starts_with(kName) ||

@@ -16,6 +16,10 @@ namespace lmc {
 /// dimension may leave a remainder.
 Dim floor_div(const Dim& dividend, int64_t divisor);
 
+/// The quotient, rounded up, of an extent that is at least 1. That may be bounded: the quotient is
+/// then at least 1 too, and greatest at the bounds, as a bounded dimension is.
+Dim divide_up(const Dim& dividend, int64_t divisor);
+
 /// What such a symbol stands for. Neither part is negative.
 struct Quotient {
   static constexpr std::string_view kName = "floor_div";

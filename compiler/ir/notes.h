@@ -13,6 +13,8 @@ namespace lmc {
 struct ScanChoice {
   /// The strategy that leaves a body to the general passes, and repeats its commands.
   static constexpr std::string_view kStepwise = "stepwise";
+  /// Its scans are loops of commands too, until a back end makes one kernel of their nest.
+  static constexpr std::string_view kLocal = "local";
 
   std::string strategy;
   std::string reason;  ///< for --explain
@@ -29,6 +31,8 @@ struct Notes {
   /// Of a padded matmul: past these, both operands are zeros along the contracted axis.
   std::optional<int64_t> terms;
   bool is_quantized = false;  ///< a matmul that runs in int8
+  /// Of a scan and its gradient: only the carries are saved, and each step is computed again.
+  bool recomputes = false;
 
   friend bool operator==(const Notes&, const Notes&) = default;
 };

@@ -56,6 +56,7 @@ struct PartialSoftmax {
 struct Loop {
   Dim count;
   std::vector<Command> body;
+  bool has_tasks = false;  ///< each iteration is a task of a local scan, and waits for no other
 };
 
 /// A kernel that a scan strategy writes itself.

@@ -1,5 +1,6 @@
 #include "compiler/kernel/formula.h"
 
+#include "compiler/ir/division.h"
 #include "support/arithmetic.h"
 
 namespace lmc {
@@ -7,12 +8,16 @@ namespace {
 
 using enum Formula::Operation;
 
-std::string text_of(const Dim& dim) {
+std::string text_of(const Dim& dim, const Bindings* bounds) {
   std::vector<std::string> terms;
   for (const auto& [symbols, coefficient] : dim.terms()) {
     std::vector<std::string> factors;
-    for (const std::string& name : symbols)
-      factors.push_back(strf("d{}", position_of(name, *dim.bounds())));
+    for (const std::string& name : symbols) {
+      const std::optional<Quotient> quotient = Quotient::of(name);
+      factors.push_back(
+          quotient ? strf("(({}) / {})", text_of(quotient->dividend, bounds), quotient->divisor)
+                   : strf("d{}", position_of(name, *bounds)));
+    }
     if (coefficient != 1) factors.push_back(std::to_string(coefficient));
     terms.push_back(join(factors, " * "));
   }
@@ -21,7 +26,7 @@ std::string text_of(const Dim& dim) {
 }
 
 std::string text_of(const Formula& formula) {
-  if (!formula.step()) return text_of(formula.extent());
+  if (!formula.step()) return text_of(formula.extent(), formula.extent().bounds());
   const auto& [operation, a, b] = *formula.step();
   if (operation == kDivideUp) return strf("({} + {}) / {}", text_of(a), b.bound() - 1, b.bound());
   return strf(operation == kAdd ? "{} + {}" : "({}) * ({})", text_of(a), text_of(b));

@@ -100,8 +100,7 @@ class RegionFuser {
   }
 
   bool holds_its_operand(const Node& node) const {
-    const View* inner =
-        node.is(kPad) || node.is(kConcat) ? storage_.home(node.operand(0)) : nullptr;
+    const View* inner = only_rearranges(node) ? storage_.home(node.operand(0)) : nullptr;
     return inner && inner->base == storage_.home(node.result())->base;
   }
 
@@ -291,7 +290,7 @@ class RegionFuser {
       if (!is_in_place(scan.next(i))) body.overwrite(scan.next(i), carry);
       command.reads.insert(carry.base.buffer);
     }
-    Loop loop{scan.steps(), body.finish()};
+    Loop loop{scan.steps(), body.finish(), is_local(scan.node()) && scan.carry_count() == 0};
     for (const Command& inner : loop.body) {
       command.reads.insert(inner.reads.begin(), inner.reads.end());
       command.writes.insert(inner.writes.begin(), inner.writes.end());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/ops/checks.h"
 #include "compiler/ops/ops.h"
 
 namespace lmc {
@@ -45,10 +46,7 @@ class Splitter {
     const Node* node = computed(value);
     if (node && node->is(kReshape)) return destination.reshaped(node->operand(0).shape());
     if (!node || !node->is(kTranspose) || !leads_to(value, &is_worth_pieces)) return std::nullopt;
-    const Axes& permutation = node->axes("permutation");
-    Axes inverse(permutation.size());
-    for (int64_t axis = 0; axis < std::ssize(inverse); ++axis) inverse[permutation[axis]] = axis;
-    return destination.transposed(inverse);
+    return destination.transposed(inverted(node->axes("permutation")));
   }
 
   /// Its node, unless the value is to be loaded from memory.

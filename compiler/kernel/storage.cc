@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <ranges>
 #include <set>
+#include <utility>
 
 #include "compiler/ir/bounds.h"
 #include "compiler/kernel/elements.h"
 #include "compiler/kernel/pieces.h"
 #include "compiler/ops/array.h"
+#include "compiler/ops/checks.h"
 #include "compiler/ops/collectives.h"
 #include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
@@ -125,9 +127,41 @@ void Storage::place_in_output(Value result, const std::string& output, const Val
       memory_.buffers[named_.at(output).base.buffer].section == Section::kExternal;
   const bool can_write_it = (product && is_opaque(*product)) ||
                             (is_dense && result.made_by(kScan) && !has_padding(result));
-  if (can_write_it && users_[result].size() == 1 &&
-      std::ranges::count(inputs, output, &Value::name) == 0)
+  if (users_[result].size() != 1 || std::ranges::count(inputs, output, &Value::name) > 0) return;
+  if (can_write_it) {
     homes_.emplace(result, named_.at(output));
+  } else if (is_dense) {
+    place_stacks_inside(result, named_.at(output));
+  }
+}
+
+// A value that only rearranges the stacks of local scans needs no kernel, if they are made in its
+// place. Those take any strides.
+bool Storage::place_stacks_inside(Value value, const View& place) {
+  const Node* node = value.node();
+  if (!node || home(value) || users_.at(value).size() != 1) return false;
+  bool fits = false;
+  if (node->is(kScan)) {
+    fits = is_local(*node) && value.index() >= Scan(*value.node()).carry_count() &&
+           !has_padding(value);
+  } else if (node->is(kReshape)) {
+    const std::optional<View> before = place.reshaped(node->operand(0).shape());
+    fits = before && place_stacks_inside(node->operand(0), *before);
+  } else if (node->is(kTranspose)) {
+    fits = place_stacks_inside(node->operand(0),
+                               place.transposed(inverted(node->axes("permutation"))));
+  } else if (node->is(kConcat)) {
+    const int64_t axis = node->integer("axis");
+    auto known = homes_;
+    Dim end = 0;
+    fits = std::ranges::all_of(node->operands, [&](Value piece) {
+      const Dim start = std::exchange(end, end + piece.shape()[axis]);
+      return place_stacks_inside(piece, place.sliced(axis, start, piece.shape()[axis]));
+    });
+    if (!fits) homes_ = std::move(known);
+  }
+  if (fits) homes_.emplace(value, place);
+  return fits;
 }
 
 void Storage::place_pieces(Value whole, const Function& function) {
@@ -237,13 +271,15 @@ void Storage::place_scan(Scan scan, size_t loop_depth) {
 void Storage::place_emit(Scan scan, size_t index, size_t loop_depth) {
   const Value emit = scan.emit(index);
   const Node* node = emit.node();
-  if (!node || node->parent() != &scan.body() || is_view(*node) || is_opaque(*node)) return;
+  if (!node || node->parent() != &scan.body()) return;
+  const View slot = homes_.at(scan.stacked(index)).at_iteration(loop_depth, scan.reverse());
+  if (is_local(scan.node()) && place_stacks_inside(emit, slot)) return;
+  if (is_view(*node) || is_opaque(*node)) return;
   const auto multiplies = [&](const Node* user) {
     return user && user->parent() == &scan.body() && is_product(*user) &&
            has_elements(user->result());
   };
-  if (std::ranges::any_of(users_[emit], multiplies))
-    homes_.emplace(emit, homes_.at(scan.stacked(index)).at_iteration(loop_depth, scan.reverse()));
+  if (std::ranges::any_of(users_[emit], multiplies)) homes_.emplace(emit, slot);
 }
 
 // A carry lives inside the product that makes it, or else inside its own padded copy. Either saves
@@ -293,7 +329,9 @@ const Node* Storage::product_of_carry(Scan scan, size_t index) {
 void Storage::place_inlined(Node& node) {
   const bool repeats =
       node.is(kBroadcast) && node.result().type().elements() != node.operand(0).type().elements();
-  if (repeats && cost_of(node.operand(0)).operations > kMaxRepeatedOperations) {
+  // Inlined, it is computed without vectors. A task's memory is in the cache, so a copy is cheaper.
+  const bool is_in_task = node.parent()->owner && is_local(*node.parent()->owner);
+  if (repeats && cost_of(node.operand(0)).operations > (is_in_task ? 0 : kMaxRepeatedOperations)) {
     store(base_of(node.operand(0)));
   }
   // Even padding is worth a copy here: its clamped indices would keep every tap from vector loads.
@@ -398,6 +436,13 @@ Storage::Cost Storage::cost_of(Value value) const {
 void Storage::store(Value value) {
   if (home(value)) return;
   const bool is_padded = has_padding(value);
+  // A call may have no whole span, and then no loop touches their stacks.
+  if (value.made_by(kScan) && is_local(*value.node()) && !is_padded) {
+    const Dim bytes = value.type().elements() * byte_size(value.dtype());
+    const BufferId buffer = memory_.reserve(to_string(value), bytes, Section::kScratch);
+    homes_.emplace(value, View::dense(buffer, value.type()));
+    return;
+  }
   homes_.emplace(value,
                  memory_.allocate(to_string(value), value.type(),
                                   is_padded ? Section::kState : Section::kScratch, is_padded));

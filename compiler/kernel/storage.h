@@ -60,6 +60,7 @@ class Storage {
 
   void place_in_output(Value result, const std::string& output, const Values& inputs);
   void place_pieces(Value whole, const Function& function);
+  bool place_stacks_inside(Value value, const View& place);
   void place(Region& region, size_t loop_depth);
   void place_opaque(Node& node, size_t loop_depth);
   void place_sums(const Node& node);

@@ -59,4 +59,10 @@ Shape without_first(const Shape& shape) { return {shape.begin() + 1, shape.end()
 
 Shape without_last(const Shape& shape) { return {shape.begin(), shape.end() - 1}; }
 
+Axes inverted(const Axes& permutation) {
+  Axes inverse(permutation.size());
+  for (int64_t i = 0; i < std::ssize(permutation); ++i) inverse[permutation[i]] = i;
+  return inverse;
+}
+
 }  // namespace lmc

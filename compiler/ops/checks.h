@@ -45,4 +45,7 @@ Shape joined(Shape outer, const Shape& inner);
 Shape without_first(const Shape& shape);
 Shape without_last(const Shape& shape);
 
+/// The permutation that undoes it.
+Axes inverted(const Axes& permutation);
+
 }  // namespace lmc

@@ -84,10 +84,7 @@ Types infer_transpose(const Node& node) {
 }
 
 Values transpose_gradient(const Node& node, const Values& dy) {
-  const Axes& permutation = node.axes("permutation");
-  Axes inverse(permutation.size());
-  for (int64_t i = 0; i < std::ssize(permutation); ++i) inverse[permutation[i]] = i;
-  return {transpose(dy[0], inverse)};
+  return {transpose(dy[0], inverted(node.axes("permutation")))};
 }
 
 AxisMap transpose_axes(const Node& node, size_t /*operand*/) {

@@ -20,7 +20,8 @@ class SizeTable {
   const std::vector<plan::Formula>& formulas() const { return formulas_; }
 
  private:
-  int64_t polynomial(const Dim& dim);
+  int64_t polynomial(const Dim& dim, const Bindings* bounds);
+  int64_t symbol(const std::string& name, const Bindings* bounds);
   int64_t step(Formula::Operation operation, int64_t a, int64_t b);
 
   size_t first_;

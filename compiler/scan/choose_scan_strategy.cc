@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/analysis/dataflow.h"
+#include "compiler/analysis/node_kinds.h"
 #include "compiler/ir/bounds.h"
 #include "compiler/scan/strategy.h"
 
@@ -101,7 +102,7 @@ void choose_scan_strategy(Module& module, const CompileOptions& options) {
   for (Function& function : module.functions) {
     for (int number = 0; Scan scan : scans_inside_out(function.body)) {
       std::optional<ScanChoice>& noted = scan.node().notes.choice;
-      if (noted && noted->strategy == ScanChoice::kStepwise) continue;
+      if (noted && !has_own_kernel(scan.node())) continue;
       ScanChoice choice =
           noted ? *noted : ScanChoice{.knob = strf("scan {} of {}", number++, function.name)};
       choose(scan, choice, function, options);

@@ -6,10 +6,11 @@
 
 namespace lmc {
 
-extern const Strategy kPersistentStrategy, kStepwiseStrategy, kCudnnStrategy;
+extern const Strategy kPersistentStrategy, kLocalStrategy, kStepwiseStrategy, kCudnnStrategy;
 
 std::span<const Strategy* const> all_strategies() {
-  static constexpr std::array kAll{&kPersistentStrategy, &kStepwiseStrategy, &kCudnnStrategy};
+  static constexpr std::array kAll{&kPersistentStrategy, &kLocalStrategy, &kStepwiseStrategy,
+                                   &kCudnnStrategy};
   return kAll;
 }
 

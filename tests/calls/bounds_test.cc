@@ -1,6 +1,7 @@
 // One plan for many shapes.
 #include <gmock/gmock.h>
 
+#include <cstdlib>
 #include <numeric>
 #include <random>
 
@@ -12,6 +13,7 @@
 #include "compiler/passes/pass.h"
 #include "tests/calls/caller.h"
 #include "tests/harness/back_end.h"
+#include "tests/harness/random_matrix_scan.h"
 #include "tests/harness/random_scan.h"
 #include "tools/check/deviation.h"
 #include "tools/reference/interpreter.h"
@@ -255,6 +257,23 @@ INSTANTIATE_TEST_SUITE_P(, Bounds,
                                            BackEnd{kCuda, kBF16},
                                            BackEnd{kCuda, kBF16, ScanStrategy::kStepwise}),
                          [](const auto& info) { return info.param.name(); });
+
+// A span has 8 steps, so calls have none that is whole, only whole ones, and both kinds.
+TEST(BoundsOfLocalScans, TakeAnyNumberOfSteps) {
+  for (int seed = 3; seed < (std::getenv("LMC_TEST_LARGE") ? 30 : 5); ++seed) {
+    Module module = record_random_matrix_scan(seed);
+    const Samples samples(module);
+    const BackEnd local{kCpu, kF64, {ScanChoice::kLocal}};
+    const Stateless callee(module, bounded(local.options(), {{"steps", 128}, {"batch", 8}}),
+                           later_of(module));
+    EXPECT_THAT(callee.explanation, HasSubstr("each span of 8 steps"));
+    for (const auto& [steps, batch] : {std::pair(1, 2), {5, 3}, {8, 1}, {9, 2}, {24, 2}, {27, 1}}) {
+      SCOPED_TRACE(strf("seed {}, {} steps of {} rows", seed, steps, batch));
+      module.dimensions = {{"steps", steps}, {"batch", batch}};
+      expect_like_interpreter(callee, samples.draw(steps + 1), local.tolerance());
+    }
+  }
+}
 
 TEST(BoundsOnSm90, KeepScansPersistent) {
   for (const auto& [model, team] : {std::pair<Model, const char*>(stacked, "BoundedTeam<Team<"),

@@ -1,4 +1,4 @@
-"""A large vocabulary under --memory-budget."""
+"""A large vocabulary and a long window under --memory-budget."""
 
 import random
 import re
@@ -47,6 +47,17 @@ class MemoryBudgetTest(ToolCase):
             "--entry=train_step",
             "--memory-budget=2MB",
         )
+
+    def test_a_long_window_is_computed_again_in_spans(self):
+        shape = ("--dim=vocab=5", "--dim=batch=12", "--dim=steps=211", "--entry=train_step", *F32)
+        self.new(hidden=24, layers=2, dropout=0.2)
+
+        def explained(*options):
+            return self.ok("lmc", "compile", "model.fbs", "--explain", *shape, *options).stdout
+
+        self.assertGreater(float(re.search(r"peak memory: ([\d.]+) MB", explained())[1]), 5)
+        self.assertIn("which the gradient computes again", explained("--memory-budget=2.5MB"))
+        self.ok("lmc", "check", "model.fbs", *shape, "--memory-budget=2.5MB")
 
     def test_half_a_million_words_fit_in_four_gibibytes(self):
         self.new(hidden=256, layers=2, batch=128, steps=35)

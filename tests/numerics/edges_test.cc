@@ -228,7 +228,8 @@ TEST(Limits, ThatOnlyAGradientPassesAreThePlainError) {
     const auto step = [](Value h) { return Step{{tanh(h)}}; };
     return Values{slope(scan({x}, {}, step, {.steps = int64_t{1} << 40}).carries[0], x)};
   });
-  EXPECT_THAT([&] { compile(parse(print(model), "text"), {Target::host_cpu()}); },
+  const CompileOptions options{.target = Target::host_cpu(), .scan = ScanStrategy::kStepwise};
+  EXPECT_THAT([&] { compile(parse(print(model), "text"), options); },
               ThrowsMessage<Error>(HasSubstr("too large for any machine")));
 }
 

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 import lmc.torch
 import recurrences
-from torch_case import TorchCase, with_gradients
+from torch_case import TorchCase, plans_compiled, with_gradients
 
 IS_LARGE = os.environ.get("LMC_TEST_LARGE") == "1"
 NAMES = list(recurrences.CASES)
@@ -82,6 +82,21 @@ class CpuTest(TorchCase):
     def test_published_recurrences(self):
         for name in NAMES:
             self.compare_in_both_types(name, QUICK)
+
+    def test_large_states_at_changing_lengths(self):
+        plans = plans_compiled(self)
+        for name, sizes in {"delta-64": (3, 64), "mamba": (520, 16)}.items():
+            for steps in 37, 5, 41, 16:
+                case = (recurrences.CASES[name][0], (sizes, steps, 4))
+                with (
+                    self.subTest(name, steps=steps),
+                    mock.patch.dict(recurrences.CASES, {name: case}),
+                    lmc.torch.explain() as lines,
+                ):
+                    self.compare(name, TIMED, torch.float32)
+                    if self.device == "cpu":
+                        self.assertIn("local, since", str(lines))
+        self.assertEqual(len(plans), 4, "each has one for its first length, and one for the others")
 
     def test_random_steps(self):
         for seed in range(100 if IS_LARGE else 10):

@@ -1,14 +1,18 @@
 // Scans that nobody wrote, forward and backward, against the interpreter.
 #include <gtest/gtest.h>
 
+#include <cstdlib>
+
 #include "compiler/driver/pipeline.h"
 #include "compiler/formats/text.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/scan.h"
+#include "compiler/passes/memory/recompute_in_spans.h"
 #include "compiler/passes/pass.h"
 #include "support/files.h"
 #include "support/format.h"
 #include "tests/harness/back_end.h"
+#include "tests/harness/random_matrix_scan.h"
 #include "tests/harness/random_scan.h"
 #include "tools/check/comparison.h"
 #include "tools/check/compiled_module.h"
@@ -24,12 +28,23 @@ constexpr int kSeeds = 40;
 struct Trial {
   BackEnd back_end;
   int seed;
+  bool has_matrices = false;
+  bool recomputes = false;
 
+  CompileOptions options() const {
+    CompileOptions options = back_end.options();
+    options.ranks[kRecomputeKnob] = recomputes ? 1 : 0;
+    return options;
+  }
   Module record() const {
+    if (has_matrices) return record_random_matrix_scan(seed);
     return record_random_scan(seed,
                               back_end.precision == kBF16 ? Kinks::kAvoided : Kinks::kAllowed);
   }
-  std::string name() const { return strf("{}_{}", back_end.name(), seed); }
+  std::string name() const {
+    return strf("{}_{}{}{}", back_end.name(), has_matrices ? "matrices_" : "",
+                recomputes ? "spans_" : "", seed);
+  }
 
   /// Saves the module for `lmc check` and `lmc opt`, and says where.
   std::string save() const {
@@ -53,17 +68,32 @@ std::vector<Trial> trials(Target::Device device, int stride) {
   return all;
 }
 
+/// Scans that become nests of loops.
+std::vector<Trial> nested_trials() {
+  constexpr ScanStrategy kLocal{ScanChoice::kLocal};
+  std::vector<Trial> all;
+  for (int seed = 0; seed < (std::getenv("LMC_TEST_LARGE") ? kSeeds : 3); ++seed) {
+    all.push_back({{kCpu, seed % 2 == 0 ? kF32 : kF64, kLocal}, seed, true});
+    all.push_back({{kCuda, kF32}, seed, seed % 2 == 0, true});
+    if (seed % 3 != 0) continue;
+    all.push_back({{kCpu, kF64, kLocal}, seed});
+    all.push_back({{kCpu, kF64, ScanStrategy::kStepwise}, seed + 1, true, true});
+  }
+  return all;
+}
+
 using RandomScan = ::testing::TestWithParam<Trial>;
 
 TEST_P(RandomScan, MatchesTheInterpreter) {
   const Trial& trial = GetParam();
   if (const auto obstacle = trial.back_end.obstacle()) GTEST_SKIP() << *obstacle;
   Module module = trial.record();
+  run_pass("bind-dimensions", module, {});
   run_pass("differentiate", module, {});
   Interpreter interpreter(module);
   std::string faults;
   try {
-    CompiledModule compiled(trial.record(), trial.back_end.options());
+    CompiledModule compiled(trial.record(), trial.options());
     const std::vector<Finding> findings = compare_executors(
         module, compiled, interpreter, {trial.back_end.precision, trial.back_end.tolerance()});
     EXPECT_FALSE(findings.empty());
@@ -79,6 +109,8 @@ TEST_P(RandomScan, MatchesTheInterpreter) {
 INSTANTIATE_TEST_SUITE_P(Cpu, RandomScan, ::testing::ValuesIn(trials(kCpu, 14)),
                          ::testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Gpu, RandomScan, ::testing::ValuesIn(trials(kCuda, 1)),
+                         ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Nested, RandomScan, ::testing::ValuesIn(nested_trials()),
                          ::testing::PrintToStringParamName());
 
 using EverySeed = ::testing::TestWithParam<Trial>;

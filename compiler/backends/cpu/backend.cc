@@ -19,6 +19,7 @@ std::optional<KernelSource> emit(const Command& command, const History& /*histor
 const Backend kCpuBackend{
     .passes = {{Hook::kBeforeGradients, "widen-operands"},
                {Hook::kBeforeGradients, "expand-outer-products"},
+               {Hook::kAfterFusion, "generate-tasks"},
                {Hook::kAfterFusion, "generate-small-work"},
                {Hook::kAfterFusion, "attach-epilogues"},
                {Hook::kSchedule, "run-in-turn"}},

@@ -47,7 +47,7 @@ class SmallWork {
     if (const auto* product = std::get_if<Product>(&command.action))
       return is_small(*product, kMostMultiplies);
     const auto* loop = std::get_if<Loop>(&command.action);
-    if (!loop) return false;
+    if (!loop || loop->body.empty()) return false;
     int count = 0;
     bool fits = true;
     for_each_command(loop->body, [&](const Command& inner) {
@@ -72,27 +72,17 @@ class SmallWork {
       return is_weight(matrix) && changed_.contains(matrix.start.buffer);
     };
     return x.c.dtype == DType::kF32 && !x.is_quantized && x.parts == 1 && !x.epilogue &&
-           (x.batch * x.m * x.n * x.k).extent() <= most_multiplies &&
+           (x.batch * x.m * x.n * x.k).bound() <= most_multiplies &&
            (is_weight(x.a) || is_weight(x.b)) && !is_changed_weight(x.a) && !is_changed_weight(x.b);
   }
 
   void replace(Command& command) {
     cpu::Routine routine(command.microseconds(program_.memory, options_));
-    add(command, routine);
-    std::move(routine).become(command);
-  }
-
-  void add(const Command& command, cpu::Routine& routine) {
-    if (const auto* launch = std::get_if<Launch>(&command.action)) {
-      routine.run(launch->parts.at(0));
-    } else if (const auto* loop = std::get_if<Loop>(&command.action)) {
-      routine.repeat(loop->count.extent(), [&] {
-        for (const Command& inner : loop->body) add(inner, routine);
-      });
-    } else {
-      const TiledMatmul x = TiledMatmul::of(std::get<Product>(command.action), program_);
+    routine.add(command, [&](const Product& product) {
+      const TiledMatmul x = TiledMatmul::of(product, program_);
       routine.multiply(x, panels_of(x, routine));
-    }
+    });
+    std::move(routine).become(command);
   }
 
   std::optional<BufferId> panels_of(const TiledMatmul& x, cpu::Routine& routine) {
@@ -133,8 +123,7 @@ const RegisteredPass kPass({
 }  // namespace
 
 void generate_small_work(Program& program, const CompileOptions& options) {
-  // A stateless plan has no weights of its own, and may have extents that are only bounded.
-  if (!options.is_stateless) SmallWork(program, options).generate();
+  SmallWork(program, options).generate();
 }
 
 }  // namespace lmc

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,17 +12,22 @@
 
 namespace lmc::cpu {
 
-/// A kernel of one task, which does the work of several commands in turn. It lies in no loop of the
-/// runtime's, and all its extents are numbers.
+/// A kernel that does the work of several commands in turn. It lies in no loop of the runtime's.
 class Routine final : public OwnKernel {
  public:
+  using AddProduct = std::function<void(const Product&)>;
+
   explicit Routine(double microseconds) : microseconds_(microseconds) {}
 
-  void run(const Launch::Part& part);
+  /// A launch, a loop or a product.
+  void add(const Command& command, const AddProduct& add_product);
   void pack(const TiledMatmul& x, BufferId panels);
   /// Without panels, it reads b in place.
   void multiply(const TiledMatmul& x, std::optional<BufferId> panels);
-  void repeat(int64_t count, const std::function<void()>& add_body);
+
+  /// As all that the routine does, a loop of launches and loops whose iterations are the kernel's
+  /// tasks. The body's temporaries grow, so that each task has its own.
+  void add_tasks(const Loop& loop, Memory& memory);
 
   /// Makes it the command's action, and adds to what that reads and writes.
   void become(Command& command) &&;
@@ -33,6 +39,9 @@ class Routine final : public OwnKernel {
  private:
   enum class Access { kRead, kWrite };
 
+  void launch(const Launch::Part& part);
+  void repeat(const std::string& begin, const std::string& end, const Loop& loop,
+              const AddProduct& add_product);
   std::string pointer(const Address& address, DType dtype, Access access);
   /// To matrix i of a batch.
   std::string pointer(const Address& first, int64_t stride, Access access);
@@ -40,7 +49,10 @@ class Routine final : public OwnKernel {
   std::string function(const std::string& text);
 
   double microseconds_;
+  std::optional<Dim> tasks_;
   std::vector<Argument> arguments_;  ///< one for each buffer, so that none aliases another
+  Buffers divided_;                  ///< those of which each outermost iteration has its own part
+  std::map<BufferId, Formula> private_bytes_;
   std::string functions_;
   int function_count_ = 0;
   int depth_ = 0;

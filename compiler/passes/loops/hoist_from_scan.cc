@@ -5,6 +5,7 @@
 #include "compiler/analysis/all_steps.h"
 #include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/dead_code.h"
+#include "compiler/analysis/node_kinds.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/custom_gradient.h"
 #include "compiler/ops/ops.h"
@@ -71,12 +72,14 @@ const RegisteredPass kPass({
 }  // namespace
 
 void hoist_from_scan(Function& function) {
-  for (Scan scan : scans_inside_out(function.body)) {
-    if (awaits_differentiation(scan.body())) continue;
-    hoist_invariants(scan);
-    hoist_sequence_work(scan);
-  }
+  for (Scan scan : scans_inside_out(function.body)) hoist_from(scan);
   eliminate_dead_code(function.body);
+}
+
+void hoist_from(Scan scan) {
+  if (awaits_differentiation(scan.body())) return;
+  hoist_invariants(scan);
+  if (!keeps_its_work(scan.node())) hoist_sequence_work(scan);
 }
 
 }  // namespace lmc

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/ir/module.h"
+#include "compiler/ops/scan.h"
 
 namespace lmc {
 
@@ -17,5 +18,8 @@ namespace lmc {
 /// Elementwise ops on a sequence stay unless they feed a hoisted op, as storing their results for
 /// every step costs more than computing them in place. A body that takes a gradient is left alone.
 void hoist_from_scan(Function& function);
+
+/// The same for one scan. It leaves dead code.
+void hoist_from(Scan scan);
 
 }  // namespace lmc

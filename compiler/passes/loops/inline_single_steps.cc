@@ -1,5 +1,6 @@
 #include "compiler/passes/loops/inline_single_steps.h"
 
+#include "compiler/analysis/node_kinds.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/scan.h"
@@ -9,7 +10,7 @@ namespace lmc {
 namespace {
 
 std::optional<Values> inline_body(Node& node) {
-  if (!node.is(kScan) || Scan(node).steps() != 1) return std::nullopt;
+  if (!node.is(kScan) || Scan(node).steps() != 1 || keeps_its_work(node)) return std::nullopt;
   const Scan scan(node);
   ValueMap map;
   for (size_t i = 0; i < scan.carry_count(); ++i) map[scan.carry(i)] = scan.initial(i);

@@ -2,7 +2,7 @@
 
 namespace lmc {
 
-Scan add_span(Scan whole, int64_t steps, const Values& sequences, ValueMap& results) {
+Scan add_span(Scan whole, const Dim& steps, const Values& sequences, ValueMap& results) {
   Scan span = Scan::create(steps, whole.reverse());
   const InsertionPoint body(span.body());
   ValueMap inside;

@@ -5,6 +5,7 @@
 
 #include "compiler/analysis/all_steps.h"
 #include "compiler/analysis/dataflow.h"
+#include "compiler/analysis/node_kinds.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
@@ -146,6 +147,7 @@ bool sink_emitted_products(Scan scan) {
 bool sink_once(Function& function) {
   bool changed = false;
   for (Scan scan : scans_inside_out(function.body)) {
+    if (keeps_its_work(scan.node())) continue;
     changed |= sink_emitted_products(scan) || sink_accumulated_products(scan);
   }
   return changed;

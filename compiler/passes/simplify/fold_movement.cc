@@ -125,21 +125,24 @@ Value fold_concat(const Node& node) {
 /// Adds two concats range by range, so that their zeros drop out.
 Value fold_sum_of_concats(const Node& node) {
   const Node* a = node.operand(0).made_by(kConcat);
-  if (!a || !has_known_parts(*a)) return {};
+  if (!a) return {};
   const int64_t axis = a->integer("axis");
   const Node* b = made_along(node.operand(1), kConcat, axis);
-  if (!b || !has_known_parts(*b)) return {};
-  if (std::ranges::none_of(a->operands, is_zero) && std::ranges::none_of(b->operands, is_zero)) {
+  if (!b ||
+      (std::ranges::none_of(a->operands, is_zero) && std::ranges::none_of(b->operands, is_zero)))
     return {};
-  }
-  std::vector<int64_t> cuts;
-  std::ranges::set_union(boundaries(*a), boundaries(*b), std::back_inserter(cuts));
   Values sums;
-  for (size_t i = 1; i < cuts.size(); ++i) {
-    const Value left = take(*a, cuts[i - 1], cuts[i]);
-    sums.push_back(left + take(*b, cuts[i - 1], cuts[i]));
+  if (has_known_parts(*a) && has_known_parts(*b)) {
+    std::vector<int64_t> cuts;
+    std::ranges::set_union(boundaries(*a), boundaries(*b), std::back_inserter(cuts));
+    for (size_t i = 1; i < cuts.size(); ++i) {
+      const Value left = take(*a, cuts[i - 1], cuts[i]);
+      sums.push_back(left + take(*b, cuts[i - 1], cuts[i]));
+    }
+  } else if (std::ranges::equal(a->operands, b->operands, {}, &Value::type, &Value::type)) {
+    for (size_t i = 0; i < a->operands.size(); ++i) sums.push_back(a->operand(i) + b->operand(i));
   }
-  return concat(sums, axis);
+  return sums.empty() ? Value() : concat(sums, axis);
 }
 
 }  // namespace

@@ -13,13 +13,6 @@ namespace {
 constexpr int64_t kMostMultipliesOfTiny = 512;
 constexpr int64_t kLanes = 16;
 
-bool repays_a_library(const Contraction& c) {
-  const int64_t m = c.a.elements(c.rows()).bound();
-  const int64_t n = c.b.elements(c.columns()).bound();
-  const int64_t k = c.depth().bound();
-  return c.multiplies() != 0 && std::min({m, n, k}) > 1 && m * n * k > kMostMultipliesOfTiny;
-}
-
 // A matrix times a vector, where the matrix's rows have several axes and the last one would not
 // fill a vector register. As a matmul it has those axes merged.
 bool sums_short_rows(const Contraction& c) {
@@ -41,6 +34,13 @@ const RegisteredPass kPass({
 });
 
 }  // namespace
+
+bool repays_a_library(const Contraction& c) {
+  const int64_t m = c.a.elements(c.rows()).bound();
+  const int64_t n = c.b.elements(c.columns()).bound();
+  const int64_t k = c.depth().bound();
+  return c.multiplies() != 0 && std::min({m, n, k}) > 1 && m * n * k > kMostMultipliesOfTiny;
+}
 
 void lower_contractions(Function& function, const Target& target) {
   rewrite(function.body, [&](Node& node) -> std::optional<Values> {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/ir/module.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/target/target.h"
 
 namespace lmc {
@@ -16,5 +17,7 @@ namespace lmc {
 /// often enough to repay a library. That becomes a sum, which fuses with its neighbours.
 /// On a CPU, a vector whose last axis is short goes to `matmul` after all, which merges its axes.
 void lower_contractions(Function& function, const Target& target);
+
+bool repays_a_library(const Contraction& c);
 
 }  // namespace lmc
