@@ -12,6 +12,7 @@ struct CellSettings {
   double weight_dropout = 0;  ///< of "weight_hh", in training
   int64_t projection = 0;     ///< a projected cell's output width; 0 for half of the layer's
   double zoneout = 0.1;       ///< how often a zoneout cell's unit keeps its state
+  int64_t heads = 1;          ///< of a cell that has them
 };
 
 }  // namespace lmc::models

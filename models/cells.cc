@@ -1,9 +1,12 @@
 // The recurrent cells. To add one, write its function and list it at the end.
 #include "models/cells.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "compiler/builder/layers.h"
+#include "models/linear_cells.h"
+#include "support/format.h"
 
 namespace lmc::models {
 namespace {
@@ -82,14 +85,45 @@ Value zoneout_lstm(const Layer& layer) {
   });
 }
 
-// The scalar cell of xLSTM, with one head. Its input gate is exp(i), so the memory c and its
+// Melis et al. 2020: x and h gate each other in turn before an LSTM's step.
+Value mogrifier_lstm(const Layer& layer) {
+  constexpr int kRounds = 5;
+  const Layer::Gates gates = layer.gates(4);
+  Values mix;
+  for (int round = 1; round <= kRounds; ++round) {
+    Shape shape{layer.input_width(), layer.hidden()};
+    if (round % 2 == 0) std::ranges::reverse(shape);
+    mix.push_back(layer.parameter(strf("weight_m{}", round), shape));
+  }
+  return layer.run({layer.state("h"), layer.state("c")}, [&](Value h, Value c, Value x) {
+    for (int i = 0; i < kRounds; ++i) {
+      Value& gated = i % 2 == 0 ? x : h;
+      gated = 2 * sigmoid(linear(i % 2 == 0 ? h : x, mix[i])) * gated;
+    }
+    const LstmState next = lstm_step(gates(x, h), c);
+    return Values{next.h, next.c};
+  });
+}
+
+// As `gates(x, h)`, where each unit sees only the h of its own head.
+Value gates_by_head(const Layer::Gates& gates, Value x, Value h, int64_t heads) {
+  if (heads == 1) return gates(x, h);
+  const Dim batch = h.shape()[0];
+  const Dim width = gates.weight_hh.shape()[1];
+  const Value from_input = linear(x, gates.weight_ih, gates.bias_ih + gates.bias_hh);
+  const Value weights = reshape(gates.weight_hh, {4, heads, width, width});
+  const Value from_h = einsum("bhi,ghoi->bgho", {reshape(h, {batch, heads, width}), weights});
+  return from_input + reshape(from_h, from_input.shape());
+}
+
+// The scalar cell of xLSTM. Its input gate is exp(i), so the memory c and its
 // normaliser n are kept divided by exp(m). That cancels in c / n, so m needs no gradient.
 Value slstm(const Layer& layer) {
   constexpr double kLogOfZero = -std::numeric_limits<double>::infinity();
-  const Layer::Gates gates = layer.gates(4);
+  const Layer::Gates gates = layer.gates(4, layer.head_width());
   const Values states{layer.state("h"), layer.state("c"), layer.state("n"), layer.state("m")};
   return layer.run(states, [&](Value h, Value c, Value n, Value m, Value x) {
-    const auto [i, f, z, o] = split<4>(gates(x, h));
+    const auto [i, f, z, o] = split<4>(gates_by_head(gates, x, h, layer.settings.heads));
     const Value log_keep = select(n > 0, log_sigmoid(f) + m, kLogOfZero);  // n is 0 at first
     m = stop_gradient(maximum(log_keep, i));
     const Value keep = exp(log_keep - m);
@@ -140,10 +174,18 @@ std::span<const Cell> all_cells() {
       {"peephole-lstm", peephole_lstm},
       {"projected-lstm", projected_lstm},
       {"zoneout-lstm", zoneout_lstm},
+      {"mogrifier-lstm", mogrifier_lstm},
       {"slstm", slstm},
       {"gru", gru},
       {"gru-reset-before", gru_reset_before},
       {"elman", elman},
+      {"min-gru", min_gru},
+      {"mamba", mamba},
+      {"mamba2", mamba2},
+      {"gla", gla},
+      {"gated-delta", gated_delta},
+      {"rwkv7", rwkv7},
+      {"mlstm", mlstm},
   };
   return kCells;
 }

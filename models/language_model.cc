@@ -7,6 +7,7 @@
 
 #include "compiler/builder/layers.h"
 #include "compiler/builder/ragged.h"
+#include "models/block.h"
 #include "models/decoding.h"
 #include "models/network.h"
 #include "models/training.h"
@@ -28,19 +29,22 @@ struct Network {
   Value encode(Value ids) const {
     const double row_rate = is_training ? recipe.embedding_dropout : 0;
     Value x = embedding_with_dropout(entry, ids, table(), row_rate).named("embedded");
+    const auto drop_between = [&](Value y) { return drop(y, recipe.layer_dropout); };
     for (int64_t index = 0; index < recipe.layers; ++index) {
-      x = drop(x, index == 0 ? recipe.input_dropout : recipe.layer_dropout);
-      x = cell.record({.entry = entry,
-                       .input = x,
-                       .units = units_of(index),
-                       .index = index,
-                       .is_training = is_training,
-                       .settings = cell_settings(recipe),
-                       .state_prefix = prefix,
-                       .options = options,
-                       .resume = resume});
+      if (index == 0) x = drop(x, recipe.input_dropout);
+      if (index > 0 && !recipe.blocks) x = drop_between(x);
+      const Layer layer{.entry = entry,
+                        .input = x,
+                        .units = units_of(index),
+                        .index = index,
+                        .is_training = is_training,
+                        .settings = cell_settings(recipe),
+                        .state_prefix = prefix,
+                        .options = options,
+                        .resume = resume};
+      x = recipe.blocks ? residual_block(cell, layer, drop_between) : cell.record(layer);
     }
-    return x;
+    return recipe.blocks ? last_norm(entry, x) : x;
   }
 
   /// [..., width] -> [..., vocab]

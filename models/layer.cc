@@ -4,7 +4,8 @@
 #include <cmath>
 
 #include "compiler/builder/layers.h"
-#include "support/format.h"
+#include "compiler/ops/checks.h"
+#include "support/error.h"
 
 namespace lmc::models {
 namespace {
@@ -45,17 +46,30 @@ Layer::Gates Layer::gates(int64_t count, std::optional<Dim> h_width) const {
           .bias_hh = parameter("bias_hh", {rows})};
 }
 
+int64_t Layer::head_width() const {
+  if (units % settings.heads == 0) return units / settings.heads;
+  throw Error("heads={} does not divide a layer's width, {}", settings.heads, units);
+}
+
 Value Layer::state(std::string_view name, std::optional<Dim> width) const {
-  const Type type{DType::kF32, {input.shape()[1], width.value_or(hidden())}};
+  return state(name, Shape{width.value_or(hidden())});
+}
+
+Value Layer::state(std::string_view name, const Shape& shape) const {
+  const Type type{DType::kF32, joined({input.shape()[1]}, shape)};
   if (state_prefix.empty()) return zeros(type);
   return entry.state(strf("{}.state.{}_{}", state_prefix, name, suffix(*this)), type);
 }
 
-Value Layer::run_on_lists(const Values& states, const std::function<Values(const Values&)>& step,
+Value Layer::run_on_lists(const Values& states, const Values& sequences,
+                          const std::function<Values(const Values&)>& step,
                           std::optional<StockCell> stock) const {
-  const auto body = [&step](const Values& arguments) {
-    const Values next = step(arguments);
-    return Step{.carries = next, .emits = {next.at(0)}};
+  const auto body = [&](const Values& arguments) {
+    Values next = step(arguments);
+    if (next.size() != states.size() + 1) return Step{.carries = next, .emits = {next.at(0)}};
+    const Value output = next.back();
+    next.pop_back();
+    return Step{.carries = next, .emits = {output}};
   };
   ScanOptions how = options;
   how.stock = stock;
@@ -64,7 +78,7 @@ Value Layer::run_on_lists(const Values& states, const std::function<Values(const
   }
   Values first = states;
   if (resume) std::ranges::transform(states, first.begin(), resume);
-  const auto [last, outputs] = scan(first, {input}, body, how);
+  const auto [last, outputs] = scan(first, sequences, body, how);
   if (!state_prefix.empty()) {
     for (size_t i = 0; i < states.size(); ++i) entry.update(states[i], last[i]);
   }

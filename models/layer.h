@@ -28,6 +28,8 @@ struct Layer {
 
   Dim hidden() const { return units; }
   Dim input_width() const { return input.shape()[2]; }
+  /// Of each of the settings' heads. Throws Error unless they divide the layer.
+  int64_t head_width() const;
 
   /// "weight_ih" is `rnn.weight_ih_l0`. Without a fill, it is drawn as the settings say. In
   /// training, "weight_hh" comes with their weight dropout.
@@ -36,14 +38,23 @@ struct Layer {
   Gates gates(int64_t count, std::optional<Dim> h_width = {}) const;
   /// [batch, width], zero at first.
   Value state(std::string_view name, std::optional<Dim> width = {}) const;
+  /// [batch, shape...]
+  Value state(std::string_view name, const Shape& shape) const;
 
-  /// Scans the input. `step` takes each state and then x, and returns the next states. The first
-  /// state is the layer's output, which this returns for all steps.
+  /// Scans the input. `step` takes each state and then x, and returns the next states. It may add
+  /// one more value as the output, which is otherwise the first state. This returns the output of
+  /// all steps.
   template <class Lambda>
   Value run(const Values& states, Lambda step, std::optional<StockCell> stock = {}) const {
-    return run_on_lists(states, unpacking(std::move(step)), stock);
+    return run_on_lists(states, {input}, unpacking(std::move(step)), stock);
   }
-  Value run_on_lists(const Values& states, const std::function<Values(const Values&)>& step,
+  /// The same, with a slice of each sequence [steps, batch, ...] in place of x.
+  template <class Lambda>
+  Value run(const Values& states, const Values& sequences, Lambda step) const {
+    return run_on_lists(states, sequences, unpacking(std::move(step)), {});
+  }
+  Value run_on_lists(const Values& states, const Values& sequences,
+                     const std::function<Values(const Values&)>& step,
                      std::optional<StockCell> stock) const;
 
   EntryPoint& entry;

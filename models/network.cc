@@ -8,7 +8,8 @@ CellSettings cell_settings(const Recipe& recipe) {
   return {.init = recipe.scaled_init ? std::nullopt : std::optional(recipe.init),
           .weight_dropout = recipe.weight_dropout,
           .projection = recipe.projection,
-          .zoneout = recipe.zoneout};
+          .zoneout = recipe.zoneout,
+          .heads = recipe.heads};
 }
 
 Value sequence_dropout(EntryPoint& entry, const Recipe& recipe, Value x,

@@ -29,6 +29,8 @@ struct Recipe {
   bool scaled_init = false;
   int64_t projection = 0;  ///< 0 for half of the layer's width
   double zoneout = CellSettings().zoneout;
+  int64_t heads = CellSettings().heads;
+  bool blocks = false;
 
   // Against overfitting.
   double dropout = 0;

@@ -129,6 +129,10 @@ std::vector<Key> network_keys() {
        for_cell("projected-lstm")},
       {"zoneout", rate(&Recipe::zoneout), "how often a unit keeps its state",
        for_cell("zoneout-lstm")},
+      {"heads",
+       whole(&Recipe::heads),
+       "how many heads share the layer's width",
+       {"cell", &Recipe::cell, {"slstm", "gated-delta", "gla", "mamba2", "rwkv7", "mlstm"}}},
   };
 }
 
@@ -144,6 +148,7 @@ std::vector<Key> text_keys() {
 std::vector<Key> language_model_keys() {
   return {
       {"tied", flag(&Recipe::tied), "whether the decoder's weight is the embedding"},
+      {"blocks", flag(&Recipe::blocks), "whether a layer is a residual block with a gated MLP"},
       {"blank_lines", choice(&Recipe::blank_lines, {"skip", "eos"}),
        "skip a blank line, or count it as eos"},
       {"loss", choice(&Recipe::loss, {"sum", "mean"}), "sum or mean, over the steps"},
@@ -289,7 +294,7 @@ Recipe with_settings(Recipe recipe, const Settings& settings) {
 }
 
 void require_effect(const Recipe& recipe, const Settings& settings) {
-  if (recipe.layers == 1 && settings.contains("layer_dropout")) {
+  if (recipe.layers == 1 && !recipe.blocks && settings.contains("layer_dropout")) {
     throw Error("layer_dropout is for two layers or more, not layers=1");
   }
   for (const auto& [name, text] : settings) {

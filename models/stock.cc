@@ -51,6 +51,10 @@ constexpr StockRecipe kRecipes[] = {
      "unit=character embedding=128 hidden=512 layers=2 init=0.1 scaled_init=true\n"
      "batch=32 steps=100 dropout=0.4 input_dropout=0.1 loss=mean\n"
      "optimizer=adamw lr=0.002 weight_decay=0.1 clip=1 schedule=cosine epochs=30"},
+    {"delta-lm", Family::kLanguageModel, "residual blocks of linear attention and a gated MLP",
+     "cell=gated-delta blocks=true hidden=256 heads=4 layers=2 tied=true init=0.05\n"
+     "scaled_init=true batch=16 steps=128 dropout=0.2 loss=mean\n"
+     "optimizer=adamw lr=0.003 weight_decay=0.1 clip=1 schedule=cosine warmup=100 epochs=10"},
     {"forecaster", Family::kForecaster, "a column of a CSV file, from the rows before it",
      "hidden=64 layers=1 init=0.1 scaled_init=true batch=32 steps=32 horizon=1\n"
      "optimizer=adamw lr=0.003 weight_decay=0.1 clip=1 schedule=cosine epochs=20 early_stop=5"},

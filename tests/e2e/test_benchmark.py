@@ -109,7 +109,7 @@ class BenchmarkTest(StandInCase):
         done = self.benchmark(self.stand_in_for_lmc(), PEERS, "--extended", "--sizes", "medium")
         lines = done.stdout.split("\n\n")[1].splitlines()[2:]
         rows = {title: rest for title, *rest in (line[2:-2].split(" | ") for line in lines)}
-        self.assertEqual(len(rows), 13)
+        self.assertEqual(len(rows), 21)
         for title, expected in {
             "training step": ("0.500 ms", "4.000 ms", "**8.00x** as fast"),
             "layer-norm-lstm": ("0.500 ms", "3.000 ms", "**6.00x** as fast"),

@@ -263,7 +263,7 @@ class CpuTest(Cases, ToolCase):
                 3,
                 3,
             ),
-            r"one width in all layers, but rnn.state.h_l1 is \[6\]": lambda: Recurrent(
+            r"one shape in all layers, but rnn.state.h_l1 is \[6\]": lambda: Recurrent(
                 as_wide_as_its_input, 3, 5, 2, bidirectional=True
             ),
             "same parameters and states": lambda: Recurrent(

@@ -24,9 +24,17 @@ OTHER_CELLS = [
     "peephole-lstm",
     "projected-lstm",
     "zoneout-lstm",
+    "mogrifier-lstm",
     "slstm",
     "gru-reset-before",
     "elman",
+    "min-gru",
+    "mamba",
+    "mamba2",
+    "gla",
+    "gated-delta",
+    "rwkv7",
+    "mlstm",
 ]
 
 TRAINING = "train_step"

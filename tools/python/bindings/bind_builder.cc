@@ -306,9 +306,14 @@ void bind_layer(nb::module_& module) {
              return layer.state(name, std::move(width));
            }),
            "name"_a, "width"_a = nb::none(), "[batch, width], zero at first.")
+      .def("state", crossing([](const Layer& layer, const std::string& name, const Shape& shape) {
+             return layer.state(name, shape);
+           }),
+           "name"_a, "shape"_a, "[batch, *shape], zero at first.")
       .def("run", run_layer, "states"_a, "step"_a,
            "Scans the input. `step` takes each state and then x, and returns the next states.\n"
-           "The first is the layer's output, which this returns for all steps.");
+           "It may add one more value as the output, which is otherwise the first state.\n"
+           "This returns the output of all steps.");
 
   module.def("recurrent_layer", crossing(recurrent_layer), "entry"_a, "cell"_a, "x"_a, "hidden"_a,
              nb::kw_only(), "index"_a = 0, "state_prefix"_a = "", "is_training"_a = false,

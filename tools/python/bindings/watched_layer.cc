@@ -63,7 +63,7 @@ WatchedLayer::WatchedLayer(const Layer& layer) : Layer(layer) {}
 Value WatchedLayer::run_watched(const Values& states,
                                 const std::function<Values(const Values&)>& step) {
   const Mark start;
-  outputs_of_run_.push_back(run_on_lists(states, step, {}));
+  outputs_of_run_.push_back(run_on_lists(states, {input}, step, {}));
   for (const Node* node : start.nodes_since()) made_by_run_.insert(node);
   return outputs_of_run_.back();
 }

@@ -499,13 +499,19 @@ class Layer:
     def gates(self, count: int, h_width: int | Dim | None = None) -> Gates:
         """Parameters with `count` blocks of `hidden` rows."""
 
+    @overload
     def state(self, name: str, width: int | Dim | None = None) -> Value:
         """[batch, width], zero at first."""
+
+    @overload
+    def state(self, name: str, shape: Sequence[int | Dim]) -> Value:
+        """[batch, *shape], zero at first."""
 
     def run(self, states: Sequence[Value], step: Callable[..., Value | Sequence[Value]]) -> Value:
         """
         Scans the input. `step` takes each state and then x, and returns the next states.
-        The first is the layer's output, which this returns for all steps.
+        It may add one more value as the output, which is otherwise the first state.
+        This returns the output of all steps.
         """
 
 def recurrent_layer(entry: EntryPoint, cell: str | Callable[[Layer], Value], x: Value, hidden: int, *, index: int = 0, state_prefix: str = '', is_training: bool = False, reverse: bool = False, lengths: Value | None = None) -> Value:

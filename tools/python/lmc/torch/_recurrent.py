@@ -77,7 +77,7 @@ class Recurrent(nn.Module):
                 shape = _extents(state.name, state.shape[1:])
                 if self._state_shapes.setdefault(kind, shape) != shape:
                     raise lmc.Error(
-                        f"a state has one width in all layers, but {state.name} is {shape} "
+                        f"a state has one shape in all layers, but {state.name} is {shape} "
                         f"and {self._states[kind][0]} is {self._state_shapes[kind]}"
                     )
             elif not state.name.startswith("random."):
@@ -99,7 +99,7 @@ class Recurrent(nn.Module):
     ) -> tuple[Tensor, Any]:
         """Returns the output of every step, and the last state.
 
-        A state, such as the first one `hx`, is a tensor [layers * directions, batch, width], or a
+        A state, such as the first one `hx`, is a tensor [layers * directions, batch, ...], or a
         tuple of them if the cell has several. With `lengths` [batch], each row runs only its first
         so many steps.
         """
