@@ -24,6 +24,7 @@ class CpuProduct {
     std::byte* workspace;
     CpuKernel epilogue;  ///< or null
     void* const* epilogue_arguments;
+    bool is_odd_step = false;  ///< of the loop around it
   };
 
   /// Throws Error for a type that the CPU does not multiply. Borrows the product and the pool.

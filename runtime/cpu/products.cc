@@ -54,6 +54,7 @@ void Products::run(const Product& product, CpuProduct::Operands operands, Iterat
     packed_b = passing_.data() + passing_offset;
     if (!product.b_is_invariant || iterations.back() == 0) pack();
   }
+  operands.is_odd_step = !iterations.empty() && iterations.back() % 2 == 1;
   operands.packed_b = packed_b;
   operands.workspace = workspace_.data();
   code->run(operands);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "runtime/cpu/host.h"
+
 namespace lmc::runtime {
 namespace {
 
@@ -13,6 +15,7 @@ constexpr double kCostOfEdge = 12;
 /// Threads differ in speed, and the others wait for this much of the last one's tile.
 constexpr double kCostOfLastTile = 0.2;
 constexpr int64_t kMostFurtherCuts = 64;
+constexpr int64_t kTurns = 8;
 
 /// For comparing ways to cut one product.
 double estimate_time(double rows, double columns, int64_t tiles, int64_t threads) {
@@ -34,6 +37,8 @@ Tiles::Tiles(const Product& product, int64_t panel_width, Tile largest, ThreadPo
   const auto worthwhile = static_cast<int64_t>(std::clamp(work / kMinTaskWork, 1.0, 0x1p40));
   if (is_thin()) {
     across_ = std::min(panels_, worthwhile);
+    const int64_t bytes = product.k * product.n * static_cast<int64_t>(sizeof(float));
+    if (bytes > l2_cache_bytes() * pool.size()) turns_ = kTurns;
     return;
   }
   const int64_t least_down = ceil_div(m_, largest.rows);

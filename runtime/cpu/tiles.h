@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "runtime/core/plan.h"
@@ -52,9 +53,11 @@ class Tiles {
   template <class Multiply>
   void run(const CpuProduct::Operands& operands, const Multiply& multiply) const {
     pool_.run(down_ * across_, [&](int64_t begin, int64_t end, int thread) {
-      const int64_t together = is_thin() ? end - begin : 1;
-      for (int64_t task = begin; task < end; task += together) {
-        const Tile tile = tile_of(task, task + together);
+      const int64_t together = is_thin() ? ceil_div(end - begin, turns_) : 1;
+      const int64_t count = ceil_div(end - begin, together);
+      for (int64_t i = 0; i < count; ++i) {
+        const int64_t task = begin + together * (operands.is_odd_step ? count - 1 - i : i);
+        const Tile tile = tile_of(task, std::min(task + together, end));
         for (int64_t segment = 0; segment < segments_; ++segment) {
           multiply(in_segment(tile, segment), thread);
         }
@@ -78,6 +81,9 @@ class Tiles {
   const int64_t panels_;  ///< in a segment
   int64_t down_ = 1;
   int64_t across_ = 1;
+  /// A thread reads a thin product's b in this many parts. Odd steps take them from the last, which
+  /// is still in the cache.
+  int64_t turns_ = 1;
 };
 
 }  // namespace lmc::runtime
