@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -81,17 +82,24 @@ class ColumnWriter : PointWriter {
       : PointWriter(kernel), column_(kernel.parallel.back()) {}
 
   KernelSource write() {
-    Shape rows = kernel_.extents(kernel_.parallel);
-    const Extents most = bounds_of(rows);
-    const Dim columns = rows.back();
-    rows.pop_back();
+    std::vector<ScalarId> outer(kernel_.parallel.begin(), kernel_.parallel.end() - 1);
+    Dim columns = graph_.extent(column_);
+    for (; !outer.empty() && continues_rows(outer.back(), columns); outer.pop_back()) {
+      columns = columns * graph_.extent(outer.back());
+      bind(outer.back(), "0");
+    }
+    const Extents most = bounds_of(kernel_.extents(kernel_.parallel));
     strip_ =
-        std::min(most.back(), kernel_.loops.empty() ? kLongestStrip : strip_of_reduction(most));
+        std::min(columns.bound(), kernel_.loops.empty() ? kLongestStrip : strip_of_reduction(most));
+    const std::optional<ScalarId> row = take_short_rows(outer);
+    const Shape rows = kernel_.extents(outer);
     std::vector<Formula> space(rows.begin(), rows.end());
     space.push_back(ceil_div(columns, strip_));
-    const Formula tasks = open_points(product(rows) * space.back(), strip_);
+    const Formula tasks =
+        open_points(product(rows) * space.back(), strip_ * (row ? graph_.extent(*row).bound() : 1));
     const std::vector<std::string> at = coordinates("point", space);
-    for (size_t axis = 0; axis + 1 < at.size(); ++axis) bind(kernel_.parallel[axis], at[axis]);
+    for (size_t axis = 0; axis < outer.size(); ++axis) bind(outer[axis], at[axis]);
+    if (row) open_loop(*row);
     out_.line("const index_t first = {} * {};", at.back(), strip_);
     out_.line("const index_t count = min_<index_t>({}, {} - first);", strip_, source_text(columns));
 
@@ -102,11 +110,46 @@ class ColumnWriter : PointWriter {
     open_strip(column_, "first", "count", operands_of(kernel_.stores));
     write_stores(kernel_.stores);
     close();
+    if (row) close();
     close();
     return finish(tasks);
   }
 
  private:
+  static constexpr int64_t kShortRow = 128;
+
+  // Whether each of the variable's short rows starts where the last one ends, in every tensor. One
+  // loop then covers them all, with one remainder.
+  bool continues_rows(ScalarId variable, const Dim& columns) const {
+    const auto continues = [&](const Index& index) {
+      const auto stride = [&](ScalarId id) {
+        return index.terms.contains(id) ? index.terms.at(id) : Dim();
+      };
+      return stride(variable) == stride(column_) * columns;
+    };
+    const auto allows = [&](ScalarId id) {
+      const Scalar& scalar = graph_[id];
+      const auto is_either = [&](ScalarId x) { return x == variable || x == column_; };
+      return !scalar.is_draw() && continues(scalar.index) &&
+             (!scalar.index.terms.empty() || std::ranges::none_of(scalar.operands, is_either));
+    };
+    return kernel_.loops.empty() && columns.bound() < kShortRow &&
+           std::ranges::all_of(kernel_.live_scalars(), allows) &&
+           std::ranges::all_of(kernel_.stores, [&](const Store& store) {
+             return continues(store.index) && store.value != variable && store.value != column_;
+           });
+  }
+
+  // Finding a point's coordinates takes as long as a short row does, so a point has several.
+  std::optional<ScalarId> take_short_rows(std::vector<ScalarId>& outer) const {
+    if (outer.size() < 2 || !kernel_.loops.empty() || strip_ >= kShortRow ||
+        graph_.extent(outer.back()).bound() * strip_ > kLongestStrip)
+      return std::nullopt;
+    const ScalarId row = outer.back();
+    outer.pop_back();
+    return row;
+  }
+
   // Long runs of memory read faster, but each strip is only one task.
   static int64_t strip_of_reduction(const Extents& space) {
     constexpr int64_t kEnoughTasks = 8;
