@@ -302,7 +302,9 @@ class CpuTest(TorchCase):
         h, xs = self.randn(3, 4), self.randn(20, 3, 4)
         with lmc.torch.explain() as lines:
             scan(lambda h, x: ((h - h.mean(0)) * x, h), h, xs)
-        cause = "mean at test_scan.py:\\d+ mixes" if self.device == "cuda" else "computes few values"
+        cause = (
+            "mean at test_scan.py:\\d+ mixes" if self.device == "cuda" else "computes few values"
+        )
         self.assertRegex(str(lines), f"stepwise, since .*{cause}")
         self.assertEqual(len(lines), 2, "forward and backward")
 

@@ -2,7 +2,7 @@
 
 MODELS has a folder for each model, with model.onnx and one call's inputs in in.safetensors. An
 output feeds the first unused input of its shape as a state, except for the first output and the
-first input. A timed call takes its inputs from the caller's arrays, and leaves its outputs in others.
+first input. A timed call reads and writes the caller's arrays.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 from safetensors.numpy import load_file
 
@@ -127,8 +128,13 @@ def c_calls(model: Model, source: Path) -> tuple[list[Call], Arrays]:
     return [Call(library.model_run_forward, (state, *arrays), "int")], results
 
 
-def onnx_runtime_calls(model: Model) -> tuple[list[Call], Arrays]:
+def onnx_runtime_calls(model: Model, copy: Path) -> tuple[list[Call], Arrays]:
     """Its wheel has the C library but no header. Places in the table OrtApi never change."""
+    # It checks the caller's arrays against the outputs' declared shapes, which are often wrong.
+    source = onnx.load(model.path)
+    for output in source.graph.output:
+        output.type.tensor_type.ClearField("shape")
+    onnx.save(source, copy)
     library = next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*"))
     pointer = ctypes.c_void_p
     get_base = ctypes.CDLL(str(library)).OrtGetApiBase
@@ -141,7 +147,7 @@ def onnx_runtime_calls(model: Model) -> tuple[list[Call], Arrays]:
     env, options = create(create_env, errors_only, b"lmc"), create(create_options)
     if set_threads(options, 1):
         raise RuntimeError("ONNX Runtime refused to use one thread")
-    session = create(create_session, env, bytes(model.path), options)
+    session = create(create_session, env, bytes(copy), options)
     memory = create(create_memory, 0, 0)
 
     def tensor(x: Any) -> ctypes.c_void_p:
@@ -173,7 +179,7 @@ def time_model(model: Model, programs: Path, rounds: int, folder: Path) -> list[
     contenders = {
         "plan": plan_calls(model, plan, programs),
         "c": c_calls(model, source),
-        "onnxruntime": onnx_runtime_calls(model),
+        "onnxruntime": onnx_runtime_calls(model, folder / "peer.onnx"),
     }
     loops = []
     for contender, (calls, results) in contenders.items():
