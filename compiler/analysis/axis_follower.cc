@@ -3,6 +3,8 @@
 #include <ranges>
 
 #include "compiler/ir/axis_map.h"
+#include "compiler/ir/rewrite.h"
+#include "compiler/ops/custom_gradient.h"
 #include "compiler/ops/ops.h"
 
 namespace lmc {
@@ -23,6 +25,10 @@ const Node* AxisFollower::find_meeting() {
 }
 
 std::optional<AxisFollower::Places> AxisFollower::find_cuts() {
+  // A gradient rule of the user's need not be linear, so it must see the sum over all indices.
+  bool has_own_gradient = false;
+  walk(scan_.body(), [&](const Node& node) { has_own_gradient |= node.is(kCustomGradient); });
+  if (has_own_gradient) return std::nullopt;
   for (size_t known = 0; known != places_.size();) {
     if (find_meeting()) return std::nullopt;
     known = places_.size();

@@ -59,9 +59,6 @@ void check_stateless(const Module& module, const CompileOptions& options) {
   }
 }
 
-constexpr std::string_view kSpansReason =
-    "it runs spans of steps, which the gradient computes again to fit the memory budget";
-
 std::string explain_scans(Module& module) {
   std::string text;
   for (Function& function : module.functions) {
@@ -70,8 +67,7 @@ std::string explain_scans(Module& module) {
       const ScanChoice& choice = node.notes.choice.value();
       if (is_local(node) && node.parent()->owner) return;
       const std::string line =
-          strf("  {} in @{}: {}, since {}\n", node, function.name, choice.strategy,
-               node.notes.recomputes ? kSpansReason : choice.reason);
+          strf("  {} in @{}: {}, since {}\n", node, function.name, choice.strategy, choice.reason);
       if (!choice.half || text.find(line) == std::string::npos) text += line;
     });
   }

@@ -39,9 +39,14 @@ struct Footprint {
 
 /// Turns the knobs to the next setting, if there is one.
 bool save_more(CompileOptions& options) {
-  if (++options.ranks[kChunkKnob] <= kLastRank) return true;
+  if (options.rank(kChunkKnob) < kLastRank) {
+    ++options.ranks[kChunkKnob];
+    return true;
+  }
+  if (options.rank(kRecomputeKnob) > 0) return false;
+  options.ranks[kRecomputeKnob] = 1;
   options.ranks[kChunkKnob] = 0;
-  return options.ranks[kRecomputeKnob]++ == 0;
+  return true;
 }
 
 std::string largest_tensors(std::vector<Buffer> buffers) {

@@ -23,7 +23,8 @@ Dim from_one(const Dim& dim, const Offsets& offsets = {}) {
   return sum;
 }
 
-/// A dimension exceeds the divisor times what its `divide_up` is above 1.
+/// With q = divide_up(steps, 16), steps is 16 * (q - 1) and at least 1 more. Nothing is learnt from
+/// the quotient of anything but a plain dimension.
 Offsets offsets_by_quotients(const Dim& dim) {
   Offsets offsets;
   for (const auto& [symbols, coefficient] : dim.terms()) {

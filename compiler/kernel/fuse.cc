@@ -290,7 +290,8 @@ class RegionFuser {
       if (!is_in_place(scan.next(i))) body.overwrite(scan.next(i), carry);
       command.reads.insert(carry.base.buffer);
     }
-    Loop loop{scan.steps(), body.finish(), is_local(scan.node()) && scan.carry_count() == 0};
+    Loop loop{scan.steps(), body.finish(),
+              is_local(scan.node()) && scan.carry_count() == 0 && loop_depth_ == 0};
     for (const Command& inner : loop.body) {
       command.reads.insert(inner.reads.begin(), inner.reads.end());
       command.writes.insert(inner.writes.begin(), inner.writes.end());

@@ -84,6 +84,18 @@ TEST(SmallWork, IsRightForEachWidthOfVector) {
   if (host.architecture.starts_with("x86-64-v4")) check(kModel, Target::parse("cpu:x86-64-v3"));
 }
 
+TEST(SmallWork, TakesAMatmulThatInt8LeavesInF32) {
+  constexpr std::string_view kModel = R"(
+    parameter @w : f32[16,4]
+    func @f(%x: f32[8,16]) {
+      %w = load @w : f32[16,4]
+      %y = matmul %x, %w
+      return %y
+    })";
+  const CompileOptions options{Target::parse("cpu:x86-64-v3"), Precision::kInt8};
+  EXPECT_THAT(compile(parse(kModel, "the test"), options).explanation, HasSubstr("panels of @w"));
+}
+
 TEST(Pieces, ShiftAndSwapAStateThatOthersRead) {
   check(R"(
     state @cache : f32[3,4,33]

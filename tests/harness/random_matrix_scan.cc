@@ -13,10 +13,16 @@ Value column(Value x) { return reshape(x, joined(x.shape(), {1})); }
 Value read(Value s, Value key) { return einsum("bhk,bhkv->bhv", {key, s}); }
 Value outer(Value key, Value value) { return einsum("bhk,bhv->bhkv", {key, value}); }
 
+// It is not linear, so it must see the sum over all rows and heads.
+Value with_squashed_gradient(Value x) {
+  return custom_gradient(x, {x}, [](Value /*y*/, Value dy) { return Values{tanh(dy)}; });
+}
+
 class Generator {
  public:
   Generator(Builder& model, EntryPoint& entry, int seed)
       : entry_(entry),
+        seed_(seed),
         engine_(seed),
         steps_(model.dimension("steps", one_of({1, 7, 13, 18, 23}))),
         batch_(model.dimension("batch", one_of({1, 2, 3, 5}))),
@@ -56,7 +62,7 @@ class Generator {
     s = decay(q, v) * s;
     if (chance(2)) v = v - read(s, k);
     if (chance(4)) v = dropout(entry_, v, 0.25);
-    s = s + outer(k, v + offset_);
+    s = s + outer(k, v + (seed_ % 5 == 2 ? with_squashed_gradient(offset_) : offset_));
     if (chance(4)) s = tanh(s);
     if (chance(5)) s = 0.5 * (s + mean(s, {1}, kKeepAxes));
     n = 0.5 * n + (chance(2) ? k : mean(s, {3}));
@@ -87,6 +93,7 @@ class Generator {
   int64_t one_of(const Extents& choices) { return choices[engine_() % choices.size()]; }
 
   EntryPoint& entry_;
+  int seed_;
   std::mt19937 engine_;
   Dim steps_, batch_, heads_, keys_, values_;
   Value rates_, offset_;

@@ -19,8 +19,7 @@ constexpr int kMostCommands = 16;
 
 class SmallWork {
  public:
-  SmallWork(Program& program, const CompileOptions& options)
-      : program_(program), options_(options) {
+  explicit SmallWork(Program& program) : program_(program) {
     for (const Entry& entry : program.entries) {
       if (entry.name == kRefreshFunction) continue;
       for (const Command& command : entry.commands)
@@ -77,7 +76,7 @@ class SmallWork {
   }
 
   void replace(Command& command) {
-    cpu::Routine routine(command.microseconds(program_.memory, options_));
+    cpu::Routine routine;
     routine.add(command, [&](const Product& product) {
       const TiledMatmul x = TiledMatmul::of(product, program_);
       routine.multiply(x, panels_of(x, routine));
@@ -100,7 +99,7 @@ class SmallWork {
                               x.b.batch, x.k, x.n, x.packed_count()});
     if (is_new) {
       entry->second = memory.reserve(name, bytes, Section::kWeights);
-      cpu::Routine packing(options_.target.costs.moving(static_cast<double>(bytes)));
+      cpu::Routine packing;
       packing.pack(x, entry->second);
       std::move(packing).become(packings_.emplace_back(Command{name}));
     }
@@ -108,7 +107,6 @@ class SmallWork {
   }
 
   Program& program_;
-  const CompileOptions& options_;
   Buffers changed_;
   std::map<Extents, BufferId> lasting_;  ///< panels, by the place and the layout of their matrix
   std::vector<Command> packings_;
@@ -122,8 +120,8 @@ const RegisteredPass kPass({
 
 }  // namespace
 
-void generate_small_work(Program& program, const CompileOptions& options) {
-  SmallWork(program, options).generate();
+void generate_small_work(Program& program, const CompileOptions& /*options*/) {
+  SmallWork(program).generate();
 }
 
 }  // namespace lmc

@@ -16,12 +16,12 @@ const RegisteredPass kPass({
 
 }  // namespace
 
-void generate_tasks(Program& program, const CompileOptions& options) {
+void generate_tasks(Program& program, const CompileOptions& /*options*/) {
   for (Entry& entry : program.entries) {
     for (Command& command : entry.commands) {
       const auto* loop = std::get_if<Loop>(&command.action);
       if (!loop || !loop->has_tasks || loop->body.empty()) continue;
-      cpu::Routine routine(command.microseconds(program.memory, options));
+      cpu::Routine routine;
       routine.add_tasks(*loop, program.memory);
       std::move(routine).become(command);
     }

@@ -17,8 +17,6 @@ class Routine final : public OwnKernel {
  public:
   using AddProduct = std::function<void(const Product&)>;
 
-  explicit Routine(double microseconds) : microseconds_(microseconds) {}
-
   /// A launch, a loop or a product.
   void add(const Command& command, const AddProduct& add_product);
   void pack(const TiledMatmul& x, BufferId panels);
@@ -32,7 +30,8 @@ class Routine final : public OwnKernel {
   /// Makes it the command's action, and adds to what that reads and writes.
   void become(Command& command) &&;
 
-  double microseconds(const CompileOptions& /*options*/) const override { return microseconds_; }
+  /// A CPU runs commands in turn, so nothing asks.
+  double microseconds(const CompileOptions& /*options*/) const override { return 0; }
   KernelSource write(const History& history, Memory& memory,
                      const CompileOptions& options) const override;
 
@@ -48,7 +47,6 @@ class Routine final : public OwnKernel {
   /// Defines a function of these parameters and this body, and returns its name.
   std::string function(const std::string& text);
 
-  double microseconds_;
   std::optional<Dim> tasks_;
   std::vector<Argument> arguments_;  ///< one for each buffer, so that none aliases another
   Buffers divided_;                  ///< those of which each outermost iteration has its own part

@@ -43,8 +43,12 @@ Values add_run(Scan scan, const Run& run, Values& carries) {
     by_span.push_back(reshape(part, joined({run.spans, run.length}, scan.slice(i).shape())));
   }
   Scan outer = Scan::create(run.spans, scan.reverse());
-  outer.node().notes = scan.node().notes;
-  outer.node().notes.recomputes = true;
+  outer.node().notes = {.choice = scan.node().notes.choice, .recomputes = true};
+  if (!is_local(scan.node())) {
+    outer.node().notes.choice = {
+        std::string(ScanChoice::kStepwise),
+        "it runs spans of steps, which the gradient computes again to fit the memory budget"};
+  }
 
   ValueMap results;
   for (size_t i = 0; i < scan.carry_count(); ++i)

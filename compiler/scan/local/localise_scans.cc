@@ -36,28 +36,28 @@ std::string_view obstacle(Scan scan, const CompileOptions& options) {
   return "";
 }
 
-bool is_fixed(Value value, Scan scan) {
-  if (!scan.body().defines(value)) return true;
-  return value.node() &&
-         std::ranges::all_of(value.node()->operands, [&](Value x) { return is_fixed(x, scan); });
+bool is_weight(Value value, Scan scan) {
+  if (const Node* repeated = value.made_by(kBroadcast)) value = repeated->operand(0);
+  return !scan.body().defines(value) && elements_of(value) > kMostWeights;
 }
 
 bool runs_well_in_a_task(const Node& node, Scan scan) {
   if (!is_product(node)) return !is_opaque(node) && !node.is(kGather);
   return !repays_a_library(Contraction::of(node)) &&
-         std::ranges::none_of(node.operands, [&](Value x) {
-           return elements_of(x) > kMostWeights && is_fixed(x, scan);
-         });
+         std::ranges::none_of(node.operands, [&](Value x) { return is_weight(x, scan); });
 }
 
-/// Why `auto` leaves the scan alone, or nothing.
+std::string slow_in_a_task(const Node& node) {
+  return strf("{} runs faster on all rows at once", as_written(node));
+}
+
+/// Why `auto` leaves the scan alone, or nothing. It looks only at what could not be hoisted.
 std::string drawback(Scan scan) {
   const ValueSet fed = fed_by_carries(scan);
   double computed = 0;
   for (const Node& node : scan.body().nodes) {
     if (node.results().empty() || !fed.contains(node.result()) || is_view(node)) continue;
-    if (!runs_well_in_a_task(node, scan))
-      return strf("{} runs faster on all rows at once", as_written(node));
+    if (!runs_well_in_a_task(node, scan)) return slow_in_a_task(node);
     computed += elements_of(node.result());
   }
   double moved = 0;
@@ -69,11 +69,24 @@ std::string drawback(Scan scan) {
   return steps < 2 || computed * steps < kLeastComputed ? "it has little work" : "";
 }
 
+/// The same for what shows only after `trim`.
+std::string remaining_drawback(Scan scan) {
+  for (const Node& node : scan.body().nodes) {
+    if (!runs_well_in_a_task(node, scan)) return slow_in_a_task(node);
+  }
+  return Tasks(scan).is_whole_and_large() ? "its state cannot be cut into parts that never meet"
+                                          : "";
+}
+
 /// Hoists, except for broadcasts: a task would have to read those whole.
 void trim(Scan scan) {
   const Values earlier = captures(scan.body());
   hoist_from(scan);
   eliminate_dead_code(scan.body());
+  const Users users = find_users(scan.body());
+  for (size_t i = scan.sequence_count(); i-- > 0;) {
+    if (!users.contains(scan.slice(i))) scan.erase_sequence(i);
+  }
   const InsertionPoint start(scan.body(), scan.body().nodes.begin());
   ValueMap inside;
   for (const Value value : captures(scan.body())) {
@@ -169,11 +182,13 @@ void localise_scans(Function& function, const CompileOptions& options) {
           node, function.name, refusal);
     }
     if (!refusal.empty()) return std::nullopt;
-    if (std::string reason = is_asked_for ? "" : drawback(scan); !reason.empty()) {
+    std::string reason = is_asked_for ? "" : drawback(scan);
+    if (reason.empty()) trim(scan);
+    if (reason.empty() && !is_asked_for) reason = remaining_drawback(scan);
+    if (!reason.empty()) {
       node.notes.choice = {std::string(ScanChoice::kStepwise), std::move(reason)};
       return std::nullopt;
     }
-    trim(scan);
     const Origin origin(node);
     return Localiser(scan).record(is_asked_for
                                       ? "--scan asks for it"

@@ -53,20 +53,45 @@ Tasks::Tasks(Scan scan) : scan_(scan) {
     if (extent == 1 || (axis == state.rank() - 1 && block < kShortestRow)) continue;
     std::optional<AxisFollower::Places> places = AxisFollower(scan, state, axis).find_cuts();
     if (!places) continue;
+    cut_other_carries(*places, extent);
     Cut cut{std::move(*places), extent.divided_by(block).value(), block};
     if (repeats_little(cut)) cuts_.push_back(std::move(cut));
   }
 }
 
-// Each task reads all of a sequence that lacks the axis, and has a gradient of its own for it.
-bool Tasks::repeats_little(const Cut& cut) const {
-  int64_t repeated = 0;
-  int64_t divided = 0;
-  for (size_t i = 0; i < scan_.sequence_count(); ++i) {
-    const Value slice = scan_.slice(i);
-    (cut.places.contains(slice) ? divided : repeated) += elements_of(part_type(slice));
+// A carry that never meets the state may be cut beside it, along any axis of that extent.
+void Tasks::cut_other_carries(AxisFollower::Places& places, const Dim& extent) const {
+  const auto is_cut = [&](const auto& place) { return places.contains(place.first); };
+  for (size_t i = 0; i < scan_.carry_count(); ++i) {
+    const Value carry = scan_.carry(i);
+    for (int64_t axis = 0; axis < carry.rank() && !places.contains(carry); ++axis) {
+      const auto is_taken = [&](const Cut& cut) {
+        return cut.places.contains(carry) && cut.places.at(carry) == axis;
+      };
+      if (carry.shape()[axis] != extent || std::ranges::any_of(cuts_, is_taken)) continue;
+      std::optional<AxisFollower::Places> more = AxisFollower(scan_, carry, axis).find_cuts();
+      if (more && std::ranges::none_of(*more, is_cut)) places.merge(*more);
+    }
   }
-  return repeated * cut.count.bound() <= std::max(divided, kShortestRow * cut.count.bound());
+}
+
+// Each task computes all of a value that lacks the axis. Of such a sequence, it also has a whole
+// gradient of its own.
+bool Tasks::repeats_little(const Cut& cut) const {
+  const auto is_mostly_divided = [&](const Values& values) {
+    int64_t repeated = 0;
+    int64_t divided = 0;
+    for (const Value value : values)
+      (cut.places.contains(value) ? divided : repeated) += elements_of(part_type(value));
+    return repeated <= std::max(divided / cut.count.bound(), kShortestRow);
+  };
+  const Values& arguments = scan_.body().arguments();
+  return is_mostly_divided({arguments.begin() + scan_.carry_count(), arguments.end()}) &&
+         is_mostly_divided(all_values(scan_.body()));
+}
+
+bool Tasks::is_whole_and_large() const {
+  return cuts_.empty() && elements_of(largest_state(scan_).type()) > kMostElements;
 }
 
 Shape Tasks::counts() const {

@@ -13,6 +13,8 @@ class Tasks {
   explicit Tasks(Scan scan);
 
   Dim count() const;
+  /// Whether it is too large for one task, and could not be cut.
+  bool is_whole_and_large() const;
   /// Of a value of the body, in one task.
   Type part_type(Value value) const;
 
@@ -38,6 +40,7 @@ class Tasks {
 
   Arrangement arrange(const Shape& whole, Value like) const;
   Shape counts() const;
+  void cut_other_carries(AxisFollower::Places& places, const Dim& extent) const;
   bool repeats_little(const Cut& cut) const;
 
   Scan scan_;
