@@ -66,9 +66,9 @@ Value Layer::run_on_lists(const Values& states, const Values& sequences,
                           std::optional<StockCell> stock) const {
   const auto body = [&](const Values& arguments) {
     Values next = step(arguments);
-    if (next.size() != states.size() + 1) return Step{.carries = next, .emits = {next.at(0)}};
-    const Value output = next.back();
-    next.pop_back();
+    const bool has_own_output = next.size() == states.size() + 1;
+    const Value output = has_own_output ? next.back() : next.at(0);
+    if (has_own_output) next.pop_back();
     return Step{.carries = next, .emits = {output}};
   };
   ScanOptions how = options;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "compiler/builder/layers.h"
+#include "compiler/builder/ragged.h"
 #include "compiler/ops/checks.h"
 #include "support/arithmetic.h"
 #include "support/format.h"
@@ -16,6 +17,12 @@ const Fill kLogRate = uniform(0, std::log(16));
 
 /// With one more axis, of 1, at the end.
 Value column(Value x) { return reshape(x, joined(x.shape(), {1})); }
+
+/// Zeros in the padding, which may hold NaN. `run` does this for itself, but not for what is
+/// around.
+Value unpadded(const Layer& layer, Value x) {
+  return layer.options.lengths ? mask_padding(x, layer.options.lengths) : x;
+}
 
 /// x W', with W as the layer's "weight_NAME".
 Value project(const Layer& layer, std::string_view name, Value x, const Dim& width) {
@@ -42,8 +49,11 @@ Value unit_length(Value x) { return x * rsqrt(sum(x * x, {-1}, kKeepAxes) + 1e-6
 class Mixer {
  public:
   explicit Mixer(const Layer& layer)
-      : width(layer.head_width()), layer_(layer), heads_(layer.settings.heads) {
-    const Value all = project(layer, "qkv", layer.input, 3 * layer.hidden());
+      : width(layer.head_width()),
+        layer_(layer),
+        heads_(layer.settings.heads),
+        x_(unpadded(layer, layer.input)) {
+    const Value all = project(layer, "qkv", x_, 3 * layer.hidden());
     const auto [queries, keys, values] = split<3>(short_convolution(layer, all));
     q = by_head(queries);
     k = by_head(keys);
@@ -53,7 +63,7 @@ class Mixer {
   /// A projection of the input with a bias, `count` for each head.
   Value gate(std::string_view name, int64_t count, Fill bias = filled_with(0)) const {
     const Dim rows = heads_ * count;
-    const Value product = project(layer_, name, layer_.input, rows);
+    const Value product = project(layer_, name, x_, rows);
     return by_head(product + layer_.parameter(strf("bias_{}", name), {rows}, bias));
   }
   /// Mamba's time steps, and the logarithms of their decays.
@@ -71,8 +81,9 @@ class Mixer {
     constexpr double kEpsilon = 1e-5;
     const Value normal =
         rms_norm(reads, layer_.parameter("gain", {width}, filled_with(1)), kEpsilon);
-    const Value gate = silu(project(layer_, "z", layer_.input, layer_.hidden()));
-    return project(layer_, "out", reshape(normal, gate.shape()) * gate, layer_.hidden());
+    const Value gate = silu(project(layer_, "z", x_, layer_.hidden()));
+    return unpadded(layer_,
+                    project(layer_, "out", reshape(normal, gate.shape()) * gate, layer_.hidden()));
   }
 
   const int64_t width;
@@ -86,6 +97,7 @@ class Mixer {
 
   const Layer& layer_;
   const int64_t heads_;
+  const Value x_;
 };
 
 // The step of Mamba-2 and of gated linear attention. g has one log-decay, or one for each key.
@@ -110,7 +122,8 @@ Value min_gru(const Layer& layer) {
 Value mamba(const Layer& layer) {
   constexpr int64_t kModes = 16;
   const Dim inner = 2 * layer.hidden();
-  const Value u = short_convolution(layer, project(layer, "u", layer.input, inner));
+  const Value xs = unpadded(layer, layer.input);
+  const Value u = short_convolution(layer, project(layer, "u", xs, inner));
   const Value low_rank = project(layer, "dt_low", u, ceil_div(layer.units, 16));
   const Value dt = softplus(project(layer, "dt", low_rank, inner) +
                             layer.parameter("bias_dt", {inner}, kStepBias));
@@ -122,7 +135,8 @@ Value mamba(const Layer& layer) {
   };
   const Value read = layer.run({layer.state("h", {inner, kModes})}, {u, dt, bs, cs}, step);
   const Value y = read + layer.parameter("skip", {inner}, filled_with(1)) * u;
-  return project(layer, "out", y * silu(project(layer, "z", layer.input, inner)), layer.hidden());
+  const Value gate = silu(project(layer, "z", xs, inner));
+  return unpadded(layer, project(layer, "out", y * gate, layer.hidden()));
 }
 
 // Dao and Gu 2024.

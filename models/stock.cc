@@ -86,6 +86,9 @@ Module record(const StockRecipe& stock, const Settings& earlier, const Settings&
   const Recipe recipe = with_settings(with_settings(usual_recipe(stock), earlier), settings);
   require_effect(recipe, settings);
   Module model = record_family(recipe, *std::ranges::find(all_cells(), recipe.cell, &Cell::name));
+  if (settings.contains("weight_dropout") &&
+      std::ranges::count(model.globals, "rnn.weight_hh_l0", &Global::name) == 0)
+    throw Error("weight_dropout is for a cell with recurrent weights, not {}", recipe.cell);
   model.properties[kRecipeProperty] = stock.name;
   models::note_settings(model, earlier);
   models::note_settings(model, settings);

@@ -22,6 +22,7 @@ CELLS = {
     "slstm": ("Scan", {}),
     "gru-reset-before": ("Scan", {}),
     "elman": ("Scan", {}),
+    "gated-delta": ("Scan", {"heads": 2, "blocks": "true"}),
 }
 SUMS = """
 dim n = 4
@@ -66,7 +67,7 @@ class ExportTest(OnnxCase):
             with self.subTest(cell):
                 self.language_model(cell=cell, **settings)
                 path = self.exported("run")
-                self.assertEqual(loops(path), {operator: 2})
+                self.assertEqual(loops(path), {operator: 4 if "blocks" in settings else 2})
                 logits = run_onnx_runtime(path, {"tokens": tokens})["logits"]
                 odds = np.exp(logits[-1, 0].astype(np.float64))
                 prompt = ("--prompt", " ".join(LINE[1:-1]))

@@ -133,6 +133,20 @@ class Cases:
         self.assert_rows_run_alone(module, 5, [1, 4, 5])
         self.assert_rows_run_alone(module, 5, None)
 
+    def test_stock_cells_that_project_outside_their_loop_ignore_the_padding(self):
+        lengths = [1, 3]
+        for cell in "mamba", "mlstm":
+            module, x = self.module(cell, 3, 4), self.rand(3, 2, 3)
+            cotangent, results = self.rand(3, 2, 4), []
+            for filler in 0.5, math.nan:
+                x[1:, 0] = cotangent[1:, 0] = filler
+                given = x.clone().requires_grad_()
+                y, _ = module(given, lengths=lengths)
+                results.append(
+                    [y, *torch.autograd.grad(y, [given, *module.parameters()], cotangent)]
+                )
+            torch.testing.assert_close(*results, rtol=0, atol=0)
+
 
 class CpuTest(Cases, unittest.TestCase):
     device = "cpu"

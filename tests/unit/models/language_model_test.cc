@@ -62,6 +62,9 @@ TEST(Recipes, StartGainsAtOne) {
 TEST(Recipes, RefuseBadSettings) {
   for (const auto& [settings, message] : std::vector<std::pair<Settings, std::string>>{
            {{{"cell", "ltsm"}}, "cell must be one of lstm, layer-norm-lstm"},
+           {{{"cell", "gla"}, {"heads", "7"}}, "heads=7 does not divide a layer's width, 200"},
+           {{{"cell", "gla"}, {"weight_dropout", "0.5"}}, "recurrent weights, not gla"},
+           {{{"blocks", "true"}, {"embedding", "8"}}, "as wide as the embedding, 8, not 200"},
            {{{"unit", ""}}, "unit must be one of word, character, not ''"},
            {{{"hidden", "0"}}, "hidden must be a whole number from 1"},
            {{{"hidden", "1.5"}}, "not '1.5'"},
