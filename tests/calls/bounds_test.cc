@@ -275,6 +275,24 @@ TEST(BoundsOfLocalScans, TakeAnyNumberOfSteps) {
   }
 }
 
+TEST(BoundsOfChunks, TakeAnyNumberOfSteps) {
+  Module module = record([](Recorder& r) {
+    const auto step = [&](Value s, Value k, Value v) {
+      s = 0.9 * s + 0.1 * einsum("bi,bj->bij", {k, v - einsum("bi,bij->bj", {k, s})});
+      return Step{{s}, {einsum("bi,bij->bj", {tanh(k), s})}};
+    };
+    const Values sequences{r.input({r.steps, r.batch, 6}), r.input({r.steps, r.batch, 5})};
+    return scan({r.input({r.batch, 6, 5})}, sequences, step).emits;
+  });
+  const Samples samples(module);
+  const BackEnd chunked{kCpu, kF64, {"chunked"}};
+  const Stateless callee(module, bounded(chunked.options()), later_of(module));
+  for (const auto& [steps, batch] : {std::pair(1, 2), {32, 1}, {45, 3}}) {
+    module.dimensions = {{"steps", steps}, {"batch", batch}};
+    expect_like_interpreter(callee, samples.draw(steps + 1), chunked.tolerance());
+  }
+}
+
 TEST(BoundsOnSm90, KeepScansPersistent) {
   for (const auto& [model, team] : {std::pair<Model, const char*>(stacked, "BoundedTeam<Team<"),
                                     {wide, "BoundedTeam<Team<Link::kGrid"},

@@ -1,0 +1,204 @@
+#include "compiler/scan/chunked/chunk_linear_scans.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "compiler/analysis/all_steps.h"
+#include "compiler/analysis/dataflow.h"
+#include "compiler/analysis/dead_code.h"
+#include "compiler/ir/rewrite.h"
+#include "compiler/kernel/memory.h"
+#include "compiler/ops/checks.h"
+#include "compiler/ops/custom_gradient.h"
+#include "compiler/ops/ops.h"
+#include "compiler/passes/loops/hoist_from_scan.h"
+#include "compiler/scan/chunked/chunks.h"
+#include "compiler/scan/chunked/linear_form.h"
+#include "compiler/scan/strategy.h"
+
+namespace lmc {
+namespace {
+
+constexpr uint64_t kChunkLength = 32;
+
+void run_stepwise(Node& scan, const std::string& reason) {
+  scan.notes.choice = {std::string(ScanChoice::kStepwise), reason};
+}
+
+/// Takes a copy of the scan for the coefficients, and makes another for what follows the reads. The
+/// state is dead code in both.
+class Rewriter {
+ public:
+  Rewriter(Scan before, LinearForm form)
+      : before_(before),
+        form_(std::move(form)),
+        batch_(form_.axes.whole().begin(), form_.axes.whole().end() - 2),
+        keys_(form_.axes.whole().end()[-2]),
+        values_(form_.axes.whole().back()),
+        dtype_(computed_in(before.carry(form_.carry).dtype())) {}
+
+  Values record() {
+    const size_t result_count = before_.node().results().size();
+    const Value initial = before_.initial(form_.carry);
+    const Value first =
+        reshape(form_.axes.standard(cast(initial, dtype_)), {product(batch_), keys_, values_});
+    const auto length = static_cast<int64_t>(
+        std::min(std::bit_ceil<uint64_t>(before_.steps().bound()), kChunkLength));
+    const auto [last, reads] = record_chunks(coefficients(), first, length, before_.reverse());
+    run_stepwise(*last.node(), strf("it goes through chunks of {} steps, in which {}", length,
+                                    form_.describe(before_)));
+    run_stepwise(before_.node(), "it computes what the chunks need, or what follows from them");
+
+    Values results = after(reads).results();
+    results.resize(result_count);
+    const Value whole = form_.axes.restore(reshape(last, form_.axes.whole()), initial.shape());
+    results[form_.carry] = cast(whole, initial.dtype());
+    return results;
+  }
+
+ private:
+  /// One vector of each state for each of the `rows`, at all steps: [steps, n, rows, width].
+  Value stacked(const Values& rows, const Dim& width) const {
+    const InsertionPoint end(before_.body());
+    Values parts;
+    for (const Value row : rows) {
+      const Type part{dtype_, {product(batch_), 1, width}};
+      if (!row) {
+        parts.push_back(zeros(part));
+        continue;
+      }
+      const Shape own(row.shape().begin(), row.shape().end() - 2);
+      const Value vector = reshape(row, joined(own, {row.shape().end()[-2] * row.shape().back()}));
+      parts.push_back(reshape(broadcast(vector, joined(batch_, {width})), part.shape));
+    }
+    return Scan(before_).add_emit(concat(parts, 1));
+  }
+
+  Coefficients coefficients() const {
+    Values keys, values, feedbacks, queries;
+    for (const auto& [key, row] :
+         form_.outers.empty() ? std::vector<LinearForm::Outer>(1) : form_.outers) {
+      keys.push_back(key);
+      values.push_back(row.value);
+      feedbacks.push_back(row.query);
+    }
+    for (const LinearForm::Read& read : form_.reads) queries.push_back(read.row.query);
+    const bool has_feedback = !std::ranges::all_of(feedbacks, std::logical_not());
+    return {.decays = stacked({form_.decay}, form_.decay ? form_.decay.shape().end()[-2] : 1),
+            .keys = stacked(keys, keys_),
+            .values = stacked(values, values_),
+            .feedbacks = has_feedback ? stacked(feedbacks, keys_) : Value(),
+            .queries = queries.empty() ? Value() : stacked(queries, keys_)};
+  }
+
+  Node& after(Value reads) const {
+    ValueMap copies;
+    Scan scan(clone(before_.node(), copies));
+    for (int64_t i = 0; const auto& [result, axes, row] : form_.reads) {
+      const Value old = copies.at(result);
+      const InsertionPoint outside(scan.node());
+      const Value all =
+          reshape(slice(reads, 2, i++, 1), joined(joined({scan.steps()}, batch_), {1, values_}));
+      // The coefficients stand at the body's end, so their part is added outside.
+      const Value of_values =
+          row.value ? reshape(stacked({row.value}, values_), all.shape()) : Value();
+      const Value read = scan.add_sequence(of_values ? all + of_values : all);
+      const InsertionPoint start(scan.body(), scan.body().nodes.begin());
+      replace_uses(scan.body(), {{old, cast(axes.restore(read, old.shape()), old.dtype())}});
+    }
+    return scan.node();
+  }
+
+  Scan before_;
+  LinearForm form_;
+  Shape batch_;
+  Dim keys_;
+  Dim values_;
+  DType dtype_;
+};
+
+/// Throws Unfit with the reason of the carry that has the most axes.
+Values in_chunks(Scan scan) {
+  // The body is split in two, and each half would apply such a rule to its own share.
+  walk(scan.body(), [](const Node& node) {
+    if (node.is(kGradient) || node.is(kCustomGradient))
+      throw Unfit("its step has a gradient of its own");
+  });
+  Values carries(scan.body().arguments().begin(),
+                 scan.body().arguments().begin() + scan.carry_count());
+  std::ranges::stable_sort(carries, std::greater(), &Value::rank);
+  std::string reason;
+  for (const Value carry : carries) {
+    ValueMap copies;
+    const Scan copy(clone(scan.node(), copies));
+    try {
+      return Rewriter(copy, LinearForm::of(copy, carry.index())).record();
+    } catch (const Unfit& unfit) {
+      if (reason.empty()) reason = unfit.what();
+    }
+  }
+  throw Unfit("{}", reason.empty() ? "it has no carry" : reason);
+}
+
+/// A scan with no carry, as one op over all steps for each of its own.
+std::optional<Values> without_loop(Node& node) {
+  if (!node.is(kScan) || node.parent()->owner || Scan(node).carry_count() > 0 ||
+      awaits_differentiation(*node.body))
+    return std::nullopt;
+  const Scan scan(node);
+  hoist_from(scan);
+  eliminate_dead_code(scan.body());
+  const auto can_leave = [&](const Node& inner) { return can_run_over_all_steps(scan, inner); };
+  if (!std::ranges::all_of(scan.body().nodes, can_leave)) return std::nullopt;
+  ValueMap all;
+  const auto stacked = [&](Value x) {
+    if (!scan.body().defines(x)) return repeat_for_all_steps(scan, x);
+    return x.node() ? all.at(x) : sequence_of(scan, x);
+  };
+  for (const Node& inner : scan.body().nodes)
+    all[inner.result()] = over_all_steps(scan, inner, stacked);
+  Values results;
+  for (const Value emit : scan.body().yields) results.push_back(stacked(emit));
+  return results;
+}
+
+const RegisteredPass kPass({
+    .name = "chunk-linear-scans",
+    .summary = "under --scan chunked, write a linear recurrence on a matrix as matmuls over chunks",
+    .run = chunk_linear_scans,
+});
+
+}  // namespace
+
+void chunk_linear_scans(Module& module, const CompileOptions& options) {
+  if (options.scan.name != "chunked") return;
+  bool has_chunks = false;
+  std::string refusal;
+  for (Function& function : module.functions) {
+    rewrite(function.body, [&](Node& node) -> std::optional<Values> {
+      if (!node.is(kScan)) return std::nullopt;
+      run_stepwise(node, node.parent()->owner ? "it lies in another scan"
+                                              : "it has too few steps for chunks");
+      if (node.parent()->owner || Scan(node).steps().bound() < 2) return std::nullopt;
+      try {
+        Values results = in_chunks(Scan(node));
+        has_chunks = true;
+        return results;
+      } catch (const Unfit& unfit) {
+        run_stepwise(node, unfit.what());
+        refusal = strf("{} in @{}: {}", node, function.name, unfit.what());
+        return std::nullopt;
+      }
+    });
+    eliminate_dead_code(function.body);
+    if (rewrite(function.body, without_loop)) eliminate_dead_code(function.body);
+  }
+  if (!has_chunks && !refusal.empty()) {
+    throw Error(
+        "--scan chunked cannot run {}\n"
+        "  to fix: use --scan auto or --scan stepwise, which take any cell",
+        refusal);
+  }
+}
+
+}  // namespace lmc

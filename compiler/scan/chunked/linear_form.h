@@ -1,0 +1,48 @@
+#pragma once
+
+#include <vector>
+
+#include "compiler/ops/scan.h"
+#include "compiler/scan/chunked/state_axes.h"
+
+namespace lmc {
+
+/// A step as a linear function of its matrix state S, which is the state before the step:
+///
+///   next S = Diag(decay) S + sum of key (S' query + value)'
+///
+/// The coefficients are values of the body that do not depend on S. They have the state's standard
+/// order of axes, with an extent of 1 wherever they are the same all along one. Null is zero.
+struct LinearForm {
+  /// S' query + value
+  struct Row {
+    Value query;
+    Value value;
+  };
+  struct Outer {
+    Value key;
+    Row row;
+  };
+  /// A value of the body through which S reaches the emits or other carries.
+  struct Read {
+    Value result;
+    StateAxes axes;
+    Row row;
+  };
+
+  size_t carry;
+  StateAxes axes;
+  Value decay;
+  std::vector<Outer> outers;
+  std::vector<Read> reads;
+
+  /// Proves the form from the body, whether that is spelled in contractions or in products and
+  /// sums. It rewrites the body and adds the coefficients to it. Throws Unfit with the op in the
+  /// way.
+  static LinearForm of(Scan scan, size_t carry);
+
+  /// "%s decays by a vector, gains 2 outer products of which 1 reads it, and has 1 read"
+  std::string describe(Scan scan) const;
+};
+
+}  // namespace lmc

@@ -1,0 +1,246 @@
+// The chunked form of linear recurrences, against their steps in the interpreter.
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <functional>
+
+#include "compiler/builder/layers.h"
+#include "compiler/builder/scan.h"
+#include "compiler/driver/pipeline.h"
+#include "compiler/formats/text.h"
+#include "compiler/ops/checks.h"
+#include "compiler/passes/pass.h"
+#include "tests/harness/back_end.h"
+#include "tests/numerics/comparison.h"
+#include "tools/reference/interpreter.h"
+#include "tools/reference/samples.h"
+
+namespace lmc::testing {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+constexpr ScanStrategy kChunked{"chunked"};
+constexpr int64_t kBatch = 2, kHeads = 3, kKeys = 4, kValues = 5;
+
+/// One step's inputs, each [batch, heads, width] and between -1 and 1, but the keys, which all
+/// heads share and which have length 1.
+struct Inputs {
+  Value q, k, v, g, beta;
+};
+
+using Cell = std::function<Step(const Values& carries, const Inputs& x)>;
+
+Value column(Value x) { return reshape(x, joined(x.shape(), {1})); }
+Value row(Value x) { return reshape(x, {x.shape()[0], x.shape()[1], 1, x.shape()[2]}); }
+Value read(Value s, Value key) { return einsum("bhk,bhkv->bhv", {key, s}); }
+Value outer(Value key, Value value) { return einsum("bhk,bhv->bhkv", {key, value}); }
+
+struct Model {
+  Cell cell;
+  int64_t steps = 11;
+  std::vector<Shape> carries = {{kKeys, kValues}};
+  bool reverse = false;
+  bool has_lengths = false;
+  double reset_rate = 0;
+  double key_spread = 1;
+
+  Module record() const {
+    Builder model;
+    model.entry_point("run", [&](EntryPoint& entry) { record_in(entry); });
+    return model.finish();
+  }
+
+  void record_in(EntryPoint& entry) const {
+    Values sources;
+    const auto input = [&](const Shape& shape) {
+      return sources.emplace_back(entry.input(strf("x{}", sources.size()), {DType::kF32, shape}));
+    };
+    Values first;
+    for (const Shape& shape : carries) first.push_back(input(joined({kBatch, kHeads}, shape)));
+    const Value keys = 1 - key_spread + key_spread * input({steps, kBatch, 1, kKeys});
+    Values sequences{keys / norm(keys, {3}, kKeepAxes)};
+    for (const int64_t width : {kKeys, kValues, kKeys, int64_t{1}})
+      sequences.push_back(input({steps, kBatch, kHeads, width}));
+    ScanOptions options{.reverse = reverse};
+    if (has_lengths)
+      options.lengths = constant_array(Extents{steps - 4, 0}, {DType::kI32, {kBatch}});
+    if (reset_rate > 0) {
+      options.resets = entry.input("chance", {DType::kF32, {steps, kBatch}}) < 2 * reset_rate - 1;
+      for (const Value carry : first) options.reset_to.push_back(zeros(carry.type()));
+    }
+    const ScanBody body = [&](const Values& all) {
+      const auto x = all.end() - 5;
+      return cell({all.begin(), x}, {x[1], broadcast(x[0], x[1].shape()), x[2], x[3], x[4]});
+    };
+    const Step results = scan(first, sequences, body, options);
+    Value loss = constant(0, {DType::kF32});
+    int count = 0;
+    for (const Values& group : {results.carries, results.emits}) {
+      for (const Value y : group) {
+        entry.output(strf("result{}", count), y);
+        loss = loss + sum(y * entry.input(strf("probe{}", count++), y.type()));
+      }
+    }
+    for (const Value each : gradient(loss, sources))
+      entry.output(strf("gradient{}", count++), each);
+  }
+};
+
+NamedElements results_of(const Module& module, Executor&& executor) {
+  const Function& function = module.functions.front();
+  for (const Value x : function.body.arguments())
+    executor.write(x.name(), sample_floats(x.name(), x.type().elements().extent(), -1, 1));
+  executor.run(function.name);
+  NamedElements results;
+  for (const std::string& name : function.output_names) results[name] = executor.read(name);
+  return results;
+}
+
+NamedElements interpret(Module module) {
+  run_pass("differentiate", module, {});
+  return results_of(module, Interpreter(module));
+}
+
+Module in_chunks(const Model& model) {
+  Module module = model.record();
+  run_pass("chunk-linear-scans", module, {.scan = kChunked});
+  return module;
+}
+
+Step delta_rule(Value s, const Inputs& x, Value decay) {
+  s = column(decay) * s;
+  s = s + outer(x.k, sigmoid(4 * x.beta) * (x.v - read(s, x.k)));
+  return {{s}, {read(s, x.q)}};
+}
+
+Step gated_delta(const Values& c, const Inputs& x) { return delta_rule(c[0], x, sigmoid(x.g + 2)); }
+
+Step rwkv7(const Values& c, const Inputs& x) {
+  const Value s = column(exp(-0.6 * sigmoid(x.g))) * c[0] -
+                  outer(x.k * sigmoid(x.q), read(c[0], x.k)) + outer(x.g, x.v);
+  return {{s}, {read(s, x.q)}};
+}
+
+struct Case {
+  std::string name;
+  Model model;
+  std::string found;
+};
+
+void PrintTo(const Case& each, std::ostream* out) { *out << each.name; }
+
+std::vector<Case> all_cases() {
+  const Cell scalar_decay = [](const Values& c, const Inputs& x) {
+    const Value s = sigmoid(column(x.beta)) * c[0] + column(x.k) * row(x.v);
+    return Step{{s}, {sum(s * column(x.q), {2})}};
+  };
+  const Cell values_first = [](const Values& c, const Inputs& x) {
+    const Value s = c[0] / (2 + row(x.g)) + matmul(column(x.v), row(x.k));
+    return Step{{s}, {matmul(s, column(x.q))}};
+  };
+  const Cell several_reads = [](const Values& c, const Inputs& x) {
+    const Value s = 0.9 * c[0] - outer(x.k, x.v);
+    const Value y = tanh(read(c[0], x.q)) * read(s, x.g) + x.v;
+    return Step{{s, 0.5 * c[1] + y}, {y, mean(s, {2})}};
+  };
+  const Cell mlstm = [](const Values& c, const Inputs& x) {
+    const Value m = maximum(log_sigmoid(x.beta) + c[2], 3 * x.beta);
+    const Value keep = exp(log_sigmoid(x.beta) + c[2] - m);
+    const Value k = exp(3 * x.beta - m) * x.k;
+    const Value s = column(keep) * c[0] + outer(k, x.v);
+    const Value n = keep * c[1] + k;
+    return Step{{s, n, m}, {read(s, x.q) / (1 + abs(sum(n * x.q, {2}, kKeepAxes)))}};
+  };
+  const Cell unread = [](const Values& c, const Inputs& x) { return Step{{column(x.g) * c[0]}}; };
+  const Shape matrix{kKeys, kValues};
+  return {
+      {"scalar_decay", {scalar_decay}, "a scalar, gains 1 outer product (0 of a read"},
+      {"values_first", {values_first, 7, {{kValues, kKeys}}}, "a vector, gains 1 outer product"},
+      {"delta_rule", {gated_delta, 70}, "a vector, gains 1 outer product (1 of a read"},
+      {"low_rank", {rwkv7, 33}, "gains 2 outer products (1 of a read"},
+      {"several_reads", {several_reads, 9, {matrix, {kValues}}}, "has 3 reads"},
+      {"helper_carries", {mlstm, 9, {matrix, {kKeys}, {1}}}, "has 1 read"},
+      {"unread", {unread, 5}, "has 0 reads"},
+      {"reversed", {.cell = rwkv7, .steps = 37, .reverse = true}, "chunks of 32"},
+      {"lengths", {.cell = gated_delta, .has_lengths = true}, "chunks of 16"},
+      {"resets", {.cell = gated_delta, .reset_rate = 0.3}, "chunks of 16"},
+      {"all_options",
+       {.cell = rwkv7, .reverse = true, .has_lengths = true, .reset_rate = 0.3},
+       "chunks"},
+      {"a_reset_at_every_step", {.cell = gated_delta, .reset_rate = 1}, "chunks of 16"},
+  };
+}
+
+using Spelling = ::testing::TestWithParam<Case>;
+
+TEST_P(Spelling, HasTheMeaningOfItsSteps) {
+  const Model& model = GetParam().model;
+  EXPECT_THAT(print(in_chunks(model)), HasSubstr(GetParam().found));
+  expect_close(interpret(in_chunks(model)), interpret(model.record()), 1e-12);
+}
+
+INSTANTIATE_TEST_SUITE_P(, Spelling, ::testing::ValuesIn(all_cases()),
+                         ::testing::PrintToStringParamName());
+
+TEST(Chunks, NameWhatIsInTheWay) {
+  const auto expect_refusal = [](const Cell& cell, const std::string& reason) {
+    EXPECT_THAT([&] { in_chunks({cell}); }, ThrowsMessage<Error>(HasSubstr(reason)));
+  };
+  expect_refusal([](const Values& c, const Inputs&) { return Step{{tanh(c[0]).named("bent")}}; },
+                 "tanh %bent is no decay, outer product or read of");
+  expect_refusal(
+      [](const Values& c, const Inputs& x) {
+        return Step{{(column(x.k) * c[0] * row(x.v)).named("both")}};
+      },
+      "multiply %both is no decay, outer product or read of");
+  expect_refusal(
+      [](const Values& c, const Inputs&) {
+        return Step{{c[0]}, {exp(c[0]).named("all")}};
+      },
+      "exp %all needs all of");
+  expect_refusal([](const Values& c, const Inputs&) { return Step{{stop_gradient(c[0])}}; },
+                 "is no decay");
+}
+
+class Pitfalls : public ::testing::TestWithParam<BackEnd> {
+ protected:
+  void SetUp() override {
+    if (const auto obstacle = GetParam().obstacle()) GTEST_SKIP() << *obstacle;
+  }
+
+  static void expect_right(const Model& model) {
+    const Module module = model.record();
+    expect_close(results_of(module, CompiledModule(model.record(), GetParam().options())),
+                 interpret(model.record()), GetParam().tolerance());
+  }
+};
+
+// Each key has another kind: 0, 1, e^-20, and negative.
+TEST_P(Pitfalls, OfDecays) {
+  expect_right({[](const Values& c, const Inputs& x) {
+                  const Value kinds = constant_array(
+                      std::vector<double>{0, 1, std::exp(-20.0), -0.9}, {DType::kF32, {kKeys}});
+                  return delta_rule(c[0], x, select(x.g < 0.5, broadcast(kinds, x.g.shape()), x.g));
+                },
+                100});
+}
+
+TEST_P(Pitfalls, OfNearlyEqualKeysOverManySteps) {
+  const Cell no_decay = [](const Values& c, const Inputs& x) {
+    return delta_rule(c[0], x, 1 - 0 * x.g);
+  };
+  expect_right({.cell = no_decay,
+                .steps = std::getenv("LMC_TEST_LARGE") ? 65'536 : 300,
+                .key_spread = 0.01});
+}
+
+INSTANTIATE_TEST_SUITE_P(, Pitfalls,
+                         ::testing::Values(BackEnd{kCpu, Precision::kF32, kChunked},
+                                           BackEnd{kCuda, Precision::kF32, kChunked}),
+                         [](const auto& info) { return info.param.name(); });
+
+}  // namespace
+}  // namespace lmc::testing
