@@ -44,6 +44,7 @@ struct Model {
   std::vector<Shape> carries = {{kKeys, kValues}};
   bool reverse = false;
   bool has_lengths = false;
+  bool watches_emits = false;
   double reset_rate = 0;
   double key_spread = 1;
 
@@ -76,6 +77,7 @@ struct Model {
       return cell({all.begin(), x}, {x[1], broadcast(x[0], x[1].shape()), x[2], x[3], x[4]});
     };
     const Step results = scan(first, sequences, body, options);
+    if (watches_emits) std::ranges::copy(results.emits, std::back_inserter(sources));
     Value loss = constant(0, {DType::kF32});
     int count = 0;
     for (const Values& group : {results.carries, results.emits}) {
@@ -154,6 +156,18 @@ std::vector<Case> all_cases() {
     const Value n = keep * c[1] + k;
     return Step{{s, n, m}, {read(s, x.q) / (1 + abs(sum(n * x.q, {2}, kKeepAxes)))}};
   };
+  // Both norms are of zeros in the padding.
+  const Cell normalised = [](const Values& c, const Inputs& x) {
+    const Value s = delta_rule(c[0], x, sigmoid(x.g)).carries[0];
+    const Value y = read(s, x.g);
+    const Value q = x.q / norm(x.q, {2}, kKeepAxes);
+    return Step{{s}, {y / norm(y, {2}, kKeepAxes), tanh(sum(s * column(q), {2}))}};
+  };
+  const Cell emitting_twice = [](const Values& c, const Inputs& x) {
+    Step step = gated_delta(c, x);
+    step.emits.insert(step.emits.end(), {tanh(step.emits[0]), x.v});
+    return step;
+  };
   const Cell unread = [](const Values& c, const Inputs& x) { return Step{{column(x.g) * c[0]}}; };
   const Shape matrix{kKeys, kValues};
   return {
@@ -166,6 +180,8 @@ std::vector<Case> all_cases() {
       {"unread", {unread, 5}, "has 0 reads"},
       {"reversed", {.cell = rwkv7, .steps = 37, .reverse = true}, "chunks of 32"},
       {"lengths", {.cell = gated_delta, .has_lengths = true}, "chunks of 16"},
+      {"not_finite_in_the_padding", {.cell = normalised, .has_lengths = true}, "has 2 reads"},
+      {"gradients_of_emits", {.cell = emitting_twice, .watches_emits = true}, "has 1 read"},
       {"resets", {.cell = gated_delta, .reset_rate = 0.3}, "chunks of 16"},
       {"all_options",
        {.cell = rwkv7, .reverse = true, .has_lengths = true, .reset_rate = 0.3},
@@ -186,6 +202,19 @@ INSTANTIATE_TEST_SUITE_P(, Spelling, ::testing::ValuesIn(all_cases()),
                          ::testing::PrintToStringParamName());
 
 TEST(Chunks, NameWhatIsInTheWay) {
+  const Cell unchanged = [](const Values& c, const Inputs&) { return Step{c}; };
+  EXPECT_THAT(
+      [&] {
+        in_chunks({unchanged, 5, {{0, kValues}}});
+      },
+      ThrowsMessage<Error>(HasSubstr("is no matrix")));
+  const Cell beside = [](const Values& c, const Inputs&) { return Step{{tanh(c[0]), 0.5 * c[1]}}; };
+  EXPECT_THAT(
+      [&] {
+        in_chunks({beside, 5, {{kKeys, kValues}, {kKeys}}});
+      },
+      ThrowsMessage<Error>(HasSubstr("tanh")));
+
   const auto expect_refusal = [](const Cell& cell, const std::string& reason) {
     EXPECT_THAT([&] { in_chunks({cell}); }, ThrowsMessage<Error>(HasSubstr(reason)));
   };

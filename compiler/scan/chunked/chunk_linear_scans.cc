@@ -45,8 +45,8 @@ class Rewriter {
     const auto length = static_cast<int64_t>(
         std::min(std::bit_ceil<uint64_t>(before_.steps().bound()), kChunkLength));
     const auto [last, reads] = record_chunks(coefficients(), first, length, before_.reverse());
-    run_stepwise(*last.node(), strf("it goes through chunks of {} steps, in which {}", length,
-                                    form_.describe(before_)));
+    run_stepwise(*last.node(),
+                 strf("its steps are chunks of {}, in which {}", length, form_.describe(before_)));
     run_stepwise(before_.node(), "it computes what the chunks need, or what follows from them");
 
     Values results = after(reads).results();
@@ -57,8 +57,8 @@ class Rewriter {
   }
 
  private:
-  /// One vector of each state for each of the `rows`, at all steps: [steps, n, rows, width].
-  Value stacked(const Values& rows, const Dim& width) const {
+  /// Has the first copy emit these vectors of each state: [steps, n, rows, width].
+  Value stacked(const Values& rows, const Dim& width) {
     const InsertionPoint end(before_.body());
     Values parts;
     for (const Value row : rows) {
@@ -71,13 +71,14 @@ class Rewriter {
       const Value vector = reshape(row, joined(own, {row.shape().end()[-2] * row.shape().back()}));
       parts.push_back(reshape(broadcast(vector, joined(batch_, {width})), part.shape));
     }
-    return Scan(before_).add_emit(concat(parts, 1));
+    return before_.add_emit(concat(parts, 1));
   }
 
-  Coefficients coefficients() const {
+  Coefficients coefficients() {
+    if (form_.outers.empty())
+      form_.outers.emplace_back();  // The chunks need one, if only of zeros.
     Values keys, values, feedbacks, queries;
-    for (const auto& [key, row] :
-         form_.outers.empty() ? std::vector<LinearForm::Outer>(1) : form_.outers) {
+    for (const auto& [key, row] : form_.outers) {
       keys.push_back(key);
       values.push_back(row.value);
       feedbacks.push_back(row.query);
@@ -91,18 +92,17 @@ class Rewriter {
             .queries = queries.empty() ? Value() : stacked(queries, keys_)};
   }
 
-  Node& after(Value reads) const {
+  Node& after(Value reads) {
     ValueMap copies;
     Scan scan(clone(before_.node(), copies));
-    for (int64_t i = 0; const auto& [result, axes, row] : form_.reads) {
-      const Value old = copies.at(result);
+    const Shape shape = joined(joined({scan.steps()}, batch_), {1, values_});
+    for (int64_t i = 0; const auto& [result, axes, row, reached] : form_.reads) {
       const InsertionPoint outside(scan.node());
-      const Value all =
-          reshape(slice(reads, 2, i++, 1), joined(joined({scan.steps()}, batch_), {1, values_}));
-      // The coefficients stand at the body's end, so their part is added outside.
-      const Value of_values =
-          row.value ? reshape(stacked({row.value}, values_), all.shape()) : Value();
-      const Value read = scan.add_sequence(of_values ? all + of_values : all);
+      Value all = slice(reads, 2, i++, 1);
+      if (reached) all = select(stacked({reached}, 1) > 0, all, 0);
+      if (row.value) all = all + stacked({row.value}, values_);
+      const Value read = scan.add_sequence(reshape(all, shape));
+      const Value old = copies.at(result);
       const InsertionPoint start(scan.body(), scan.body().nodes.begin());
       replace_uses(scan.body(), {{old, cast(axes.restore(read, old.shape()), old.dtype())}});
     }
@@ -117,7 +117,7 @@ class Rewriter {
   DType dtype_;
 };
 
-/// Throws Unfit with the reason of the carry that has the most axes.
+/// Tries the carries with the most axes, each on a copy that is left as dead code if it fails.
 Values in_chunks(Scan scan) {
   // The body is split in two, and each half would apply such a rule to its own share.
   walk(scan.body(), [](const Node& node) {
@@ -129,6 +129,7 @@ Values in_chunks(Scan scan) {
   std::ranges::stable_sort(carries, std::greater(), &Value::rank);
   std::string reason;
   for (const Value carry : carries) {
+    if (carry.rank() < carries.front().rank()) break;
     ValueMap copies;
     const Scan copy(clone(scan.node(), copies));
     try {
@@ -140,10 +141,20 @@ Values in_chunks(Scan scan) {
   throw Unfit("{}", reason.empty() ? "it has no carry" : reason);
 }
 
+/// Whether a gradient is taken with respect to one of its results, which must then stay apart.
+bool has_watched_result(const Node& node) {
+  bool found = false;
+  walk(*node.parent(), [&](const Node& user) {
+    found |= user.is(kGradient) &&
+             std::ranges::any_of(user.operands, [&](Value x) { return x.node() == &node; });
+  });
+  return found;
+}
+
 /// A scan with no carry, as one op over all steps for each of its own.
 std::optional<Values> without_loop(Node& node) {
   if (!node.is(kScan) || node.parent()->owner || Scan(node).carry_count() > 0 ||
-      awaits_differentiation(*node.body))
+      awaits_differentiation(*node.body) || has_watched_result(node))
     return std::nullopt;
   const Scan scan(node);
   hoist_from(scan);
@@ -177,9 +188,11 @@ void chunk_linear_scans(Module& module, const CompileOptions& options) {
   for (Function& function : module.functions) {
     rewrite(function.body, [&](Node& node) -> std::optional<Values> {
       if (!node.is(kScan)) return std::nullopt;
-      run_stepwise(node, node.parent()->owner ? "it lies in another scan"
-                                              : "it has too few steps for chunks");
-      if (node.parent()->owner || Scan(node).steps().bound() < 2) return std::nullopt;
+      if (node.parent()->owner || Scan(node).steps().bound() < 2) {
+        run_stepwise(node, node.parent()->owner ? "it lies in another scan"
+                                                : "it has too few steps for chunks");
+        return std::nullopt;
+      }
       try {
         Values results = in_chunks(Scan(node));
         has_chunks = true;

@@ -87,8 +87,8 @@ class Chunker {
                 .keys = by_step(all.keys),
                 .feedbacks = by_step(all.feedbacks),
                 .queries = by_step(all.queries)};
-    const auto against_keys = [&](Value x, DType dtype) {
-      return Type{dtype, {x.shape()[0], x.shape()[1], spans.keys.shape()[1]}};
+    const auto against_keys = [&](Value x, DType elements) {
+      return Type{elements, {x.shape()[0], x.shape()[1], spans.keys.shape()[1]}};
     };
     const DType dtype = spans.keys.dtype();
     if (spans.queries) spans.scores = zeros(against_keys(spans.queries, dtype));

@@ -26,6 +26,12 @@ constexpr size_t kMostOuters = 8;
 struct Affine {
   Value decay;
   std::vector<Outer> outers;
+  Value reached;  ///< as in LinearForm::Read
+};
+
+/// The step is linear, but the rest of the body needs more than reads.
+struct NoRead : Unfit {
+  using Unfit::Unfit;
 };
 
 Value plus(Value a, Value b) { return a && b ? a + b : a ? a : b; }
@@ -34,13 +40,17 @@ Value times(Value a, Value b) { return b ? a * b : b; }
 bool varies_by_key(Value standard) { return standard.shape()[standard.rank() - 2] != 1; }
 bool varies_by_value(Value standard) { return standard.shape().back() != 1; }
 
+bool is_all_zeros(Value x) {
+  return is_zero(x) || (x.made_by(kBroadcast) && is_all_zeros(x.node()->operand(0)));
+}
+
 int64_t count_axes(Value x) { return x.rank() - std::ranges::count(x.shape(), 1); }
 
 std::string name_of(Value carry) {
   return carry.name().empty() ? strf("its state {}", carry.type()) : to_string(carry);
 }
 
-std::string maker_of(Value x) { return x.node() ? as_written(*x.node()) : "a result"; }
+std::string maker_of(Value x) { return x.node() ? as_written(*x.node()) : "the next value"; }
 
 /// The node's op on other operands, which broadcast.
 Value redo(const Node& node, Values operands, DType dtype) {
@@ -107,9 +117,12 @@ class Algebra {
 
     const Value next = scan_.next(carry_);
     const std::optional<Affine> step = form_of(next, axes_);
-    if (!step)
-      throw Unfit("{} is no decay, outer product or read of {}", maker_of(cause_of(next)),
-                  name_of(state()));
+    if (!step) {
+      const Value cause = cause_of(next);
+      if (!cause.node() && fed_.contains(cause))
+        throw Unfit("{} feeds itself through another carry", name_of(state()));
+      throw Unfit("{} is no decay, outer product or read of {}", maker_of(cause), name_of(state()));
+    }
     LinearForm form{carry_, axes_, step->decay, step->outers};
     const Values& yields = scan_.body().yields;
     for (size_t i = 0; i < yields.size(); ++i) {
@@ -129,6 +142,8 @@ class Algebra {
     return constant(number, {dtype_, Shape(axes_.whole().size(), 1)});
   }
   Value as_coefficient(Value x) const { return x.type().is_float() ? cast(x, dtype_) : x; }
+
+  Value as_mask(Value bools) const { return bools ? cast(bools, dtype_) : bools; }
 
   void follow(const Node& node) {
     const auto source =
@@ -156,7 +171,7 @@ class Algebra {
       row = {plus(row.query, times(weight, each.query)),
              plus(row.value, times(weight, each.value))};
     }
-    return {.outers = {{filled(1), row}}};
+    return {.outers = {{filled(1), row}}, .reached = form.reached};
   }
 
   /// Of a value that is free of the state, nothing unless it is a sum of outer products.
@@ -166,7 +181,7 @@ class Algebra {
       if (found == known_.end() || found->second.axes != axes) return std::nullopt;
       return found->second.form;
     }
-    if (is_zero(x)) return Affine();
+    if (zeros_.contains(x) || is_all_zeros(x)) return Affine();
     const Value least = as_coefficient(without_repeats(x, axes));
     if (!varies_by_value(least)) return Affine{.outers = {{least, {.value = filled(1)}}}};
     if (!varies_by_key(least)) return Affine{.outers = {{filled(1), {.value = least}}}};
@@ -207,23 +222,25 @@ class Algebra {
     const OpDef& op = node.op();
     if (op.linear == Linear::kNowhere || node.is(kStopGradient) || !node.result().type().is_float())
       return std::nullopt;
-    const auto is_full = [&](Value x) {
-      if (fed_.contains(x)) return true;
+    const auto can_scale = [&](Value x) {
+      if (fed_.contains(x)) return false;
       const Value least = without_repeats(x, axes);
-      return varies_by_key(least) && varies_by_value(least);
+      return !varies_by_key(least) || !varies_by_value(least);
     };
-    // In a product of two vectors, the first serves.
-    const bool takes_second = op.linear == Linear::kInEach && is_full(node.operand(1));
+    // The term of `s * decay` is s, and so is that of `decay * s`. That of `key * value` is the
+    // key.
+    const bool takes_second = op.linear == Linear::kInEach && !can_scale(node.operand(1));
     const auto is_term = [&](size_t i) {
       return op.linear == Linear::kInAll ? i != op.control : i == (takes_second ? 1 : 0);
     };
     Values operands;
     for (size_t i = 0; i < node.operands.size(); ++i) {
-      if (!is_term(i) && is_full(node.operand(i))) return std::nullopt;
+      if (!is_term(i) && !can_scale(node.operand(i))) return std::nullopt;
       operands.push_back(is_term(i) ? filled(0)
                                     : as_coefficient(without_repeats(node.operand(i), axes)));
     }
     Affine total;
+    Values reached;
     for (size_t i = 0; i < node.operands.size(); ++i) {
       if (!is_term(i)) continue;
       std::optional<Affine> term =
@@ -231,8 +248,16 @@ class Algebra {
       if (!term || !scale(*term, node, operands, i)) return std::nullopt;
       total.decay = plus(total.decay, term->decay);
       std::ranges::copy(term->outers, std::back_inserter(total.outers));
+      if (fed_.contains(node.operand(i))) reached.push_back(term->reached);
     }
-    return total.outers.size() <= kMostOuters ? std::optional(total) : std::nullopt;
+    if (total.outers.size() > kMostOuters)
+      throw Unfit("{} sums more than {} outer products", as_written(node), kMostOuters);
+    if (!total.decay && total.outers.empty()) zeros_.insert(node.result());
+    if (std::ranges::none_of(reached, std::logical_not())) {
+      for (const Value each : reached)
+        total.reached = total.reached ? logical_or(total.reached, each) : each;
+    }
+    return total;
   }
 
   /// Applies the op with the term as that operand. The state's columns must all be scaled alike.
@@ -245,13 +270,16 @@ class Algebra {
       if (factor) factor = redo(node, operands, dtype_);
     };
     apply(term.decay);
+    for (auto& [key, row] : term.outers) apply(by_value ? row.value : key);
+    if (!node.is(kSelect) || by_key || by_value) return true;
+
+    // A row that it drops, such as padding, may hold NaN. A key of zeros would not hide that.
     for (auto& [key, row] : term.outers) {
-      apply(by_value ? row.value : key);
-      // What a select drops may be NaN, which a key of zeros would not hide.
-      if (!node.op().control || by_key || by_value) continue;
       apply(row.query);
       apply(row.value);
     }
+    const Value is_taken = place == 1 ? operands[0] : logical_not(operands[0]);
+    term.reached = term.reached ? logical_and(term.reached, is_taken) : is_taken;
     return true;
   }
 
@@ -270,11 +298,14 @@ class Algebra {
   /// `taker` is the last value on the way here that has no form.
   void add_reads(Value x, Value taker, LinearForm& form) {
     if (x == state())
-      throw Unfit("{} needs all of {}, and not a read of it", maker_of(taker), name_of(x));
+      throw NoRead("{} needs all of {}, and not a read of it", maker_of(taker), name_of(x));
     if (!fed_.contains(x) || !x.node() || !visited_.insert(x).second) return;
     const auto found = known_.find(x);
     if (found != known_.end() && !found->second.axes.has_keys()) {
-      form.reads.push_back({x, found->second.axes, found->second.form.outers.front().row});
+      const Value reached = found->second.form.reached;
+      Row row = found->second.form.outers.front().row;
+      if (reached && row.query) row.query = select(reached, row.query, 0);
+      form.reads.push_back({x, found->second.axes, row, as_mask(reached)});
       return;
     }
     for (const Value y : inputs(*x.node())) add_reads(y, found == known_.end() ? x : taker, form);
@@ -288,6 +319,7 @@ class Algebra {
   InsertionPoint end_;
   std::unordered_map<Value, Known> known_;
   std::unordered_multimap<Value, std::pair<StateAxes, Value>> least_;
+  ValueSet zeros_;
   ValueSet visited_;
 };
 
@@ -295,7 +327,7 @@ class Algebra {
 
 LinearForm LinearForm::of(Scan scan, size_t carry) {
   const Value state = scan.carry(carry);
-  if (!state.type().is_float() || count_axes(state) < 2)
+  if (!state.type().is_float() || count_axes(state) < 2 || state.type().elements() == 0)
     throw Unfit("{} is no matrix", name_of(state));
   Axes last;
   for (int64_t axis = state.rank(); last.size() < 2;) {
@@ -307,6 +339,8 @@ LinearForm LinearForm::of(Scan scan, size_t carry) {
   } catch (const Unfit& with_keys_first) {
     try {
       return Algebra(scan, carry, {state.shape(), last[0], last[1]}).prove();
+    } catch (const NoRead&) {
+      throw;
     } catch (const Unfit&) {
       throw with_keys_first;
     }

@@ -28,6 +28,9 @@ struct LinearForm {
     Value result;
     StateAxes axes;
     Row row;
+    /// 1 for the rows where selects let S through, and else 0; null if they always do. The gradient
+    /// of any other row may be NaN, and must not reach S.
+    Value reached;
   };
 
   size_t carry;
@@ -41,7 +44,7 @@ struct LinearForm {
   /// way.
   static LinearForm of(Scan scan, size_t carry);
 
-  /// "%s decays by a vector, gains 2 outer products of which 1 reads it, and has 1 read"
+  /// "%s decays by a vector, gains 2 outer products (1 of a read of itself), and has 1 read"
   std::string describe(Scan scan) const;
 };
 
