@@ -133,7 +133,7 @@ def onnx_runtime_calls(model: Model, copy: Path) -> tuple[list[Call], Arrays]:
     # It checks the caller's arrays against the outputs' declared shapes, which are often wrong.
     source = onnx.load(model.path)
     for output in source.graph.output:
-        output.type.tensor_type.ClearField("shape")
+        output.ClearField("type")
     onnx.save(source, copy)
     library = next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*"))
     pointer = ctypes.c_void_p
