@@ -39,14 +39,17 @@ ValueSet reachable(Values roots, const std::function<Values(Value)>& step) {
   return reached;
 }
 
+ValueSet with_dependents(ValueSet values, const Region& region) {
+  for (const Node& node : region.nodes) {
+    if (std::ranges::any_of(inputs(node), [&](Value x) { return values.contains(x); }))
+      values.insert(node.results().begin(), node.results().end());
+  }
+  return values;
+}
+
 ValueSet fed_by_carries(const Scan& scan) {
   const Values& arguments = scan.body().arguments();
-  ValueSet fed(arguments.begin(), arguments.begin() + scan.carry_count());
-  for (const Node& node : scan.body().nodes) {
-    if (std::ranges::any_of(inputs(node), [&](Value x) { return fed.contains(x); }))
-      fed.insert(node.results().begin(), node.results().end());
-  }
-  return fed;
+  return with_dependents({arguments.begin(), arguments.begin() + scan.carry_count()}, scan.body());
 }
 
 Values all_values(const Region& region) {

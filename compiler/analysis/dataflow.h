@@ -23,7 +23,9 @@ Value sequence_of(const Scan& scan, Value value);
 /// The roots and all that repeated calls of `step` lead to.
 ValueSet reachable(Values roots, const std::function<Values(Value)>& step);
 
-/// The scan's carries, and the results in its own body that depend on them.
+/// The values, and the results of the region's own nodes that depend on them.
+ValueSet with_dependents(ValueSet values, const Region& region);
+/// Those of the scan's carries.
 ValueSet fed_by_carries(const Scan& scan);
 
 /// Every argument and result in the region and below it.

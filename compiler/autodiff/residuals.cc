@@ -1,7 +1,5 @@
 #include "compiler/autodiff/residuals.h"
 
-#include <algorithm>
-
 #include "compiler/analysis/dataflow.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/ops.h"
@@ -20,12 +18,7 @@ class Residuals {
  public:
   Residuals(Scan forward, Scan backward) : forward_(forward), backward_(backward) {
     const Values& arguments = forward.body().arguments();
-    varying_.insert(arguments.begin(), arguments.end());
-    for (const Node& node : forward.body().nodes) {
-      if (std::ranges::any_of(inputs(node), [&](Value x) { return varying_.contains(x); })) {
-        varying_.insert(node.results().begin(), node.results().end());
-      }
-    }
+    varying_ = with_dependents({arguments.begin(), arguments.end()}, forward.body());
     for (size_t i = 0; i < forward.sequence_count(); ++i) stored_.insert(forward.slice(i));
     for (size_t i = 0; i < forward.emit_count(); ++i) stored_.insert(forward.emit(i));
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/ops/checks.h"
+
 namespace lmc {
 namespace {
 
@@ -17,11 +19,6 @@ constexpr size_t kMaxArguments = 256;
 Shape extents_of(const ScalarGraph& graph, const std::vector<ScalarId>& variables) {
   Shape extents;
   for (ScalarId variable : variables) extents.push_back(graph.extent(variable));
-  return extents;
-}
-
-Shape without_ones(Shape extents) {
-  std::erase(extents, 1);
   return extents;
 }
 

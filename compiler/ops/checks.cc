@@ -59,6 +59,11 @@ Shape without_first(const Shape& shape) { return {shape.begin() + 1, shape.end()
 
 Shape without_last(const Shape& shape) { return {shape.begin(), shape.end() - 1}; }
 
+Shape without_ones(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
 Axes inverted(const Axes& permutation) {
   Axes inverse(permutation.size());
   for (int64_t i = 0; i < std::ssize(permutation); ++i) inverse[permutation[i]] = i;

@@ -45,6 +45,8 @@ Shape joined(Shape outer, const Shape& inner);
 Shape without_first(const Shape& shape);
 Shape without_last(const Shape& shape);
 
+Shape without_ones(Shape shape);
+
 /// The permutation that undoes it.
 Axes inverted(const Axes& permutation);
 

@@ -74,12 +74,7 @@ void choose(Scan scan, ScanChoice& choice, const Function& function,
             const CompileOptions& options) {
   Proposals proposals(scan, options);
   const std::vector<Option> ranked = proposals.ranked();
-  if (ranked.empty()) {
-    throw Error(
-        "--scan {} cannot run {} in @{}: {}\n"
-        "  to fix: use --scan auto or --scan stepwise, which take any cell",
-        options.scan, scan.node(), function.name, proposals.reason());
-  }
+  if (ranked.empty()) throw cannot_run(options.scan, scan.node(), function, proposals.reason());
   const int64_t rank = std::min<int64_t>(options.rank(choice.knob), std::ssize(ranked) - 1);
   const auto& [strategy, candidate] = ranked[rank];
   choice.strategy = strategy->name;

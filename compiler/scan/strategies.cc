@@ -33,6 +33,14 @@ const Strategy& find_strategy(std::string_view name) {
               join(scan_strategy_names(), ", "));
 }
 
+Error cannot_run(ScanStrategy asked, const Node& scan, const Function& function,
+                 std::string_view reason) {
+  return Error(
+      "--scan {} cannot run {} in @{}: {}\n"
+      "  to fix: use --scan auto or --scan stepwise, which take any cell",
+      asked, scan, function.name, reason);
+}
+
 Command lower_scan(Scan scan, const Storage& storage) {
   const Strategy& strategy = find_strategy(scan.node().notes.choice.value().strategy);
   if (!strategy.lower)

@@ -16,6 +16,10 @@ struct Unfit : Error {
   using Error::Error;
 };
 
+/// For a strategy that `--scan` asks for.
+Error cannot_run(ScanStrategy asked, const Node& scan, const Function& function,
+                 std::string_view reason);
+
 /// One way in which a strategy could run a scan.
 struct Candidate {
   double microseconds = 0;  ///< an estimate, for the whole scan

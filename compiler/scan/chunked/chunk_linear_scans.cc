@@ -184,7 +184,7 @@ const RegisteredPass kPass({
 void chunk_linear_scans(Module& module, const CompileOptions& options) {
   if (options.scan.name != "chunked") return;
   bool has_chunks = false;
-  std::string refusal;
+  std::optional<Error> refusal;
   for (Function& function : module.functions) {
     rewrite(function.body, [&](Node& node) -> std::optional<Values> {
       if (!node.is(kScan)) return std::nullopt;
@@ -199,19 +199,14 @@ void chunk_linear_scans(Module& module, const CompileOptions& options) {
         return results;
       } catch (const Unfit& unfit) {
         run_stepwise(node, unfit.what());
-        refusal = strf("{} in @{}: {}", node, function.name, unfit.what());
+        refusal = cannot_run(options.scan, node, function, unfit.what());
         return std::nullopt;
       }
     });
     eliminate_dead_code(function.body);
     if (rewrite(function.body, without_loop)) eliminate_dead_code(function.body);
   }
-  if (!has_chunks && !refusal.empty()) {
-    throw Error(
-        "--scan chunked cannot run {}\n"
-        "  to fix: use --scan auto or --scan stepwise, which take any cell",
-        refusal);
-  }
+  if (!has_chunks && refusal) throw Error(*refusal);
 }
 
 }  // namespace lmc

@@ -9,6 +9,7 @@
 #include "compiler/analysis/dataflow.h"
 #include "compiler/ir/origin.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ops/checks.h"
 #include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/scan/strategy.h"
@@ -44,8 +45,6 @@ bool is_all_zeros(Value x) {
   return is_zero(x) || (x.made_by(kBroadcast) && is_all_zeros(x.node()->operand(0)));
 }
 
-int64_t count_axes(Value x) { return x.rank() - std::ranges::count(x.shape(), 1); }
-
 std::string name_of(Value carry) {
   return carry.name().empty() ? strf("its state {}", carry.type()) : to_string(carry);
 }
@@ -67,15 +66,11 @@ Value redo(const Node& node, Values operands, DType dtype) {
 /// All that depends on the carry, in this step or through an earlier one.
 ValueSet fed_by(Scan scan, size_t carry) {
   ValueSet fed{scan.carry(carry)};
-  const auto is_fed = [&](Value x) { return fed.contains(x); };
   for (size_t known = 0; known != fed.size();) {
     known = fed.size();
-    for (const Node& node : scan.body().nodes) {
-      if (std::ranges::any_of(inputs(node), is_fed))
-        fed.insert(node.results().begin(), node.results().end());
-    }
+    fed = with_dependents(std::move(fed), scan.body());
     for (size_t i = 0; i < scan.carry_count(); ++i) {
-      if (is_fed(scan.next(i))) fed.insert(scan.carry(i));
+      if (fed.contains(scan.next(i))) fed.insert(scan.carry(i));
     }
   }
   return fed;
@@ -327,7 +322,8 @@ class Algebra {
 
 LinearForm LinearForm::of(Scan scan, size_t carry) {
   const Value state = scan.carry(carry);
-  if (!state.type().is_float() || count_axes(state) < 2 || state.type().elements() == 0)
+  if (!state.type().is_float() || without_ones(state.shape()).size() < 2 ||
+      state.type().elements() == 0)
     throw Unfit("{} is no matrix", name_of(state));
   Axes last;
   for (int64_t axis = state.rank(); last.size() < 2;) {

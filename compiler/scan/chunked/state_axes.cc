@@ -7,14 +7,6 @@
 #include "compiler/ops/ops.h"
 
 namespace lmc {
-namespace {
-
-Shape without_ones(Shape shape) {
-  std::erase(shape, 1);
-  return shape;
-}
-
-}  // namespace
 
 StateAxes::StateAxes(const Shape& state, int64_t key_axis, int64_t value_axis)
     : roles_(state.size()) {

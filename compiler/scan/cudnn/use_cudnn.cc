@@ -11,16 +11,13 @@
 #include "compiler/ops/scan.h"
 #include "compiler/passes/pass.h"
 #include "compiler/passes/precision/narrow_products.h"
-#include "support/error.h"
+#include "compiler/scan/strategy.h"
 
 namespace lmc {
 namespace {
 
 Error refusal(const Function& function, const Node& node, std::string_view reason) {
-  return Error(
-      "--scan cudnn cannot run {} in @{}: {}\n"
-      "  to fix: use --scan auto or --scan stepwise, which take any cell",
-      node, function.name, reason);
+  return cannot_run(ScanStrategy::kCudnn, node, function, reason);
 }
 
 bool is_all_true(Value bools) {

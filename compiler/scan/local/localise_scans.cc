@@ -14,7 +14,7 @@
 #include "compiler/passes/pass.h"
 #include "compiler/passes/simplify/lower_contractions.h"
 #include "compiler/scan/local/tasks.h"
-#include "support/error.h"
+#include "compiler/scan/strategy.h"
 
 namespace lmc {
 namespace {
@@ -175,12 +175,7 @@ void localise_scans(Function& function, const CompileOptions& options) {
     if (!node.is(kScan) || node.parent()->owner || node.notes.choice) return std::nullopt;
     const Scan scan(node);
     const std::string_view refusal = obstacle(scan, options);
-    if (is_asked_for && !refusal.empty()) {
-      throw Error(
-          "--scan local cannot run {} in @{}: {}\n"
-          "  to fix: use --scan auto or --scan stepwise, which take any cell",
-          node, function.name, refusal);
-    }
+    if (is_asked_for && !refusal.empty()) throw cannot_run(options.scan, node, function, refusal);
     if (!refusal.empty()) return std::nullopt;
     std::string reason = is_asked_for ? "" : drawback(scan);
     if (reason.empty()) trim(scan);
