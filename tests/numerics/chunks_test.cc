@@ -177,7 +177,7 @@ std::vector<Case> all_cases() {
       {"low_rank", {rwkv7, 33}, "gains 2 outer products (1 of a read"},
       {"several_reads", {several_reads, 9, {matrix, {kValues}}}, "has 3 reads"},
       {"helper_carries", {mlstm, 9, {matrix, {kKeys}, {1}}}, "has 1 read"},
-      {"unread", {unread, 5}, "has 0 reads"},
+      {"unread", {unread, 5}, "gains 0 outer products (0 of a read of itself), and has 0 reads"},
       {"reversed", {.cell = rwkv7, .steps = 37, .reverse = true}, "chunks of 32"},
       {"lengths", {.cell = gated_delta, .has_lengths = true}, "chunks of 16"},
       {"not_finite_in_the_padding", {.cell = normalised, .has_lengths = true}, "has 2 reads"},

@@ -75,10 +75,10 @@ class Rewriter {
   }
 
   Coefficients coefficients() {
-    if (form_.outers.empty())
-      form_.outers.emplace_back();  // The chunks need one, if only of zeros.
+    std::vector<LinearForm::Outer> outers = form_.outers;
+    if (outers.empty()) outers.emplace_back();  // The chunks need one, if only of zeros.
     Values keys, values, feedbacks, queries;
-    for (const auto& [key, row] : form_.outers) {
+    for (const auto& [key, row] : outers) {
       keys.push_back(key);
       values.push_back(row.value);
       feedbacks.push_back(row.query);
