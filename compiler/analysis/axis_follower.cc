@@ -1,5 +1,6 @@
 #include "compiler/analysis/axis_follower.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include "compiler/ir/axis_map.h"
@@ -25,10 +26,6 @@ const Node* AxisFollower::find_meeting() {
 }
 
 std::optional<AxisFollower::Places> AxisFollower::find_cuts() {
-  // A gradient rule of the user's need not be linear, so it must see the sum over all indices.
-  bool has_own_gradient = false;
-  walk(scan_.body(), [&](const Node& node) { has_own_gradient |= node.is(kCustomGradient); });
-  if (has_own_gradient) return std::nullopt;
   for (size_t known = 0; known != places_.size();) {
     if (find_meeting()) return std::nullopt;
     known = places_.size();
@@ -40,7 +37,19 @@ std::optional<AxisFollower::Places> AxisFollower::find_cuts() {
       if (!passes_back(node)) return std::nullopt;
     }
   }
-  return places_;
+  // A gradient rule of the user's need not be linear. Unless all of it is cut, it must see the sum
+  // over all indices.
+  bool splits_a_rule = false;
+  walk(scan_.body(),
+       [&](const Node& node) { splits_a_rule |= node.is(kCustomGradient) && !cuts_all_of(node); });
+  return splits_a_rule ? std::nullopt : std::optional(places_);
+}
+
+bool AxisFollower::cuts_all_of(const Node& rule) const {
+  const auto result = places_.find(rule.result());
+  return result != places_.end() && std::ranges::all_of(rule.operands, [&](Value x) {
+           return places_.contains(x) && places_.at(x) == result->second;
+         });
 }
 
 bool AxisFollower::passes(const Node& node) {
@@ -49,6 +58,7 @@ bool AxisFollower::passes(const Node& node) {
     const auto found = places_.find(used[i]);
     if (found == places_.end()) continue;
     if (i >= node.operands.size()) return false;
+    if (i > 0 && node.is(kCustomGradient)) continue;
     const std::optional<int64_t> to = axis_map(node, i)[found->second].to;
     if (!to || !reaches(node.result(), *to)) return false;
   }

@@ -25,6 +25,7 @@ class AxisFollower {
  private:
   bool passes(const Node& node);
   bool passes_back(const Node& node);
+  bool cuts_all_of(const Node& rule) const;
   /// False if it has reached another of the value's axes.
   bool reaches(Value value, int64_t axis);
 

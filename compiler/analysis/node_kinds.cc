@@ -1,6 +1,8 @@
 #include "compiler/analysis/node_kinds.h"
 
 #include "compiler/ir/op_def.h"
+#include "compiler/ops/checks.h"
+#include "compiler/ops/ops.h"
 
 namespace lmc {
 
@@ -14,6 +16,17 @@ bool is_view(const Node& node) { return node.op().kind == OpKind::kView; }
 
 bool is_product(const Node& node) { return node.op().kind == OpKind::kContraction; }
 
+bool is_long_sum(const Node& node) {
+  constexpr int64_t kLeastTerms = 8;
+  return node.is(kReduceSum) && node.operand(0).type().elements().bound() >=
+                                    kLeastTerms * node.result().type().elements().bound();
+}
+
+bool changes_only_ones(const Node& node) {
+  return node.is(kReshape) &&
+         without_ones(node.operand(0).shape()) == without_ones(node.result().shape());
+}
+
 bool only_rearranges(const Node& node) { return is_view(node) || node.op().kind == OpKind::kJoin; }
 
 bool is_opaque(const Node& node) {
@@ -23,12 +36,14 @@ bool is_opaque(const Node& node) {
 
 bool has_own_kernel(const Node& scan) {
   return scan.notes.choice && scan.notes.choice->strategy != ScanChoice::kStepwise &&
-         !is_local(scan);
+         (!is_local(scan) || is_on_chip(scan));
 }
 
 bool is_local(const Node& scan) {
   return scan.notes.choice && scan.notes.choice->strategy == ScanChoice::kLocal;
 }
+
+bool is_on_chip(const Node& scan) { return scan.notes.choice && scan.notes.choice->threads; }
 
 bool keeps_its_work(const Node& scan) { return is_local(scan) || scan.notes.recomputes; }
 

@@ -22,6 +22,10 @@ bool is_view(const Node& node);
 /// Whether it is a view, or puts its operands side by side.
 bool only_rearranges(const Node& node);
 bool is_product(const Node& node);
+/// Whether it is a sum that costs more to compute again than to keep.
+bool is_long_sum(const Node& node);
+/// Whether it is a reshape that only adds or drops axes of extent 1.
+bool changes_only_ones(const Node& node);
 
 /// Whether a library or a kernel of its own runs the node, so that it is never inlined.
 bool is_opaque(const Node& node);
@@ -29,6 +33,8 @@ bool is_opaque(const Node& node);
 bool has_own_kernel(const Node& scan);
 /// Whether the scan is a loop in the nest of the strategy `local`.
 bool is_local(const Node& scan);
+/// Whether that nest is a GPU's kernel, whose values stay in registers and shared memory.
+bool is_on_chip(const Node& scan);
 /// Whether the scan is there to keep tensors small, so that no pass may compute a value of its body
 /// for all steps at once.
 bool keeps_its_work(const Node& scan);

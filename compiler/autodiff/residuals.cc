@@ -1,6 +1,7 @@
 #include "compiler/autodiff/residuals.h"
 
 #include "compiler/analysis/dataflow.h"
+#include "compiler/analysis/node_kinds.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/windows.h"
@@ -42,10 +43,15 @@ class Residuals {
     return stored_.contains(source) || is_view_of_stored(source);
   }
 
+  bool is_recomputed(Value value) const {
+    const Node* node = value.node();
+    if (!node || forward_.node().notes.recomputes) return node != nullptr;
+    return is_on_chip(forward_.node()) && !node->is(kScan) && !is_long_sum(*node);
+  }
+
   void recover(Value value) {
     if (!forward_.body().defines(value) || recovered_.contains(value)) return;
-    const bool is_recomputed = forward_.node().notes.recomputes && value.node();
-    if (is_recomputed || !varying_.contains(value) || is_view_of_stored(value)) {
+    if (is_recomputed(value) || !varying_.contains(value) || is_view_of_stored(value)) {
       for (Value input : inputs(*value.node())) recover(input);
       clone(*value.node(), recovered_);
       return;

@@ -9,7 +9,8 @@ namespace lmc {
 ///
 /// No arithmetic on a step's values is repeated, and nothing is stored twice: slices of sequences,
 /// what is the same at every step, and views of what is stored anyway are rebuilt instead. The
-/// exception is a scan that `recomputes`, which emits only its carries.
+/// exceptions are a scan that `recomputes`, which emits only its carries, and one that runs on
+/// chip, which also emits long sums and the results of inner scans.
 void supply_residuals(Scan forward, Scan backward);
 
 }  // namespace lmc

@@ -17,7 +17,7 @@ namespace {
 
 void check_precision(const CompileOptions& options) {
   const bool needs_tensor_cores =
-      options.precision == Precision::kTF32 || options.precision == Precision::kBF16;
+      options.precision == Precision::kTF32 || short_type_of(options.precision);
   if (needs_tensor_cores && options.target.default_precision() != Precision::kBF16) {
     throw Error(
         "precision {} needs a GPU of sm_80 or later, but the target is {}\n  to fix: use "

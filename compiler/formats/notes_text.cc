@@ -15,6 +15,7 @@ void each_field(auto& choice, const auto& visit) {
   visit("tiling", choice.tiling);
   visit("half", choice.half);
   visit("chunk_rows", choice.chunk_rows);
+  visit("threads", choice.threads);
 }
 
 struct Writer {
@@ -50,6 +51,7 @@ Attributes to_attributes(const Notes& notes) {
   if (notes.choice) each_field(*notes.choice, write);
   write("terms", notes.terms);
   if (notes.is_quantized) attributes["quantized"] = int64_t{1};
+  if (notes.is_narrow) attributes["narrow"] = int64_t{1};
   if (notes.recomputes) attributes["recomputes"] = int64_t{1};
   return attributes;
 }
@@ -59,6 +61,7 @@ void take_notes(Node& node) {
   if (is_matmul(node)) {
     take("terms", node.notes.terms);
     take("quantized", node.notes.is_quantized);
+    take("narrow", node.notes.is_narrow);
   } else if (node.is(kScan)) {
     take("recomputes", node.notes.recomputes);
     ScanChoice choice;

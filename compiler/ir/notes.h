@@ -13,7 +13,7 @@ namespace lmc {
 struct ScanChoice {
   /// The strategy that leaves a body to the general passes, and repeats its commands.
   static constexpr std::string_view kStepwise = "stepwise";
-  /// Its scans are loops of commands too, until a back end makes one kernel of their nest.
+  /// A nest of scans. On a CPU they are loops of commands too, until the back end joins them.
   static constexpr std::string_view kLocal = "local";
 
   std::string strategy;
@@ -22,6 +22,7 @@ struct ScanChoice {
   Axes tiling;         ///< which of the strategy's candidates, in numbers that only it reads
   std::optional<int64_t> half;        ///< 0 or 1, if it keeps to that half of the GPU
   std::optional<int64_t> chunk_rows;  ///< if it loops over chunks of rows, to save memory
+  std::optional<int64_t> threads;     ///< if it is a loop of a local nest that a thread block runs
 
   friend bool operator==(const ScanChoice&, const ScanChoice&) = default;
 };
@@ -31,6 +32,7 @@ struct Notes {
   /// Of a padded matmul: past these, both operands are zeros along the contracted axis.
   std::optional<int64_t> terms;
   bool is_quantized = false;  ///< a matmul that runs in int8
+  bool is_narrow = false;     ///< a matmul whose result has the 16 bits of its operands
   /// Of a scan and its gradient: only the carries are saved, and each step is computed again.
   bool recomputes = false;
 

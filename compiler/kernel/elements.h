@@ -27,11 +27,13 @@ class ElementBuilder {
   /// An element of `ids` as an index below `limit`. Any other is a fault that names `user`.
   Index checked_index(const Node& user, Value ids, const Indices& at, const Dim& limit);
 
+  /// Which element of a view's operand it is.
+  Indices source_of_view(const Node& node, Indices at);
+
   ScalarGraph graph_;
 
  private:
   ScalarId inline_node(const Node& node, const Indices& at);
-  Indices source_of_view(const Node& node, Indices at);
   Index clamped(const Index& index, const Dim& extent);
   Index always_clamped(const Index& index, const Dim& extent);
   ScalarId choose(const Index& index, const Dim& bound, ScalarId below, ScalarId otherwise);

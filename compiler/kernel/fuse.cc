@@ -100,7 +100,8 @@ class RegionFuser {
   }
 
   bool holds_its_operand(const Node& node) const {
-    const View* inner = only_rearranges(node) ? storage_.home(node.operand(0)) : nullptr;
+    const View* inner =
+        only_rearranges(node) || node.is(kCast) ? storage_.home(node.operand(0)) : nullptr;
     return inner && inner->base == storage_.home(node.result())->base;
   }
 

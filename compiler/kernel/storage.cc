@@ -56,6 +56,11 @@ int64_t innermost_axis(const Shape& shape) {
   return axis;
 }
 
+bool rounds_to_16_bits(const Node& node) {
+  return node.is(kCast) && node.operand(0).dtype() == DType::kF32 &&
+         is_short_float(node.result().dtype());
+}
+
 bool is_slice(const Node* node) { return node && node->is(kSlice); }
 
 bool shows_windows(Value value) {
@@ -136,32 +141,58 @@ void Storage::place_in_output(Value result, const std::string& output, const Val
 }
 
 // A value that only rearranges the stacks of local scans needs no kernel, if they are made in its
-// place. Those take any strides.
-bool Storage::place_stacks_inside(Value value, const View& place) {
+// place. Those take any strides, and on chip they also round.
+bool Storage::find_places_inside(Value value, const View& place, Places& places) const {
   const Node* node = value.node();
-  if (!node || home(value) || users_.at(value).size() != 1) return false;
-  bool fits = false;
+  if (!node || home(value) || (!places.empty() && users_.at(value).size() != 1)) return false;
+  places.emplace_back(value, place);
   if (node->is(kScan)) {
-    fits = is_local(*node) && value.index() >= Scan(*value.node()).carry_count() &&
-           !has_padding(value);
-  } else if (node->is(kReshape)) {
-    const std::optional<View> before = place.reshaped(node->operand(0).shape());
-    fits = before && place_stacks_inside(node->operand(0), *before);
-  } else if (node->is(kTranspose)) {
-    fits = place_stacks_inside(node->operand(0),
-                               place.transposed(inverted(node->axes("permutation"))));
-  } else if (node->is(kConcat)) {
-    const int64_t axis = node->integer("axis");
-    auto known = homes_;
-    Dim end = 0;
-    fits = std::ranges::all_of(node->operands, [&](Value piece) {
-      const Dim start = std::exchange(end, end + piece.shape()[axis]);
-      return place_stacks_inside(piece, place.sliced(axis, start, piece.shape()[axis]));
-    });
-    if (!fits) homes_ = std::move(known);
+    return is_local(*node) && value.index() >= Scan(*value.node()).carry_count() &&
+           !has_padding(value) && (place.dtype == value.dtype() || is_on_chip(*node));
   }
-  if (fits) homes_.emplace(value, place);
-  return fits;
+  if (node->is(kReshape)) {
+    const std::optional<View> before = place.reshaped(node->operand(0).shape());
+    return before && find_places_inside(node->operand(0), *before, places);
+  }
+  if (node->is(kTranspose)) {
+    const View before = place.transposed(inverted(node->axes("permutation")));
+    return find_places_inside(node->operand(0), before, places);
+  }
+  if (rounds_to_16_bits(*node))
+    return place.dtype == value.dtype() && find_places_inside(node->operand(0), place, places);
+  if (!node->is(kConcat)) return false;
+  const int64_t axis = node->integer("axis");
+  Dim end = 0;
+  return std::ranges::all_of(node->operands, [&](Value piece) {
+    const Dim start = std::exchange(end, end + piece.shape()[axis]);
+    return find_places_inside(piece, place.sliced(axis, start, piece.shape()[axis]), places);
+  });
+}
+
+bool Storage::place_stacks_inside(Value value, const View& place) {
+  Places places;
+  if (!find_places_inside(value, place, places)) return false;
+  homes_.insert(places.begin(), places.end());
+  return true;
+}
+
+// Stores the last value that the stack alone leads to and can be made inside, so that a matmul
+// finds it in order.
+void Storage::place_in_whole(Value stack) {
+  Values chain{stack};
+  while (users_[chain.back()].size() == 1) {
+    const Node* user = users_[chain.back()].front();
+    if (!user || !(only_rearranges(*user) || user->is(kCast))) break;
+    chain.push_back(user->result());
+  }
+  for (const Value whole : chain | std::views::drop(1) | std::views::reverse) {
+    Places places;
+    if (may_vanish(whole.type().elements()) ||
+        !find_places_inside(whole, View::dense(-1, whole.type()), places))
+      continue;
+    place_stacks_inside(whole, memory_.allocate(to_string(whole), whole.type(), Section::kScratch));
+    return;
+  }
 }
 
 void Storage::place_pieces(Value whole, const Function& function) {
@@ -212,7 +243,10 @@ void Storage::place_opaque(Node& node, size_t loop_depth) {
     in_place_.insert(&node);
     homes_.emplace(node.result(), homes_.at(node.operand(0)));
   }
-  for (Value result : node.results()) store(result);
+  for (Value result : node.results()) {
+    if (node.is(kScan) && is_on_chip(node)) place_in_whole(result);
+    store(result);
+  }
   if (node.is(kScan)) {
     place_scan(Scan(node), loop_depth);
   } else if (!node.is(kScatterAdd)) {
@@ -273,7 +307,8 @@ void Storage::place_emit(Scan scan, size_t index, size_t loop_depth) {
   const Node* node = emit.node();
   if (!node || node->parent() != &scan.body()) return;
   const View slot = homes_.at(scan.stacked(index)).at_iteration(loop_depth, scan.reverse());
-  if (is_local(scan.node()) && place_stacks_inside(emit, slot)) return;
+  if (is_local(scan.node()) && users_.at(emit).size() == 1 && place_stacks_inside(emit, slot))
+    return;
   if (is_view(*node) || is_opaque(*node)) return;
   const auto multiplies = [&](const Node* user) {
     return user && user->parent() == &scan.body() && is_product(*user) &&

@@ -50,6 +50,8 @@ class Storage {
  private:
   enum class Layout { kStrided, kMatrix, kMatrices, kDense, kAligned /* and dense */ };
 
+  using Places = std::vector<std::pair<Value, View>>;
+
   /// What inlining a value brings into a kernel.
   struct Cost {
     int operations = 0;
@@ -60,7 +62,9 @@ class Storage {
 
   void place_in_output(Value result, const std::string& output, const Values& inputs);
   void place_pieces(Value whole, const Function& function);
+  bool find_places_inside(Value value, const View& place, Places& places) const;
   bool place_stacks_inside(Value value, const View& place);
+  void place_in_whole(Value stack);
   void place(Region& region, size_t loop_depth);
   void place_opaque(Node& node, size_t loop_depth);
   void place_sums(const Node& node);

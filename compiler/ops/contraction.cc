@@ -68,7 +68,8 @@ Types infer_contraction(const Node& node) {
       reject(node, "cannot multiply {} by {}: the shapes must be [...,k] and [k,n]", describe(a),
              describe(b));
     }
-    return {{computed_in(a.dtype()), joined(without_last(a.shape()), {b.shape()[1]})}};
+    const DType dtype = node.notes.is_narrow ? a.dtype() : computed_in(a.dtype());
+    return {{dtype, joined(without_last(a.shape()), {b.shape()[1]})}};
   }
   const Contraction c = Contraction::of(node);
   check_letters(node, c);

@@ -97,7 +97,7 @@ void choose_scan_strategy(Module& module, const CompileOptions& options) {
   for (Function& function : module.functions) {
     for (int number = 0; Scan scan : scans_inside_out(function.body)) {
       std::optional<ScanChoice>& noted = scan.node().notes.choice;
-      if (noted && !has_own_kernel(scan.node())) continue;
+      if (noted && (!has_own_kernel(scan.node()) || is_local(scan.node()))) continue;
       ScanChoice choice =
           noted ? *noted : ScanChoice{.knob = strf("scan {} of {}", number++, function.name)};
       choose(scan, choice, function, options);

@@ -6,12 +6,12 @@
 
 namespace lmc {
 
-extern const Strategy kPersistentStrategy, kLocalStrategy, kChunkedStrategy, kStepwiseStrategy,
-    kCudnnStrategy;
+extern const Strategy kPersistentStrategy, kParallelStrategy, kLocalStrategy, kChunkedStrategy,
+    kStepwiseStrategy, kCudnnStrategy;
 
 std::span<const Strategy* const> all_strategies() {
-  static constexpr std::array kAll{&kPersistentStrategy, &kLocalStrategy, &kChunkedStrategy,
-                                   &kStepwiseStrategy, &kCudnnStrategy};
+  static constexpr std::array kAll{&kPersistentStrategy, &kParallelStrategy, &kLocalStrategy,
+                                   &kChunkedStrategy,    &kStepwiseStrategy, &kCudnnStrategy};
   return kAll;
 }
 

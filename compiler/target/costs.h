@@ -1,12 +1,13 @@
 // What work costs on a GPU. Every estimate in the compiler takes its rates from here.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 
 namespace lmc {
 
-enum class Precision { kF64, kF32, kTF32, kBF16, kInt8 };
+enum class Precision { kF64, kF32, kTF32, kBF16, kInt8, kF16 };
 
 /// The causes of delay in one block of a persistent kernel. scan/persistent/scan_time.cc counts
 /// them.
@@ -47,12 +48,13 @@ struct Costs {
   double library_call;   ///< cuDNN and NCCL do not say what they will take, and it is seldom little
   double idle_use;       ///< the share of a scan's idle multiprocessors that other kernels use
   double bytes;
-  std::array<double, 4> multiplies;  ///< in f64, f32, tf32 and bf16
+  double cycles;
+  std::array<double, 4> multiplies;  ///< in f64, f32, tf32 and 16 bits
   Delays nanoseconds;                ///< tools/bench/fit_costs.py fits these
 
   double moving(double count) const { return count / bytes; }
   double multiplying(double count, Precision precision) const {
-    return count / multiplies.at(static_cast<size_t>(precision));
+    return count / multiplies.at(static_cast<size_t>(std::min(precision, Precision::kBF16)));
   }
   double microseconds(Delay delay) const {
     return nanoseconds.at(static_cast<size_t>(delay)) / 1e3;
@@ -67,6 +69,7 @@ inline constexpr Costs kH100Costs{
     .library_call = 100,
     .idle_use = 0.15,
     .bytes = 2.8e6,
+    .cycles = 1750,
     .multiplies = {1.5e7, 1.5e7, 1.5e8, 3e8},
     .nanoseconds = {3090, 1000, 40e-3, 64.4, 304,     387,     158, 2.81,  14.2e-3, 199e-6, 77.2,
                     2.69, 200,  0.727, 2.14, 3.11e-3, 3.49e-3, 292, 53e-3, 380,     20.4},

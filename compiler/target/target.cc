@@ -11,7 +11,7 @@
 namespace lmc {
 namespace {
 
-constexpr std::array<std::string_view, 5> kPrecisions{"f64", "f32", "tf32", "bf16", "int8"};
+constexpr std::array<std::string_view, 6> kPrecisions{"f64", "f32", "tf32", "bf16", "int8", "f16"};
 
 struct Gpu {
   int compute_capability;
@@ -76,6 +76,11 @@ std::optional<Target> parse_gpu(std::string_view text) {
 
 Precision parse_precision(std::string_view text) {
   return parse_choice<Precision>("precision", text, kPrecisions);
+}
+
+std::optional<DType> short_type_of(Precision precision) {
+  if (precision == Precision::kBF16) return DType::kBF16;
+  return precision == Precision::kF16 ? std::optional(DType::kF16) : std::nullopt;
 }
 
 std::string to_string(Precision precision) {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "compiler/ir/type.h"
 #include "compiler/target/costs.h"
 
 namespace lmc {
@@ -11,6 +13,8 @@ namespace lmc {
 /// Throws Error with the choices.
 Precision parse_precision(std::string_view text);
 std::string to_string(Precision precision);
+/// The 16-bit type that it gives matmuls, if any.
+std::optional<DType> short_type_of(Precision precision);
 
 /// What the compiler knows about the machine that a plan is for.
 struct Target {

@@ -147,7 +147,7 @@ const char* lmc_plan_device(const lmc_plan* plan) {
 }
 
 const char* lmc_plan_precision(const lmc_plan* plan) {
-  constexpr std::array kNames{"f64", "f32", "tf32", "bf16", "int8"};
+  constexpr std::array kNames{"f64", "f32", "tf32", "bf16", "int8", "f16"};
   return plan != nullptr ? kNames[static_cast<size_t>(plan->precision)] : nullptr;
 }
 

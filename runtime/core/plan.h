@@ -20,7 +20,7 @@
 namespace lmc::runtime {
 
 enum class DeviceKind { kCpu, kCuda };
-enum class Precision { kF64, kF32, kTF32, kBF16, kInt8 };
+enum class Precision { kF64, kF32, kTF32, kBF16, kInt8, kF16 };
 enum class Fill { kConstant, kUniform, kNormal, kSeed };
 enum class StockCell { kLstm, kGru };
 enum class Exchange { kSum, kGather };

@@ -1,10 +1,8 @@
 #include "tests/harness/random_matrix_scan.h"
 
-#include <random>
-
 #include "compiler/builder/layers.h"
-#include "compiler/builder/scan.h"
 #include "compiler/ops/checks.h"
+#include "tests/harness/scan_generator.h"
 
 namespace lmc::testing {
 namespace {
@@ -18,12 +16,10 @@ Value with_squashed_gradient(Value x) {
   return custom_gradient(x, {x}, [](Value /*y*/, Value dy) { return Values{tanh(dy)}; });
 }
 
-class Generator {
+class Generator : ScanGenerator {
  public:
   Generator(Builder& model, EntryPoint& entry, int seed)
-      : entry_(entry),
-        seed_(seed),
-        engine_(seed),
+      : ScanGenerator(entry, seed),
         steps_(model.dimension("steps", one_of({1, 7, 13, 18, 23}))),
         batch_(model.dimension("batch", one_of({1, 2, 3, 5}))),
         heads_(one_of({1, 2, 3, 6})),
@@ -38,22 +34,10 @@ class Generator {
     const Values sequences{given({steps_, batch_, heads_, keys_}),
                            given({steps_, batch_, key_heads, keys_}),
                            given({steps_, batch_, heads_, values_})};
-    ScanOptions options{.reverse = chance(3)};
-    if (chance(3)) options.lengths = cast(floor(7 + 7 * input({batch_})), DType::kI32);
-    if (chance(3)) options.resets = input({steps_, batch_}) > 0.6;
-    const Step all = scan(
+    const ScanOptions options = ragged_options(steps_, batch_);
+    finish(scan(
         carries, sequences,
-        [&](Value s, Value n, Value q, Value k, Value v) { return step(s, n, q, k, v); }, options);
-
-    Values results = all.emits;
-    if (chance(2)) std::ranges::copy(all.carries, std::back_inserter(results));
-    Value loss = constant(0, {DType::kF32});
-    for (int i = 0; const Value result : results) {
-      entry_.output(strf("result{}", i), result);
-      loss = loss + sum(result * entry_.input(strf("probe{}", i++), result.type()));
-    }
-    for (int i = 0; const Value each : gradient(loss, sources_))
-      entry_.output(strf("gradient{}", i++), each);
+        [&](Value s, Value n, Value q, Value k, Value v) { return step(s, n, q, k, v); }, options));
   }
 
  private:
@@ -61,8 +45,8 @@ class Generator {
     k = broadcast(k, q.shape()) * rsqrt(extent_of(keys_, DType::kF32));
     s = decay(q, v) * s;
     if (chance(2)) v = v - read(s, k);
-    if (chance(4)) v = dropout(entry_, v, 0.25);
-    s = s + outer(k, v + (seed_ % 5 == 2 ? with_squashed_gradient(offset_) : offset_));
+    if (chance(4)) v = dropout(entry(), v, 0.25);
+    s = s + outer(k, v + (seed() % 5 == 2 ? with_squashed_gradient(offset_) : offset_));
     if (chance(4)) s = tanh(s);
     if (chance(5)) s = 0.5 * (s + mean(s, {1}, kKeepAxes));
     n = 0.5 * n + (chance(2) ? k : mean(s, {3}));
@@ -72,7 +56,7 @@ class Generator {
   }
 
   Value decay(Value q, Value v) {
-    switch (engine_() % 4) {
+    switch (one_of({0, 1, 2, 3})) {
       case 0:
         return column(sigmoid(mean(q, {2}, kKeepAxes)));
       case 1:
@@ -84,21 +68,8 @@ class Generator {
     }
   }
 
-  Value input(Shape shape) {
-    return entry_.input(strf("x{}", inputs_++), {DType::kF32, std::move(shape)});
-  }
-  /// An input that gets a gradient.
-  Value given(Shape shape) { return sources_.emplace_back(input(std::move(shape))); }
-  bool chance(int one_in) { return engine_() % one_in == 0; }
-  int64_t one_of(const Extents& choices) { return choices[engine_() % choices.size()]; }
-
-  EntryPoint& entry_;
-  int seed_;
-  std::mt19937 engine_;
   Dim steps_, batch_, heads_, keys_, values_;
   Value rates_, offset_;
-  Values sources_;
-  int inputs_ = 0;
 };
 
 }  // namespace

@@ -9,9 +9,12 @@
 #include "compiler/ops/scan.h"
 #include "compiler/passes/memory/recompute_in_spans.h"
 #include "compiler/passes/pass.h"
+#include "compiler/scan/parallel/split_time.h"
 #include "support/files.h"
 #include "support/format.h"
 #include "tests/harness/back_end.h"
+#include "tests/harness/emulated_gpu.h"
+#include "tests/harness/random_linear_scan.h"
 #include "tests/harness/random_matrix_scan.h"
 #include "tests/harness/random_scan.h"
 #include "tools/check/comparison.h"
@@ -25,10 +28,15 @@ using enum Precision;
 
 constexpr int kSeeds = 40;
 
+constexpr ScanStrategy kLocal{ScanChoice::kLocal};
+constexpr ScanStrategy kInChunks{kParallel};
+
+enum class State { kVector, kMatrix, kLinear };
+
 struct Trial {
   BackEnd back_end;
   int seed;
-  bool has_matrices = false;
+  State state = State::kVector;
   bool recomputes = false;
 
   CompileOptions options() const {
@@ -37,12 +45,14 @@ struct Trial {
     return options;
   }
   Module record() const {
-    if (has_matrices) return record_random_matrix_scan(seed);
+    if (state == State::kMatrix) return record_random_matrix_scan(seed);
+    if (state == State::kLinear) return record_random_linear_scan(seed);
     return record_random_scan(seed,
                               back_end.precision == kBF16 ? Kinks::kAvoided : Kinks::kAllowed);
   }
   std::string name() const {
-    return strf("{}_{}{}{}", back_end.name(), has_matrices ? "matrices_" : "",
+    constexpr std::array kStates{"", "matrices_", "linear_"};
+    return strf("{}_{}{}{}", back_end.name(), kStates.at(static_cast<size_t>(state)),
                 recomputes ? "spans_" : "", seed);
   }
 
@@ -70,30 +80,56 @@ std::vector<Trial> trials(Target::Device device, int stride) {
 
 /// Scans that become nests of loops.
 std::vector<Trial> nested_trials() {
-  constexpr ScanStrategy kLocal{ScanChoice::kLocal};
   std::vector<Trial> all;
   for (int seed = 0; seed < (std::getenv("LMC_TEST_LARGE") ? kSeeds : 3); ++seed) {
-    all.push_back({{kCpu, seed % 2 == 0 ? kF32 : kF64, kLocal}, seed, true});
-    all.push_back({{kCuda, kF32}, seed, seed % 2 == 0, true});
+    all.push_back({{kCpu, seed % 2 == 0 ? kF32 : kF64, kLocal}, seed, State::kMatrix});
+    all.push_back({{kCuda, kF32, seed % 2 == 0 ? ScanStrategy::kStepwise : ScanStrategy::kAuto},
+                   seed,
+                   seed % 2 == 0 ? State::kMatrix : State::kVector,
+                   true});
     if (seed % 3 != 0) continue;
     all.push_back({{kCpu, kF64, kLocal}, seed});
-    all.push_back({{kCpu, kF64, ScanStrategy::kStepwise}, seed + 1, true, true});
+    all.push_back({{kCpu, kF64, ScanStrategy::kStepwise}, seed + 1, State::kMatrix, true});
+    all.push_back({{kCpu, kF64, kInChunks}, seed + 1, State::kLinear});
   }
   return all;
 }
 
-using RandomScan = ::testing::TestWithParam<Trial>;
+bool fits_a_block(const Trial& trial) {
+  Module module = trial.record();
+  try {
+    Lowering(module, {Target::cuda(90), trial.back_end.precision, kLocal})
+        .run_through("localise-scans");
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).ends_with("which take any cell")) return false;
+    throw;
+  }
+  return true;
+}
 
-TEST_P(RandomScan, MatchesTheInterpreter) {
-  const Trial& trial = GetParam();
-  if (const auto obstacle = trial.back_end.obstacle()) GTEST_SKIP() << *obstacle;
+/// Scans that a GPU runs in its blocks' registers.
+std::vector<Trial> local_trials(int seeds) {
+  std::vector<Trial> all;
+  for (int seed = 0; seed < seeds; ++seed) {
+    const Precision precision = seed % 5 == 4 ? kF64 : kF32;
+    all.push_back({{kCuda, precision, kLocal}, seed, State::kMatrix});
+    all.push_back({{kCuda, precision, seed % 3 == 0 ? kLocal : kInChunks}, seed, State::kLinear});
+    const Trial dense{{kCuda, precision, kLocal}, seed};
+    if (fits_a_block(dense)) all.push_back(dense);
+  }
+  return all;
+}
+
+/// `compile` gives what runs the trial.
+template <class Compile>
+void expect_the_interpreters_results(const Trial& trial, const Compile& compile) {
   Module module = trial.record();
   run_pass("bind-dimensions", module, {});
   run_pass("differentiate", module, {});
   Interpreter interpreter(module);
   std::string faults;
   try {
-    CompiledModule compiled(trial.record(), trial.options());
+    auto compiled = compile();
     const std::vector<Finding> findings = compare_executors(
         module, compiled, interpreter, {trial.back_end.precision, trial.back_end.tolerance()});
     EXPECT_FALSE(findings.empty());
@@ -106,11 +142,43 @@ TEST_P(RandomScan, MatchesTheInterpreter) {
   EXPECT_TRUE(faults.empty()) << faults << trial.save();
 }
 
+using RandomScan = ::testing::TestWithParam<Trial>;
+
+TEST_P(RandomScan, MatchesTheInterpreter) {
+  const Trial& trial = GetParam();
+  if (const auto obstacle = trial.back_end.obstacle()) GTEST_SKIP() << *obstacle;
+  expect_the_interpreters_results(trial,
+                                  [&] { return CompiledModule(trial.record(), trial.options()); });
+}
+
 INSTANTIATE_TEST_SUITE_P(Cpu, RandomScan, ::testing::ValuesIn(trials(kCpu, 14)),
                          ::testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Gpu, RandomScan, ::testing::ValuesIn(trials(kCuda, 1)),
                          ::testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Nested, RandomScan, ::testing::ValuesIn(nested_trials()),
+                         ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Local, RandomScan, ::testing::ValuesIn(local_trials(kSeeds)),
+                         ::testing::PrintToStringParamName());
+
+using EmulatedScan = ::testing::TestWithParam<Trial>;
+
+TEST_P(EmulatedScan, MatchesTheInterpreter) {
+  const Trial& trial = GetParam();
+  if (!compile_for_sm_90(record_random_scan(0, Kinks::kAllowed), kF32))
+    GTEST_SKIP() << "NVRTC is not installed";
+  expect_the_interpreters_results(trial, [&] {
+    EmulatedGpu gpu(trial.record(), {.target = Target::cuda(90),
+                                     .precision = trial.back_end.precision,
+                                     .scan = trial.back_end.scan,
+                                     .takes_strided_views = false});
+    EXPECT_GE(gpu.count_kernels("local"), 2);
+    return gpu;
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(, EmulatedScan,
+                         ::testing::ValuesIn(local_trials(std::getenv("LMC_TEST_LARGE") ? kSeeds
+                                                                                        : 3)),
                          ::testing::PrintToStringParamName());
 
 using EverySeed = ::testing::TestWithParam<Trial>;

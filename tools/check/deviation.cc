@@ -15,6 +15,7 @@ double tolerance_of(Precision precision) {
     case Precision::kF32:
       return 1e-4;
     case Precision::kTF32:
+    case Precision::kF16:
       return 5e-3;
     case Precision::kInt8:
       return 5e-2;

@@ -55,6 +55,7 @@ double rounding_noise(Precision precision) {
     case Precision::kF32:
       return 0x1p-22;
     case Precision::kTF32:
+    case Precision::kF16:
       return 0x1p-11;
     case Precision::kInt8:
       return 0x1p-7;

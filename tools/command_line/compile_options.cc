@@ -119,7 +119,7 @@ void add_pass_flags(CLI::App& command, CompileFlags& flags) {
   compiling(
       add_checked(
           command, "--precision",
-          "f64, f32, tf32, bf16 or int8 (default: bf16 on a GPU that has it, unless the model "
+          "f64, f32, tf32, bf16, f16 or int8 (default: bf16 on a GPU that has it, unless the model "
           "was imported; else f32)",
           [&flags](const std::string& text) { flags.precision = parse_precision(text); }),
       "P");

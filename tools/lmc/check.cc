@@ -110,13 +110,13 @@ std::optional<InputFile> open_inputs(const CheckCommand& command, const Model& m
   return std::optional<InputFile>(std::in_place, *command.input_file, Signature::of(model, entry));
 }
 
-/// A model may round to 16 bits itself, which neither reference does. An f16 has tf32's digits.
+/// A model may round to 16 bits itself, which neither reference does.
 Precision coarsest_precision(Module& module, Precision precision) {
   if (precision == Precision::kF64) return precision;
   for (Function& function : module.functions) {
     for (const Value value : all_values(function.body)) {
       if (!is_short_float(value.dtype())) continue;
-      const Precision own = value.dtype() == DType::kF16 ? Precision::kTF32 : Precision::kBF16;
+      const Precision own = value.dtype() == DType::kF16 ? Precision::kF16 : Precision::kBF16;
       precision = std::ranges::max(precision, own, {}, tolerance_of);
     }
   }

@@ -136,6 +136,7 @@ const RegisteredPass kPass({
 
 void emit_from_scan(Function& function, const std::set<std::string>& later) {
   for (Scan scan : scans_inside_out(function.body)) {
+    if (is_on_chip(scan.node())) continue;
     const bool is_forward = !later.empty() && forward_nodes(function, later).contains(&scan.node());
     Absorber(scan, is_forward ? known_later(function, later) : ValueSet()).run();
   }

@@ -32,35 +32,20 @@ bool is_worth_hoisting(const Node& node) {
 }
 
 /// The nodes that can be computed for all steps before the loop starts, in order.
-std::vector<Node*> find_sequence_work(const Scan& scan) {
+std::vector<Node*> find_sequence_work(const Scan& scan, const Leaving& leaving) {
   ValueSet known;
   const auto is_known = [&](Value value) {
     return !scan.body().defines(value) || sequence_of(scan, value) || known.contains(value);
   };
   std::vector<Node*> work;
   for (Node& node : scan.body().nodes) {
-    if (can_run_over_all_steps(scan, node) && std::ranges::all_of(node.operands, is_known)) {
+    if (can_run_over_all_steps(scan, node) && std::ranges::all_of(node.operands, is_known) &&
+        leaving.may(node)) {
       known.insert(node.result());
       work.push_back(&node);
     }
   }
   return work;
-}
-
-/// Builds all that could leave; what no hoisted op needs is dead code, and goes with the originals.
-void hoist_sequence_work(Scan scan) {
-  const InsertionPoint before(scan.node());
-  ValueMap sequences;
-  for (size_t i = 0; i < scan.sequence_count(); ++i) sequences[scan.slice(i)] = scan.sequence(i);
-  ValueMap slices;
-  for (const Node* node : find_sequence_work(scan)) {
-    const Value result = node->result();
-    const Value stacked = over_all_steps(scan, *node, [&](Value x) { return sequences.at(x); });
-    if (stacked.name().empty()) stacked.named(result.name());
-    sequences[result] = stacked;
-    if (is_worth_hoisting(*node)) slices[result] = scan.add_sequence(stacked).named(result.name());
-  }
-  replace_uses(scan.body(), slices);
 }
 
 const RegisteredPass kPass({
@@ -76,10 +61,27 @@ void hoist_from_scan(Function& function) {
   eliminate_dead_code(function.body);
 }
 
+// Builds all that could leave; what no hoisted op needs is dead code, and goes with the originals.
+void hoist_sequence_work(Scan scan, const Leaving& leaving) {
+  const InsertionPoint before(scan.node());
+  ValueMap sequences;
+  for (size_t i = 0; i < scan.sequence_count(); ++i) sequences[scan.slice(i)] = scan.sequence(i);
+  ValueMap slices;
+  for (const Node* node : find_sequence_work(scan, leaving)) {
+    const Value result = node->result();
+    const Value stacked = over_all_steps(scan, *node, [&](Value x) { return sequences.at(x); });
+    if (stacked.name().empty()) stacked.named(result.name());
+    sequences[result] = stacked;
+    if (leaving.wants_to(*node)) slices[result] = scan.add_sequence(stacked).named(result.name());
+  }
+  replace_uses(scan.body(), slices);
+}
+
 void hoist_from(Scan scan) {
-  if (awaits_differentiation(scan.body())) return;
+  // A thread block's kernel hoists for itself. Here, a broadcast would enlarge a weight's gradient.
+  if (awaits_differentiation(scan.body()) || is_on_chip(scan.node())) return;
   hoist_invariants(scan);
-  if (!keeps_its_work(scan.node())) hoist_sequence_work(scan);
+  if (!keeps_its_work(scan.node())) hoist_sequence_work(scan, {is_worth_hoisting});
 }
 
 }  // namespace lmc

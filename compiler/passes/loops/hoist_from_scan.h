@@ -2,6 +2,7 @@
 
 #include "compiler/ir/module.h"
 #include "compiler/ops/scan.h"
+#include "compiler/passes/loops/leaving.h"
 
 namespace lmc {
 
@@ -21,5 +22,7 @@ void hoist_from_scan(Function& function);
 
 /// The same for one scan. It leaves dead code.
 void hoist_from(Scan scan);
+/// The part of that which follows from the sequences, for a choice of nodes.
+void hoist_sequence_work(Scan scan, const Leaving& leaving);
 
 }  // namespace lmc

@@ -111,44 +111,27 @@ bool sink_accumulated_products(Scan scan) {
 }
 
 /// What the loop must compute: all that feeds a carry, or an op that cannot leave.
-ValueSet find_pinned(const Scan& scan) {
+ValueSet find_pinned(const Scan& scan, const Leaving& leaving) {
   ValueSet pinned;
   for (size_t i = 0; i < scan.carry_count(); ++i) pinned.insert(scan.next(i));
   for (const Node& node : scan.body().nodes | std::views::reverse) {
-    if (can_run_over_all_steps(scan, node) && !pinned.contains(node.result())) continue;
+    if (can_run_over_all_steps(scan, node) && !pinned.contains(node.result()) && leaving.may(node))
+      continue;
     pinned.insert(node.results().begin(), node.results().end());
     for (Value input : inputs(node)) pinned.insert(input);
   }
   return pinned;
 }
 
-bool sink_emitted_products(Scan scan) {
-  const InsertionPoint point = behind(scan);
-  const ValueSet pinned = find_pinned(scan);
-  ValueMap sunk;
-  const auto is_sunk = [&](Value value) { return sunk.contains(value); };
-  const auto stacked = [&](Value x) { return is_sunk(x) ? sunk.at(x) : collect(scan, x); };
-  for (const Node& node : scan.body().nodes) {
-    if (!(node.is(kContract) && has_axis(node, AxisUse::Kind::kReduced)) &&
-        std::ranges::none_of(node.operands, is_sunk))
-      continue;
-    if (pinned.contains(node.result())) continue;
-    const Value result = over_all_steps(scan, node, stacked);
-    sunk[node.result()] = result.named(node.result().name());
-  }
-  ValueMap replacements;
-  for (size_t i = 0; i < scan.emit_count(); ++i) {
-    if (is_sunk(scan.emit(i))) replacements[scan.stacked(i)] = sunk.at(scan.emit(i));
-  }
-  replace_uses(*scan.node().parent(), replacements);
-  return !sunk.empty();
+bool sums_products(const Node& node) {
+  return node.is(kContract) && has_axis(node, AxisUse::Kind::kReduced);
 }
 
 bool sink_once(Function& function) {
   bool changed = false;
   for (Scan scan : scans_inside_out(function.body)) {
     if (keeps_its_work(scan.node())) continue;
-    changed |= sink_emitted_products(scan) || sink_accumulated_products(scan);
+    changed |= sink_emitted_work(scan, {sums_products}) || sink_accumulated_products(scan);
   }
   return changed;
 }
@@ -160,6 +143,26 @@ const RegisteredPass kPass({
 });
 
 }  // namespace
+
+bool sink_emitted_work(Scan scan, const Leaving& leaving) {
+  const InsertionPoint point = behind(scan);
+  const ValueSet pinned = find_pinned(scan, leaving);
+  ValueMap sunk;
+  const auto is_sunk = [&](Value value) { return sunk.contains(value); };
+  const auto stacked = [&](Value x) { return is_sunk(x) ? sunk.at(x) : collect(scan, x); };
+  for (const Node& node : scan.body().nodes) {
+    if (node.results().empty() || pinned.contains(node.result())) continue;
+    if (!leaving.wants_to(node) && std::ranges::none_of(node.operands, is_sunk)) continue;
+    const Value result = over_all_steps(scan, node, stacked);
+    sunk[node.result()] = result.named(node.result().name());
+  }
+  ValueMap replacements;
+  for (size_t i = 0; i < scan.emit_count(); ++i) {
+    if (is_sunk(scan.emit(i))) replacements[scan.stacked(i)] = sunk.at(scan.emit(i));
+  }
+  replace_uses(*scan.node().parent(), replacements);
+  return !sunk.empty();
+}
 
 void sink_from_scan(Function& function) {
   if (awaits_differentiation(function.body)) return;

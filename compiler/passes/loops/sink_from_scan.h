@@ -1,6 +1,8 @@
 #pragma once
 
 #include "compiler/ir/module.h"
+#include "compiler/ops/scan.h"
+#include "compiler/passes/loops/leaving.h"
 
 namespace lmc {
 
@@ -18,5 +20,9 @@ namespace lmc {
 /// Elementwise accumulators stay, as they are no larger than what would be emitted for them. A
 /// function that changes is simplified; one that is still to be differentiated is left alone.
 void sink_from_scan(Function& function);
+
+/// Moves a choice of the nodes that only feed emits, with all that follows from them. It leaves
+/// dead code, and returns whether any moved.
+bool sink_emitted_work(Scan scan, const Leaving& leaving);
 
 }  // namespace lmc

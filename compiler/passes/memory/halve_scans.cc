@@ -18,8 +18,8 @@
 namespace lmc {
 namespace {
 
-// Writing this much takes ten times as long as the extra launches.
-constexpr int64_t kMostWholeBytes = int64_t{256} << 20;
+// Writing this much takes five times as long as the extra launches.
+constexpr int64_t kMostWholeBytes = int64_t{128} << 20;
 
 int64_t bytes_of(Value x) { return x.type().elements().bound() * byte_size(x.dtype()); }
 
@@ -198,7 +198,8 @@ void halve_scans(Function& function, const CompileOptions& options) {
   const int64_t most_bytes = kMostWholeBytes >> options.rank(kHalvingKnob);
   std::vector<Scan> scans;
   for (Node& node : function.body.nodes) {
-    if (node.is(kScan) && Scan(node).steps().extent() > 1) scans.emplace_back(node);
+    if (node.is(kScan) && !is_on_chip(node) && Scan(node).steps().extent() > 1)
+      scans.emplace_back(node);
   }
   for (const Scan scan : scans) {
     Halver halver(scan);

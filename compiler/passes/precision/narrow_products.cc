@@ -15,17 +15,19 @@ bool shows_all_of_operand(Value x) { return x.made_by(kTranspose) || x.made_by(k
 
 class Copies {
  public:
+  explicit Copies(DType dtype) : dtype_(dtype) {}
+
   Value narrow(Value x) {
     if (const auto found = copies_.find(x); found != copies_.end()) return found->second;
     if (!shows_all_of_operand(x)) {
       const auto point = InsertionPoint::after(x);
-      return copies_[x] = cast(x, DType::kBF16).named(x.name());
+      return copies_[x] = cast(x, dtype_).named(x.name());
     }
     const Node& view = *x.node();
     const Value source = narrow(view.operand(0));
     const auto point = InsertionPoint::after(x);
     return copies_[x] =
-               create(view.op(), {source}, view.attributes, Type{DType::kBF16, x.shape()}).result();
+               create(view.op(), {source}, view.attributes, Type{dtype_, x.shape()}).result();
   }
 
   bool has(Value x) const {
@@ -33,6 +35,7 @@ class Copies {
   }
 
  private:
+  DType dtype_;
   ValueMap copies_;
 };
 
@@ -42,19 +45,21 @@ bool sums_leading_axes(const Node& node) {
 }
 
 void run(Module& module, const CompileOptions& options) {
-  if (options.precision == Precision::kBF16) on_each_function<narrow_products>(module, options);
+  if (const std::optional<DType> dtype = short_type_of(options.precision)) {
+    for (Function& function : module.functions) narrow_products(function, *dtype);
+  }
 }
 
 const RegisteredPass kPass({
     .name = "narrow-products",
-    .summary = "under precision bf16, give products 16-bit operands",
+    .summary = "under precision bf16 or f16, give products 16-bit operands",
     .run = run,
 });
 
 }  // namespace
 
-void narrow_products(Function& function) {
-  Copies copies;
+void narrow_products(Function& function, DType dtype) {
+  Copies copies(dtype);
   walk(function.body, [&](Node& node) {
     if (!node.is(kContract) || node.operand(0).dtype() != DType::kF32) return;
     const Contraction c = Contraction::of(node);

@@ -4,8 +4,8 @@
 
 namespace lmc {
 
-/// Gives every product of f32 matrices bf16 operands; its result stays f32. The pass does this
-/// under precision bf16 only.
+/// Gives every product of f32 matrices operands of that type; its result stays f32. The pass does
+/// this under precision bf16 or f16.
 ///
 ///   x @ transpose(w)   becomes   bf16(x) @ transpose(bf16(w))
 ///
@@ -16,7 +16,7 @@ namespace lmc {
 /// too. The f32 tensor then need never be stored.
 ///
 /// A product whose right matrix has a side under kLeastNarrowed stays f32.
-void narrow_products(Function& function);
+void narrow_products(Function& function, DType dtype);
 
 /// Below this a product gains no speed from 16 bits, and has too few terms to even out rounding.
 inline constexpr int64_t kLeastNarrowed = 8;

@@ -154,7 +154,7 @@ class Padder {
 void run(Module& module, const CompileOptions& options) {
   for (Function& function : module.functions) {
     for (const ElementType& type : element_types()) {
-      if (options.precision == Precision::kBF16 && is_short_float(type.dtype))
+      if (short_type_of(options.precision) && is_short_float(type.dtype))
         pad_products(function, type.dtype);
     }
     if (options.precision == Precision::kTF32) pad_products(function, DType::kF32);

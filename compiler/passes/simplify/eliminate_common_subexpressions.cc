@@ -15,22 +15,6 @@ bool same_operation(const Node& a, const Node& b) {
          std::ranges::equal(a.results(), b.results(), {}, &Value::type, &Value::type);
 }
 
-bool merge_nodes(Region& body) {
-  std::unordered_map<Value, std::vector<const Node*>> by_first_operand;
-  return rewrite(body, [&](Node& node) -> std::optional<Values> {
-    if (node.results().empty()) return std::nullopt;
-    auto& earlier = by_first_operand[node.operands.empty() ? Value() : node.operand(0)];
-    for (const Node* other : earlier) {
-      if (other->operands == node.operands && same_operation(*other, node) &&
-          other->parent()->defines(node.result())) {
-        return other->results();
-      }
-    }
-    earlier.push_back(&node);
-    return std::nullopt;
-  });
-}
-
 /// Two carries that start equal stay so if, taking them as equal, their next values are.
 bool stay_equal(const Scan& scan, size_t i, size_t j) {
   std::unordered_map<Value, ValueSet> proven = {{scan.carry(i), {scan.carry(j)}},
@@ -101,9 +85,25 @@ const RegisteredPass kPass({
 
 }  // namespace
 
+bool merge_equal_nodes(Region& body) {
+  std::unordered_map<Value, std::vector<const Node*>> by_first_operand;
+  return rewrite(body, [&](Node& node) -> std::optional<Values> {
+    if (node.results().empty()) return std::nullopt;
+    auto& earlier = by_first_operand[node.operands.empty() ? Value() : node.operand(0)];
+    for (const Node* other : earlier) {
+      if (other->operands == node.operands && same_operation(*other, node) &&
+          other->parent()->defines(node.result())) {
+        return other->results();
+      }
+    }
+    earlier.push_back(&node);
+    return std::nullopt;
+  });
+}
+
 bool eliminate_common_subexpressions(Function& function) {
   if (awaits_differentiation(function.body)) return false;
-  bool changed = merge_nodes(function.body);
+  bool changed = merge_equal_nodes(function.body);
   for (Scan scan : scans_inside_out(function.body)) {
     changed |= merge_sequences(scan);
     changed |= merge_carries(scan);

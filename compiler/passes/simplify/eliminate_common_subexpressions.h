@@ -17,4 +17,7 @@ namespace lmc {
 /// Returns whether anything changed.
 bool eliminate_common_subexpressions(Function& function);
 
+/// Its first part, for a region that takes no gradient itself.
+bool merge_equal_nodes(Region& body);
+
 }  // namespace lmc

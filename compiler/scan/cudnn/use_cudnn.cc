@@ -46,8 +46,9 @@ Values replace_scan(Scan scan, const StockLayer& layer, Precision precision) {
   Values operands = {layer.input};
   for (const size_t carry : layer.carries) operands.push_back(scan.initial(carry));
   std::ranges::copy(layer.cell.weights(), std::back_inserter(operands));
-  if (precision == Precision::kBF16 && scan.carry(0).shape().back().extent() >= kLeastNarrowed) {
-    for (Value& operand : operands) operand = cast(operand, DType::kBF16);
+  const std::optional<DType> narrow = short_type_of(precision);
+  if (narrow && scan.carry(0).shape().back().extent() >= kLeastNarrowed) {
+    for (Value& operand : operands) operand = cast(operand, *narrow);
   }
   Values results = create(kCudnnLayer, operands, {{"cell", to_string(layer.cell.kind)}}).results();
   for (Value& result : results) result = cast(result, layer.input.dtype());

@@ -20,6 +20,8 @@ constexpr int64_t kMaxRows = 64;
 constexpr int64_t kL2LoadsInFlight = 12;
 constexpr int64_t kLeastLoadsInFlight = 4;
 constexpr int64_t kMailboxBytes = 10 << 20;  // A lap should stay in the L2 cache.
+constexpr int64_t kCallersMailboxBytes = 4
+                                         << 20;  // A stateless call has one for each of its scans.
 constexpr int64_t kLongestLap = 512;
 // However short a call is, it takes the memory of a whole lap, and the time to empty it.
 constexpr int64_t kLongestBoundedLap = 32;
@@ -29,7 +31,10 @@ int64_t per_piece(DType dtype) { return kPieceBytes / byte_size(dtype); }
 class Tiler {
  public:
   Tiler(const Recurrence& recurrence, const CompileOptions& options)
-      : recurrence_(recurrence), target_(options.target), precision_(options.precision) {
+      : recurrence_(recurrence),
+        target_(options.target),
+        precision_(options.precision),
+        mailbox_bytes_(options.is_stateless ? kCallersMailboxBytes : kMailboxBytes) {
     for (ScalarId id = 0; id < recurrence.graph.size(); ++id) {
       const Scalar& scalar = recurrence.graph[id];
       const int64_t words = ceil_div(byte_size(scalar.dtype), 4);
@@ -68,7 +73,7 @@ class Tiler {
     const int64_t longest =
         recurrence_.graph.extent(recurrence_.time).is_static() ? kLongestLap : kLongestBoundedLap;
     tiling.lap =
-        std::min(recurrence_.steps, std::clamp<int64_t>(kMailboxBytes / step_bytes, 8, longest));
+        std::min(recurrence_.steps, std::clamp<int64_t>(mailbox_bytes_ / step_bytes, 8, longest));
     tiling.microseconds = persistent_microseconds(recurrence_, tiling, target_);
     return tiling;
   }
@@ -189,6 +194,7 @@ class Tiler {
   const Recurrence& recurrence_;
   const Target& target_;
   Precision precision_;
+  int64_t mailbox_bytes_;
 
   int64_t reserved_ = kRegistersForAddresses;
   int64_t words_per_item_ = 0;

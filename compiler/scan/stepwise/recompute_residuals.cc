@@ -82,7 +82,7 @@ const RegisteredPass kPass({
 void recompute_residuals(Function& function, const CompileOptions& options) {
   if (!options.target.is_cuda()) return;
   for (Node& node : function.body.nodes) {
-    if (node.is(kScan) && (!has_own_kernel(node) || !options.later.empty()))
+    if (node.is(kScan) && !is_on_chip(node) && (!has_own_kernel(node) || !options.later.empty()))
       Recomputer(Scan(node)).run();
   }
   eliminate_dead_code(function.body);

@@ -25,8 +25,7 @@ Value emitted_copy(Scan scan, Value value, Precision precision) {
   for (size_t i = 0; i < scan.emit_count(); ++i) {
     Value source = scan.emit(i);
     if (source.made_by(kPad)) source = source.node()->operand(0);
-    const bool is_narrowed =
-        precision == Precision::kBF16 && source.made_by(kCast) && source.dtype() == DType::kBF16;
+    const bool is_narrowed = source.made_by(kCast) && source.dtype() == short_type_of(precision);
     if (source == value || (is_narrowed && source.node()->operand(0) == value))
       return scan.stacked(i);
   }

@@ -88,8 +88,9 @@ lmc_status* lmc_plan_load(const char* path, lmc_plan** plan);
 lmc_status* lmc_plan_load_memory(const void* bytes, size_t size, const char* name, lmc_plan** plan);
 void lmc_plan_destroy(lmc_plan* plan);
 
-const char* lmc_plan_device(const lmc_plan* plan);    /* "cpu" or "cuda" */
-const char* lmc_plan_precision(const lmc_plan* plan); /* "f64", "f32", "tf32", "bf16" or "int8" */
+const char* lmc_plan_device(const lmc_plan* plan); /* "cpu" or "cuda" */
+/* "f64", "f32", "tf32", "bf16", "f16" or "int8" */
+const char* lmc_plan_precision(const lmc_plan* plan);
 int64_t lmc_plan_arena_bytes(const lmc_plan* plan);
 const char* lmc_plan_property(const lmc_plan* plan, const char* key); /* null if absent */
 int64_t lmc_plan_dimension(const lmc_plan* plan, const char* name);   /* -1 if absent */

@@ -66,5 +66,6 @@ def precision_for(device: torch.device, matmuls: Collection[torch.dtype], allow_
         return "f32"
     if torch.float32 in matmuls and not allow_tf32:
         return "f32"
-    # tf32 has the ten bits of f16.
-    return "bf16" if set(matmuls) == {torch.bfloat16} else "tf32"
+    # tf32 has the digits of f16, and the range of bf16.
+    kinds = set(matmuls)
+    return "tf32" if len(kinds) > 1 or torch.float32 in kinds else stored_as(kinds.pop())

@@ -1,0 +1,119 @@
+#include "compiler/scan/local/gpu/layout.h"
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+
+#include "compiler/kernel/memory.h"
+
+namespace lmc {
+namespace {
+
+constexpr int64_t kLongestRun = 4;
+
+/// The last axis that twice its threads would fill well, else the one with most left to share.
+std::optional<size_t> axis_to_spread(const Extents& runs, const Extents& threads) {
+  std::optional<size_t> longest;
+  const auto share = [&](size_t axis) { return ceil_div(runs[axis], threads[axis]); };
+  for (size_t axis = runs.size(); axis-- > 0;) {
+    if (share(axis) == 1) continue;
+    if (4 * round_up(runs[axis], 2 * threads[axis]) <= 5 * runs[axis]) return axis;
+    if (!longest || share(axis) > share(*longest)) longest = axis;
+  }
+  return longest;
+}
+
+}  // namespace
+
+Spread Spread::of(const Dim& extent, int64_t threads, int64_t stride) {
+  const int64_t share = ceil_div(extent.bound(), threads);
+  const int64_t run = std::gcd(std::gcd(known_factor(extent), share), kLongestRun);
+  return {threads, stride, run, share / run};
+}
+
+Layout Layout::dense(const Shape& extents, int64_t threads, bool is_for_workers) {
+  Extents runs = bounds_of(extents);
+  const int64_t share = ceil_div(product(runs), threads);
+  for (size_t axis = runs.size(); axis-- > 0;) {
+    if (runs[axis] == 1) continue;
+    int64_t run = std::gcd(known_factor(extents[axis]), kLongestRun);
+    while (run > share) run /= 2;
+    runs[axis] /= run;
+    break;
+  }
+  Extents counts(runs.size(), 1);
+  for (int64_t used = 1; used < threads; used *= 2) {
+    if (const std::optional<size_t> axis = axis_to_spread(runs, counts)) counts[*axis] *= 2;
+  }
+  Layout layout{extents, std::vector<Spread>(extents.size()), is_for_workers};
+  int64_t stride = 1;
+  for (size_t axis = extents.size(); axis-- > 0; stride *= counts[axis])
+    layout.spreads[axis] = Spread::of(extents[axis], counts[axis], stride);
+  return layout;
+}
+
+int64_t Layout::registers() const {
+  int64_t count = 1;
+  for (const Spread& spread : spreads) count *= spread.registers();
+  return count;
+}
+
+uint32_t Layout::bits() const {
+  uint32_t all = 0;
+  for (const Spread& spread : spreads) all |= spread.bits();
+  return all;
+}
+
+Extents Layout::coordinates(int64_t number) const {
+  Extents places(spreads.size());
+  for (size_t axis = spreads.size(); axis-- > 0; number /= spreads[axis].registers())
+    places[axis] = number % spreads[axis].registers();
+  return places;
+}
+
+Layout Layout::without(const Axes& axes) const {
+  Axes kept;
+  for (int64_t axis = 0; axis < std::ssize(extents); ++axis) {
+    if (std::ranges::count(axes, axis) == 0) kept.push_back(axis);
+  }
+  return transposed(kept);
+}
+
+Layout Layout::transposed(const Axes& permutation) const {
+  Layout layout{.is_for_workers = is_for_workers};
+  for (const int64_t axis : permutation) {
+    layout.extents.push_back(extents[axis]);
+    layout.spreads.push_back(spreads[axis]);
+  }
+  return layout;
+}
+
+Layout Layout::reshaped(const Shape& shape) const {
+  Layout layout{shape, std::vector<Spread>(shape.size()), is_for_workers};
+  for (size_t from = 0, to = 0; to < shape.size(); ++to) {
+    if (shape[to] == 1) continue;
+    while (extents.at(from) == 1) ++from;
+    layout.spreads[to] = spreads[from++];
+  }
+  return layout;
+}
+
+Axes Layout::numbers() const {
+  Axes numbers;
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    numbers.insert(numbers.end(),
+                   {extents[axis].extent(), spreads[axis].threads, spreads[axis].stride});
+  }
+  return numbers;
+}
+
+Layout Layout::of(const Axes& numbers) {
+  Layout layout{.is_for_workers = true};
+  for (size_t i = 0; i + 2 < numbers.size(); i += 3) {
+    layout.extents.emplace_back(numbers[i]);
+    layout.spreads.push_back(Spread::of(numbers[i], numbers[i + 1], numbers[i + 2]));
+  }
+  return layout;
+}
+
+}  // namespace lmc

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "compiler/ir/type.h"
+
+namespace lmc {
+
+inline constexpr int64_t kLanes = 32;
+/// Of a thread's number, the bits that tell the lanes of a warp apart.
+inline constexpr uint32_t kLaneBits = kLanes - 1;
+
+/// How an axis is dealt out: in each turn, a run of neighbours to each of some threads.
+struct Spread {
+  int64_t threads = 1;  ///< a power of two
+  int64_t stride = 1;   ///< between their numbers
+  int64_t run = 1;      ///< it divides the extent
+  int64_t turns = 1;
+
+  /// With the longest run that wastes no register.
+  static Spread of(const Dim& extent, int64_t threads, int64_t stride);
+
+  int64_t registers() const { return run * turns; }
+  uint32_t bits() const { return (threads - 1) * stride; }
+};
+
+/// Which elements of a tensor each thread of a block has. Threads whose numbers differ only in bits
+/// that no axis uses have the same ones.
+struct Layout {
+  Shape extents;
+  std::vector<Spread> spreads;
+  /// Whether it is over the threads that run the steps. The block's others only help between spans.
+  bool is_for_workers = false;
+
+  /// Neighbouring threads get neighbouring elements.
+  static Layout dense(const Shape& extents, int64_t threads, bool is_for_workers);
+
+  int64_t registers() const;
+  uint32_t bits() const;
+  /// The place of a register along each axis.
+  Extents coordinates(int64_t number) const;
+
+  Layout without(const Axes& axes) const;
+  Layout transposed(const Axes& permutation) const;
+  /// For a shape that differs only in axes of extent 1.
+  Layout reshaped(const Shape& shape) const;
+
+  /// To and from ScanChoice::tiling.
+  Axes numbers() const;
+  static Layout of(const Axes& numbers);
+};
+
+}  // namespace lmc

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <unordered_map>
+
+#include "compiler/analysis/dataflow.h"
+#include "compiler/ir/rewrite.h"
+#include "compiler/scan/local/gpu/layout.h"
+
+namespace lmc {
+
+/// Where a value lies in a block's registers.
+struct Placement {
+  Layout layout;
+  /// Threads that differ in these bits each have a part of every element, still to be folded.
+  uint32_t pending = 0;
+};
+
+/// Chooses a layout for each value of a nest's task. No result depends on the choice: a thread gets
+/// an element that it lacks through shared memory.
+class Placements {
+ public:
+  Placements(Region& task, const ScanChoice& choice);
+
+  int64_t threads() const { return threads_; }
+  /// Whole warps.
+  int64_t workers() const { return std::max<int64_t>(state_.bits() + 1, kLanes); }
+  /// Whether the region is the body of a step, or lies within one.
+  bool is_step(const Region& region) const;
+  bool is_used_once(Value value) const;
+
+  /// In which to compute the value there.
+  Layout of(Value value, const Region& where);
+  /// Of a reduction's result, a carry or a final carry.
+  Placement of_held(Value value);
+  /// In which to compute a value that only goes to memory or to an accumulator. If it adds up sums,
+  /// they need not be finished first.
+  Placement of_terms(Value value, const Region& where);
+
+  /// Whether threads should share the value, rather than each compute the elements that it needs.
+  bool is_worth_sharing(Value value) const { return shared_.contains(value); }
+
+ private:
+  std::optional<Placement> follow(Value value, bool wants_pending);
+  std::optional<Placement> follow_operands(const Node& node, bool wants_pending);
+  Placement of_carry(Scan scan, size_t index);
+  Layout by_shape(const Shape& shape) const;
+  void find_shared_values();
+
+  Region& task_;
+  int64_t threads_;
+  Layout state_;  // of the largest value of a step
+  Users users_;
+  ValueSet shared_;
+  std::array<std::unordered_map<Value, std::optional<Placement>>, 2> followed_;
+};
+
+/// Whether it is a carry, a final carry or a reduction's result: a value that no formula gives.
+bool is_held(Value value);
+
+/// What the value is a view of.
+Value base_of(Value value);
+
+}  // namespace lmc
