@@ -46,7 +46,9 @@ bool Segments::is_cut(Value value) const {
 
 bool Segments::propagate(const Node& node) {
   bool changed = false;
-  if (node.op().is_elementwise() || node.is(kPad)) {
+  const bool turns_other_axes = node.is(kTranspose) && node.result().rank() > 0 &&
+                                node.axes("permutation").back() == node.result().rank() - 1;
+  if (node.op().is_elementwise() || node.is(kPad) || turns_other_axes) {
     for (Value operand : node.operands) changed |= align(operand, node.result(), 0);
   } else if (node.is(kSlice)) {
     changed = align(node.result(), node.operand(0), is_on_last_axis(node) ? node.dim("start") : 0);

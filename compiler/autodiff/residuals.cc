@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/node_kinds.h"
+#include "compiler/analysis/wide_values.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/windows.h"
@@ -17,7 +18,7 @@ bool is_whole_view(Value value) {
 
 class Residuals {
  public:
-  Residuals(Scan forward, Scan backward) : forward_(forward), backward_(backward) {
+  Residuals(Scan forward, Scan backward) : forward_(forward), backward_(backward), wide_(forward) {
     const Values& arguments = forward.body().arguments();
     varying_ = with_dependents({arguments.begin(), arguments.end()}, forward.body());
     for (size_t i = 0; i < forward.sequence_count(); ++i) stored_.insert(forward.slice(i));
@@ -46,7 +47,8 @@ class Residuals {
   bool is_recomputed(Value value) const {
     const Node* node = value.node();
     if (!node || forward_.node().notes.recomputes) return node != nullptr;
-    return is_on_chip(forward_.node()) && !node->is(kScan) && !is_long_sum(*node);
+    if (is_on_chip(forward_.node())) return !node->is(kScan) && !is_long_sum(*node);
+    return wide_.contains(value) && (node->op().is_elementwise() || is_view(*node));
   }
 
   void recover(Value value) {
@@ -64,6 +66,7 @@ class Residuals {
 
   Scan forward_;
   Scan backward_;
+  WideValues wide_;
   ValueSet varying_;
   ValueSet stored_;
   ValueMap recovered_;

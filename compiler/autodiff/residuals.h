@@ -9,8 +9,8 @@ namespace lmc {
 ///
 /// No arithmetic on a step's values is repeated, and nothing is stored twice: slices of sequences,
 /// what is the same at every step, and views of what is stored anyway are rebuilt instead. The
-/// exceptions are a scan that `recomputes`, which emits only its carries, and one that runs on
-/// chip, which also emits long sums and the results of inner scans.
+/// exceptions are formulas that WideValues names, a scan that `recomputes`, which emits only its
+/// carries, and one that runs on chip, which also emits long sums and the results of inner scans.
 void supply_residuals(Scan forward, Scan backward);
 
 }  // namespace lmc

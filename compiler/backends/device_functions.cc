@@ -72,6 +72,7 @@ std::string cuda_functions(bool has_fast_math) {
     if (has_fast_math && dtype == DType::kF32 && !function.cuda_fast.empty()) {
       return std::string(function.cuda_fast);
     }
+    if (dtype == DType::kF32 && !function.cuda_f32.empty()) return std::string(function.cuda_f32);
     return function.library.empty() ? std::string(function.formula) : library_call(op, dtype, "");
   });
 }

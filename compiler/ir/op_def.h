@@ -19,6 +19,8 @@ struct DeviceFunction {
   std::string_view formula = {};
   /// A body for f32 on the CPU. It has no branch and no library call, so that loops vectorise.
   std::string_view cpu_f32 = {};
+  /// A body for f32 on a GPU, if the others would branch there. Calls could then not overlap.
+  std::string_view cuda_f32 = {};
   /// A body for f32 on a GPU under precision bf16, where products round far more coarsely.
   std::string_view cuda_fast = {};
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <random>
 #include <ranges>
 #include <set>
 
@@ -14,7 +15,6 @@
 #include "support/files.h"
 #include "support/process.h"
 #include "support/short_float.h"
-#include "tools/reference/interpreter.h"
 
 namespace lmc::testing {
 namespace {
@@ -49,14 +49,6 @@ void store_element(std::byte* to, DType dtype, int64_t index, double value) {
   with_type(dtype, [&]<class T>(T) { reinterpret_cast<T*>(to)[index] = static_cast<T>(value); });
 }
 
-NamedElements initial_globals(const Module& module) {
-  Module only_globals{.globals = module.globals};
-  Interpreter interpreter(only_globals);
-  NamedElements values;
-  for (const Global& global : module.globals) values[global.name] = interpreter.read(global.name);
-  return values;
-}
-
 /// A function that takes the kernel's pointers, and then its dimensions, from one array.
 std::string caller_of(const Code::Kernel& kernel) {
   const std::string& text = kernel.source.text;
@@ -73,7 +65,6 @@ std::string caller_of(const Code::Kernel& kernel) {
 
 EmulatedGpu::EmulatedGpu(Module module, const CompileOptions& options, Bindings dimensions)
     : module_(std::move(module)),
-      initial_globals_(initial_globals(module_)),
       dimensions_(std::move(dimensions)),
       program_(lower(module_, options)),
       code_(generate_code(program_, options)) {
@@ -81,7 +72,16 @@ EmulatedGpu::EmulatedGpu(Module module, const CompileOptions& options, Bindings 
     const bool is_fresh = !buffer.needs_zeros && !buffers_.empty();
     buffers_.emplace_back(value_of(buffer.size), std::byte(is_fresh ? 0xFF : 0));
   }
-  for (const auto& [name, elements] : initial_globals_) EmulatedGpu::write(name, elements);
+  std::mt19937 engine;
+  for (const Global& global : module_.globals) {
+    const auto [kind, a, b] = global.fill;
+    Elements elements(value_of(find(global.name).type.elements()), a);
+    for (double& x : elements) {
+      if (kind == Fill::Kind::kUniform) x = std::uniform_real_distribution(a, b)(engine);
+      if (kind == Fill::Kind::kNormal) x = std::normal_distribution(a, b)(engine);
+    }
+    EmulatedGpu::write(global.name, elements);
+  }
   load_kernels();
 }
 

@@ -33,7 +33,6 @@ class EmulatedGpu : public Executor {
   const Tensor& find(const std::string& name) const;
 
   Module module_;
-  NamedElements initial_globals_;
   Bindings dimensions_;
   Program program_;
   Code code_;

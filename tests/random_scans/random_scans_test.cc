@@ -14,6 +14,7 @@
 #include "support/format.h"
 #include "tests/harness/back_end.h"
 #include "tests/harness/emulated_gpu.h"
+#include "tests/harness/random_headed_scan.h"
 #include "tests/harness/random_linear_scan.h"
 #include "tests/harness/random_matrix_scan.h"
 #include "tests/harness/random_scan.h"
@@ -31,7 +32,7 @@ constexpr int kSeeds = 40;
 constexpr ScanStrategy kLocal{ScanChoice::kLocal};
 constexpr ScanStrategy kInChunks{kParallel};
 
-enum class State { kVector, kMatrix, kLinear };
+enum class State { kVector, kMatrix, kLinear, kHeads };
 
 struct Trial {
   BackEnd back_end;
@@ -46,12 +47,13 @@ struct Trial {
   }
   Module record() const {
     if (state == State::kMatrix) return record_random_matrix_scan(seed);
+    if (state == State::kHeads) return record_random_headed_scan(seed);
     if (state == State::kLinear) return record_random_linear_scan(seed);
     return record_random_scan(seed,
                               back_end.precision == kBF16 ? Kinks::kAvoided : Kinks::kAllowed);
   }
   std::string name() const {
-    constexpr std::array kStates{"", "matrices_", "linear_"};
+    constexpr std::array kStates{"", "matrices_", "linear_", "heads_"};
     return strf("{}_{}{}{}", back_end.name(), kStates.at(static_cast<size_t>(state)),
                 recomputes ? "spans_" : "", seed);
   }
@@ -74,6 +76,9 @@ std::vector<Trial> trials(Target::Device device, int stride) {
   for (int seed = 0; seed + stride / 2 < kSeeds; seed += stride) {
     all.push_back({{device, kF32, scan}, seed + stride / 2});
     all.push_back({{device, is_cuda ? kBF16 : kF64, scan}, seed});
+    if (is_cuda)
+      all.push_back(
+          {{device, seed % 3 == 2 ? kBF16 : kF32, scan}, seed + stride / 2, State::kHeads});
   }
   return all;
 }

@@ -14,20 +14,9 @@
 namespace lmc {
 namespace {
 
-void hoist_invariants(Scan scan) {
-  Region& body = scan.body();
-  rewrite(body, [&](Node& node) -> std::optional<Values> {
-    const auto varies = [&](Value value) { return body.defines(value); };
-    if (node.parent() != &body || std::ranges::any_of(inputs(node), varies)) return std::nullopt;
-    if (node.is(kBackwardArgument))
-      return std::nullopt;  // A gradient varies, if its value does not.
-    const InsertionPoint before(scan.node());
-    ValueMap map;
-    return clone(node, map).results();
-  });
-}
-
 bool is_worth_hoisting(const Node& node) {
+  // It costs nothing outside, and inside it hides the axis of heads.
+  if (node.is(kReshape) && !node.operand(0).node()) return !changes_only_ones(node);
   return has_axis(node, AxisUse::Kind::kReduced) || has_axis(node, AxisUse::Kind::kIndexed);
 }
 
@@ -59,6 +48,19 @@ const RegisteredPass kPass({
 void hoist_from_scan(Function& function) {
   for (Scan scan : scans_inside_out(function.body)) hoist_from(scan);
   eliminate_dead_code(function.body);
+}
+
+void hoist_invariants(Scan scan) {
+  Region& body = scan.body();
+  rewrite(body, [&](Node& node) -> std::optional<Values> {
+    const auto varies = [&](Value value) { return body.defines(value); };
+    if (node.parent() != &body || std::ranges::any_of(inputs(node), varies)) return std::nullopt;
+    if (node.is(kBackwardArgument))
+      return std::nullopt;  // A gradient varies, if its value does not.
+    const InsertionPoint before(scan.node());
+    ValueMap map;
+    return clone(node, map).results();
+  });
 }
 
 // Builds all that could leave; what no hoisted op needs is dead code, and goes with the originals.

@@ -22,6 +22,8 @@ void hoist_from_scan(Function& function);
 
 /// The same for one scan. It leaves dead code.
 void hoist_from(Scan scan);
+/// The part of that which is the same at every step.
+void hoist_invariants(Scan scan);
 /// The part of that which follows from the sequences, for a choice of nodes.
 void hoist_sequence_work(Scan scan, const Leaving& leaving);
 

@@ -6,10 +6,13 @@
 #include "compiler/analysis/all_steps.h"
 #include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/node_kinds.h"
+#include "compiler/analysis/wide_values.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
+#include "compiler/ops/runs.h"
 #include "compiler/passes/pass.h"
+#include "compiler/passes/simplify/lower_contractions.h"
 #include "compiler/passes/simplify/simplify.h"
 
 namespace lmc {
@@ -110,6 +113,64 @@ bool sink_accumulated_products(Scan scan) {
   return changed;
 }
 
+/// Moves sums of wide formulas behind the loop, which then emits only what they are formulas of.
+class WideSums {
+ public:
+  explicit WideSums(Scan scan) : scan_(scan), wide_(scan) {
+    const auto may_stay = [&](Value x) { return !is_wide(x) || formulas_.contains(x); };
+    const auto is_formula = [&](Value x) { return formulas_.contains(x); };
+    for (const Node& node : scan.body().nodes) {
+      if (!is_cheap(node)) continue;
+      if (can_run_all(node) && std::ranges::all_of(node.operands, may_stay) &&
+          is_wide(node.result()))
+        formulas_.insert(node.result());
+      const bool ends_one = Reducer::of(node) || is_product(node) || is_view(node);
+      const auto goes_on = [&](Value x) { return is_formula(x) || ends_.contains(x); };
+      if (ends_one && std::ranges::all_of(node.operands, may_stay) &&
+          std::ranges::any_of(node.operands, goes_on))
+        ends_.insert(node.result());
+    }
+  }
+
+  bool sink() {
+    const InsertionPoint point = behind(scan_);
+    for (size_t i = 0; i < scan_.carry_count(); ++i) {
+      if (!is_accumulator(scan_, i)) continue;
+      const Value term = scan_.next(i).node()->operand(1);
+      if (!formulas_.contains(term) && !ends_.contains(term)) continue;
+      const Value total = scan_.initial(i) + sum(at_every_step(term, true), {0});
+      replace_uses(*scan_.node().parent(), {{scan_.final(i), total.named(scan_.final(i).name())}});
+    }
+    return !stacks_.empty();
+  }
+
+ private:
+  bool is_wide(Value x) const { return scan_.body().defines(x) && wide_.contains(x); }
+
+  // A matmul of narrow values is a weight's gradient, which one large matmul does better.
+  bool is_cheap(const Node& node) const {
+    if (!is_product(node)) return !is_opaque(node) && !node.is(kGather);
+    return !repays_a_library(Contraction::of(node)) &&
+           (!is_matmul(node) ||
+            std::ranges::any_of(node.operands, [&](Value x) { return is_wide(x); }));
+  }
+
+  Value at_every_step(Value value, bool is_past_formulas) {
+    if (const auto found = stacks_.find(value); found != stacks_.end()) return found->second;
+    const bool is_formula = formulas_.contains(value);
+    if (!is_formula && !(is_past_formulas && ends_.contains(value))) return collect(scan_, value);
+    const Value stack = over_all_steps(scan_, *value.node(),
+                                       [&](Value x) { return at_every_step(x, !is_formula); });
+    return stacks_[value] = stack;
+  }
+
+  Scan scan_;
+  WideValues wide_;
+  ValueSet formulas_;  // wide, and computed from narrow values alone
+  ValueSet ends_;      // their sums, and views of those
+  ValueMap stacks_;
+};
+
 /// What the loop must compute: all that feeds a carry, or an op that cannot leave.
 ValueSet find_pinned(const Scan& scan, const Leaving& leaving) {
   ValueSet pinned;
@@ -127,11 +188,15 @@ bool sums_products(const Node& node) {
   return node.is(kContract) && has_axis(node, AxisUse::Kind::kReduced);
 }
 
+// It costs nothing outside, and inside it hides the axis of heads.
+bool regroups(const Node& node) { return node.is(kReshape) && !changes_only_ones(node); }
+
 bool sink_once(Function& function) {
   bool changed = false;
   for (Scan scan : scans_inside_out(function.body)) {
     if (keeps_its_work(scan.node())) continue;
-    changed |= sink_emitted_work(scan, {sums_products}) || sink_accumulated_products(scan);
+    changed |= WideSums(scan).sink() || sink_emitted_work(scan, {sums_products}) ||
+               sink_accumulated_products(scan) || sink_emitted_work(scan, {regroups, is_view});
   }
   return changed;
 }

@@ -17,8 +17,9 @@ namespace lmc {
 /// every step, for a product only `batch` deep; behind it, it is one large product. Likewise a
 /// product with fixed weights that only feeds emits moves out, with all that follows from it.
 ///
-/// Elementwise accumulators stay, as they are no larger than what would be emitted for them. A
-/// function that changes is simplified; one that is still to be differentiated is left alone.
+/// An elementwise accumulator stays, unless it is far larger than what must be emitted for it, as
+/// the gradient of attention's memory is. A function that changes is simplified; one that is still
+/// to be differentiated is left alone.
 void sink_from_scan(Function& function);
 
 /// Moves a choice of the nodes that only feed emits, with all that follows from them. It leaves

@@ -5,6 +5,7 @@
 #include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/dead_code.h"
 #include "compiler/analysis/node_kinds.h"
+#include "compiler/analysis/wide_values.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/pass.h"
@@ -29,14 +30,9 @@ class Rounding {
  public:
   explicit Rounding(Value slice)
       : scan_(*slice.region()->owner), fed_(fed_by_carries(scan_)), rounded_{slice} {
-    const Users users = find_users(scan_.body());
     Values nexts;
     for (size_t i = 0; i < scan_.carry_count(); ++i) {
-      const auto found = users.find(scan_.carry(i));
-      const Node* sum = scan_.next(i).made_by(kAdd);
-      const bool only_sums = found != users.end() && found->second.size() == 1 && sum &&
-                             found->second[0] == sum;
-      if (!only_sums) nexts.push_back(scan_.next(i));
+      if (!is_accumulator(scan_, i)) nexts.push_back(scan_.next(i));
     }
     carried_ = reachable(nexts, [&](Value x) {
       return x.node() && fed_.contains(x) && !is_rounded(x) ? inputs(*x.node()) : Values();

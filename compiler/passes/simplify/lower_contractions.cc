@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "compiler/analysis/dataflow.h"
+#include "compiler/analysis/node_kinds.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
+#include "compiler/passes/loops/hoist_from_scan.h"
 #include "compiler/passes/pass.h"
 
 namespace lmc {
@@ -43,13 +46,23 @@ bool repays_a_library(const Contraction& c) {
 }
 
 void lower_contractions(Function& function, const Target& target) {
-  rewrite(function.body, [&](Node& node) -> std::optional<Values> {
-    if (!node.is(kContract) || is_matmul(node)) return std::nullopt;
+  const bool changed = rewrite(function.body, [&](Node& node) -> std::optional<Values> {
+    if (!node.is(kContract)) return std::nullopt;
     const Contraction c = Contraction::of(node);
+    if (is_matmul(node)) {
+      const bool is_thin_in_a_step = node.parent()->owner && c.a.value.rank() > 2 &&
+                                     std::ranges::count(c.b.value.shape(), Dim(1)) > 0;
+      if (!is_thin_in_a_step || !target.has_thread_blocks()) return std::nullopt;
+    }
     const bool as_matmul =
         repays_a_library(c) || (!target.has_thread_blocks() && sums_short_rows(c));
     return Values{as_matmul ? as_batched_matmul(c) : as_sum(c)};
   });
+  if (!changed || !target.has_thread_blocks()) return;
+  // The new views of weights.
+  for (const Scan scan : scans_inside_out(function.body)) {
+    if (!is_on_chip(scan.node())) hoist_invariants(scan);
+  }
 }
 
 }  // namespace lmc

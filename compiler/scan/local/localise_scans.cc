@@ -26,7 +26,8 @@ std::optional<Values> localise(Scan scan, const LocalRequest& request) {
     if (request.is_asked_for()) throw Unfit("{}", refusal);
     return std::nullopt;
   }
-  if (has_blocks && !request.is_asked_for() && is_dense_cell(scan)) return std::nullopt;
+  if (has_blocks && !request.is_asked_for() && is_dense_cell(scan, request.options.precision))
+    return std::nullopt;
   const Origin origin(scan.node());
   return has_blocks ? record_for_blocks(scan, request) : record_for_threads(scan, request);
 }

@@ -4,13 +4,13 @@
 #include <cmath>
 
 #include "compiler/analysis/dead_code.h"
+#include "compiler/ir/division.h"
 #include "compiler/ir/origin.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/kernel/memory.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/runs.h"
-#include "compiler/passes/loops/scan_span.h"
 #include "compiler/passes/memory/recompute_in_spans.h"
 #include "compiler/scan/parallel/transition.h"
 #include "compiler/scan/strategy.h"
@@ -43,26 +43,20 @@ class Splitter {
       : whole_(whole),
         transition_(whole),
         length_(span_length(whole.steps())),
-        chunks_(whole.steps().extent() / length_),
-        rest_(whole.steps().extent() % length_) {}
+        chunks_(divide_up(whole.steps(), length_)) {}
 
   Values record() {
-    for (size_t i = 0; i < whole_.sequence_count(); ++i) {
-      const Value part =
-          slice(whole_.sequence(i), 0, whole_.reverse() ? rest_ : 0, chunks_ * length_);
-      sequences_.push_back(with_first_two_swapped(
-          reshape(part, joined({chunks_, length_}, whole_.slice(i).shape()))));
-    }
+    const Dim steps = whole_.steps();
+    for (size_t i = 0; i < whole_.sequence_count(); ++i)
+      sequences_.push_back(in_chunks(filled(whole_.sequence(i))));
+    if (chunks_ * length_ != steps)
+      is_real_ =
+          in_chunks(iota({DType::kI64, {chunks_ * length_}}, 0) < extent_of(steps, DType::kI64));
     const Scan links = link_chunks(find_maps());
-    ValueMap results;
-    Values stacks = run_chunks(links);
-    for (size_t i = 0; i < whole_.carry_count(); ++i) results[whole_.final(i)] = links.final(i);
-    if (rest_ > 0) run_rest(results, stacks);
-
-    Values all;
-    for (size_t i = 0; i < whole_.carry_count(); ++i) all.push_back(results.at(whole_.final(i)));
-    std::ranges::copy(stacks, std::back_inserter(all));
-    return all;
+    Values results = links.node().results();
+    results.resize(whole_.carry_count());
+    for (const Value stack : run_chunks(links)) results.push_back(slice(stack, 0, 0, steps));
+    return results;
   }
 
  private:
@@ -75,11 +69,24 @@ class Splitter {
   void note(Scan scan, std::string_view job) const {
     scan.node().notes.choice = {
         std::string(kParallel),
-        strf("it is linear, so {} chunks of {} steps run in parallel, and this {}", chunks_,
-             length_, job)};
+        strf("it is linear, so chunks of {} steps run in parallel, and this {}", length_, job)};
   }
 
   Type in_all_chunks(Value like) const { return {like.dtype(), joined({chunks_}, like.shape())}; }
+
+  /// The last chunk is filled with the first step's inputs, which give no NaN of their own.
+  Value filled(Value sequence) const {
+    if (chunks_ * length_ == whole_.steps()) return sequence;
+    const Value filler = broadcast(slice(stop_gradient(sequence), 0, 0, 1),
+                                   joined({length_}, without_first(sequence.shape())));
+    return slice(concat({sequence, filler}, 0), 0, 0, chunks_ * length_);
+  }
+
+  /// [length, chunks, ...]
+  Value in_chunks(Value sequence) const {
+    return with_first_two_swapped(
+        reshape(sequence, joined({chunks_, length_}, without_first(sequence.shape()))));
+  }
 
   /// A scan of one chunk's steps. `values` gets its slices.
   Scan scan_of_chunks(std::string_view job, ValueMap& values) const {
@@ -122,7 +129,12 @@ class Splitter {
     }
     Values finals;
     for (size_t i = 0; i < initials.size(); ++i) {
-      scan.next(first + i) = broadcast(find(whole_.next(i), true), initials[i].shape());
+      Value next = broadcast(find(whole_.next(i), true), initials[i].shape());
+      if (is_real_) {
+        const Shape shape = joined({chunks_}, Shape(next.rank() - 1, 1));
+        next = select(reshape(scan.add_sequence(is_real_), shape), next, scan.carry(first + i));
+      }
+      scan.next(first + i) = next;
       finals.push_back(scan.final(first + i));
     }
     return finals;
@@ -210,30 +222,17 @@ class Splitter {
     return stacks;
   }
 
-  void run_rest(ValueMap& results, Values& stacks) const {
-    Values sequences;
-    for (size_t i = 0; i < whole_.sequence_count(); ++i)
-      sequences.push_back(
-          slice(whole_.sequence(i), 0, whole_.reverse() ? 0 : chunks_ * length_, rest_));
-    note(add_span(whole_, rest_, sequences, results), "runs the steps that are left");
-    for (size_t i = 0; i < stacks.size(); ++i) {
-      Values parts{stacks[i], results.at(whole_.stacked(i))};
-      if (whole_.reverse()) std::ranges::reverse(parts);
-      stacks[i] = concat(parts, 0);
-    }
-  }
-
   Scan whole_;
   Transition transition_;
   int64_t length_;
-  int64_t chunks_;
-  int64_t rest_;
-  Values sequences_;  // [length, chunks, ...]
+  Dim chunks_;
+  Values sequences_;
+  Value is_real_;  // whether a step is one of the scan's; null if all are
 };
 
 void require_chunks(Scan scan, const CompileOptions& options) {
   if (options.shard) throw Unfit("ranks divide the batch themselves");
-  if (!scan.steps().is_static()) throw Unfit("its steps are bounded, not fixed");
+  if (may_vanish(scan.steps())) throw Unfit("it may have no steps");
   if (span_length(scan.steps()) == 0) throw Unfit("it has too few steps for chunks");
   for (const Node& node : scan.body().nodes) {
     const auto varies = [&](Value x) { return scan.body().defines(x); };

@@ -17,11 +17,10 @@ inline constexpr std::string_view kParallel = "parallel";
 ///   hs     = scan steps=200 carry(h: [240,32] = starts) { a * h + b }
 ///
 /// Where a few elements meet, the first scan has a `p` for each. The last is the user's own step,
-/// so what it emits need not be linear. Steps that fill no chunk run behind it.
+/// so what it emits need not be linear. Steps that fill up the last chunk change no carry.
 ///
-/// That is more than twice the work, so `auto` does it only on a GPU that the state cannot fill,
-/// and for a fixed number of steps. Sums keep a fixed order. Run before localise-scans, which takes
-/// the new scans.
+/// That is more than twice the work, so `auto` does it only on a GPU that the state cannot fill.
+/// Run before localise-scans, which takes the new scans.
 void split_time(Function& function, const CompileOptions& options);
 
 }  // namespace lmc

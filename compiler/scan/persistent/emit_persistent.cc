@@ -17,10 +17,11 @@ using Parts = std::vector<Recurrence::Part>;
 using Outputs = std::vector<Recurrence::Output>;
 
 constexpr std::array kLibraries{
-    "scan/persistent/device/team.cuh",     "scan/persistent/device/cluster.cuh",
-    "scan/persistent/device/mailbox.cuh",  "scan/persistent/device/tile.cuh",
-    "scan/persistent/device/weights.cuh",  "scan/persistent/device/product.cuh",
-    "scan/persistent/device/reduction.cuh"};
+    "scan/persistent/device/team.cuh",      "scan/persistent/device/cluster.cuh",
+    "scan/persistent/device/mailbox.cuh",   "scan/persistent/device/tile.cuh",
+    "scan/persistent/device/weights.cuh",   "scan/persistent/device/product.cuh",
+    "scan/persistent/device/reduction.cuh", "scan/persistent/device/groups.cuh",
+    "scan/persistent/device/attention.cuh"};
 constexpr std::string_view kBoundedTeamLibrary = "scan/persistent/device/bounded_team.cuh";
 constexpr int64_t kCacheLineWords = 16;
 constexpr int kStepsToWarmAhead = 3;
@@ -33,6 +34,8 @@ std::vector<ScalarId> scalars_of(const Parts& parts) {
 
 const char* class_of(const Recurrence::Exchange& exchange) {
   if (exchange.weights) return "Product";
+  if (exchange.terms) return "Attention";
+  if (exchange.group > 0) return "GroupReduction";
   return exchange.has_moments ? "Moments" : "Reduction";
 }
 
@@ -54,7 +57,7 @@ class PersistentWriter {
         items_(tiling.items()),
         steps_(graph_.extent(scan_.time)),
         batch_(graph_.extent(scan_.row)),
-        groups_(ceil_div(batch_, tiling.rows)),
+        teams_(ceil_div(batch_, tiling.rows) * tiling.heads),
         last_step_(source_text(steps_ - 1, "int")) {
     for (const Recurrence::Exchange& exchange : scan_.exchanges)
       levels_ = std::max(levels_, exchange.level);
@@ -88,7 +91,7 @@ class PersistentWriter {
     KernelSource source{.text = out_.text(),
                         .libraries = {kLibraries.begin(), kLibraries.end()},
                         .kind = "scan",
-                        .blocks = groups_ * tiling_.blocks,
+                        .blocks = teams_ * tiling_.blocks,
                         .threads = kThreads,
                         .shared_bytes = tiling_.shared_bytes,
                         .cluster = static_cast<int>(tiling_.cluster),
@@ -124,16 +127,31 @@ class PersistentWriter {
     if (exchange.weights) {
       write_product_layout(exchange, layout);
     } else {
-      const int64_t per_piece = kPieceBytes / byte_size(exchange.dtype);
-      out_.line("using Operand = Segments<Segment<0, {}, 0, {}>>;", tiling_.blocks * per_piece,
-                per_piece);
-      out_.line("using Terms = {};", segments(exchange.operand, layout.operand_positions));
+      write_reduction_layout(exchange, layout);
       out_.line("static LMC_INLINE T identity() {{ return {}; }}",
                 literal(exchange.reducer->identity, exchange.dtype));
       out_.line("static LMC_INLINE T fold(T a, T b) {{ return {}; }}",
                 expand(exchange.reducer->pattern, {"a", "b"}));
     }
     out_.close(";\n");
+  }
+
+  void write_reduction_layout(const Recurrence::Exchange& exchange,
+                              const Tiling::Exchange& layout) {
+    const int64_t width = exchange.result_width();
+    if (exchange.terms) {
+      out_.line("using Operand = {};", segments(exchange.operand, layout.operand_positions));
+      out_.line("static constexpr int kWidth = {}, kShare = {}, kTerms = {}, kLanes = {};", width,
+                tiling_.shares.at(width), graph_.extent(exchange.terms->index), layout.lanes);
+    } else if (exchange.group > 0) {
+      out_.line("static constexpr int kShare = {}, kGroup = {};", tiling_.shares.at(width),
+                exchange.group);
+    } else {
+      const int64_t per_piece = kPieceBytes / byte_size(exchange.dtype);
+      out_.line("using Operand = Segments<Segment<0, {}, 0, {}>>;", tiling_.blocks * per_piece,
+                per_piece);
+      out_.line("using Terms = {};", segments(exchange.operand, layout.operand_positions));
+    }
   }
 
   void write_product_layout(const Recurrence::Exchange& exchange, const Tiling::Exchange& layout) {
@@ -144,6 +162,7 @@ class PersistentWriter {
     // Whether runs of `count` neighbours along these segments can be read at once.
     const auto is_aligned = [&](const Parts& parts, int64_t along, int64_t across, int64_t count) {
       return along == 1 && across % count == 0 && across > 0 && first % count == 0 &&
+             weights.head_stride % count == 0 &&
              std::ranges::all_of(
                  address.loop_strides,
                  [&](const Dim& bytes) { return known_factor(bytes) % (count * element) == 0; }) &&
@@ -166,11 +185,10 @@ class PersistentWriter {
               is_aligned(exchange.results, weights.result_stride, weights.operand_stride, 2));
   }
 
-  // A new parameter of the kernel, which points to that many words for each group. They are not
+  // A new parameter of the kernel, which points to that many words for each team. They are not
   // scratch, since the kernel uses them before earlier commands have ended.
   std::string workspace(std::string name, int64_t words, bool needs_zeros = false) {
-    const BufferId buffer =
-        memory_.reserve(std::move(name), groups_ * (words * 8), Section::kState);
+    const BufferId buffer = memory_.reserve(std::move(name), teams_ * (words * 8), Section::kState);
     memory_.buffers[buffer].needs_zeros = needs_zeros;
     return strf("a{}", graph_.output({.buffer = buffer}, DType::kI64));
   }
@@ -180,8 +198,9 @@ class PersistentWriter {
     constexpr std::array kLinks{"kBlock", "kCluster", "kGrid"};
     const bool is_grid = tiling_.link == Link::kGrid;
     const std::string team =
-        strf("Team<Link::{}, {}, {}, {}, {}, {}, {}>", kLinks.at(static_cast<size_t>(tiling_.link)),
-             tiling_.blocks, tiling_.rows, scan_.rows, tiling_.units, scan_.steps, tiling_.lap);
+        strf("Team<Link::{}, {}, {}, {}, {}, {}, {}, {}>",
+             kLinks.at(static_cast<size_t>(tiling_.link)), tiling_.blocks, tiling_.rows, scan_.rows,
+             scan_.heads, tiling_.units, scan_.steps, tiling_.lap);
     std::vector<std::string> lines{
         strf("using Blocks = {};", batch_.is_static() ? team : strf("BoundedTeam<{}>", team)),
         strf("Blocks team(a{}, {}, {}{});",
@@ -194,11 +213,11 @@ class PersistentWriter {
     int64_t offset = 0;
     for (size_t i = 0; i < scan_.exchanges.size(); ++i) {
       const Tiling::Exchange& layout = tiling_.exchanges[i];
-      const int64_t words = tiling_.lap * tiling_.slot_bytes(layout) / tiling_.groups / 8;
+      const int64_t words = tiling_.lap * tiling_.slot_bytes(layout) / tiling_.teams() / 8;
       lines.push_back(strf("{}<Blocks, {}_Layout{}, {}Mailbox> x{}(team, shared + {}, (uint4*){});",
                            class_of(scan_.exchanges[i]), KernelSource::kSymbol, i,
                            is_grid ? "Global" : "Shared", i, offset,
-                           is_grid ? workspace("mailbox", words) : "nullptr"));
+                           is_grid && words > 0 ? workspace("mailbox", words) : "nullptr"));
       lines.push_back(
           strf("static_assert(decltype(x{})::kSharedSize == {});", i, layout.shared_pieces));
       offset += layout.shared_pieces;
@@ -217,16 +236,19 @@ class PersistentWriter {
     if (!are_settled) out_.line("await_earlier_commands();");
     for (size_t i = 0; i < scan_.exchanges.size(); ++i) {
       if (const auto& weights = scan_.exchanges[i].weights) {
-        out_.line("x{}.load(a{} + {});", i, weights->argument, weights->offset);
+        out_.line("x{}.load(a{} + {} + team.head * i64({}));", i, weights->argument,
+                  weights->offset, weights->head_stride);
       }
     }
     if (are_settled) out_.line("await_earlier_commands();");
 
     declare("v", scan_.row);
+    declare("v", scan_.head);
     for (const auto& unit : scan_.units) declare("v", unit.second);
     out_.open("EACH(l, {})", items_);
     out_.line("{} = team.row(l);", text_.name(scan_.row));
-    defined_.insert(scan_.row);
+    out_.line("{} = team.head;", text_.name(scan_.head));
+    defined_.insert({scan_.row, scan_.head});
     for (const auto& [width, variable] : scan_.units) {
       out_.line("{} = team.unit<{}, {}>(l);", text_.name(variable), width,
                 tiling_.shares.at(width));
@@ -291,7 +313,7 @@ class PersistentWriter {
     std::vector<ScalarId> operands;
     for (size_t i = 0; i < scan_.exchanges.size(); ++i) {
       if (scan_.exchanges[i].level != level) continue;
-      (scan_.exchanges[i].weights ? products : reductions).push_back(i);
+      (scan_.exchanges[i].reduces_own_units() ? reductions : products).push_back(i);
       all.push_back(i);
       std::ranges::copy(scalars_of(scan_.exchanges[i].operand), std::back_inserter(operands));
     }
@@ -307,10 +329,31 @@ class PersistentWriter {
     out_.line("__syncthreads();");
     for (size_t i : all) out_.line("x{}.send(step);", i);
     write_shadow(level - 1);
-    for (size_t i : all) out_.line("x{}.receive(step);", i);
+    for (size_t i : all) receive(i);
     out_.line("__syncthreads();");
     for (size_t i : all) out_.line("x{}.settle(step);", i);
     for (size_t i : all) take_results(i);
+  }
+
+  void receive(size_t index) {
+    const std::optional<Recurrence::Terms>& terms = scan_.exchanges[index].terms;
+    if (!terms) {
+      out_.line("x{}.receive(step);", index);
+      return;
+    }
+    out_.open("x{}.receive(step, [&](int row, int unit, int index, auto operand)", index);
+    out_.line("constexpr int l = 0;");
+    const std::map<ScalarId, std::string_view> given{{terms->row, "row"},
+                                                     {terms->unit, "unit"},
+                                                     {terms->index, "index"},
+                                                     {scan_.head, "team.head"}};
+    for (const ScalarId id :
+         graph_.needed_by({terms->term}, [&](ScalarId x) { return x == scan_.time; })) {
+      out_.line("const {} v{}[] = {{{}}};", text_.type(id), id,
+                given.contains(id) ? std::string(given.at(id)) : text_.expression(id));
+    }
+    out_.line("return {};", text_.name(terms->term));
+    out_.close(");");
   }
 
   void take_results(size_t index) {
@@ -471,7 +514,7 @@ class PersistentWriter {
   int64_t items_;
   Dim steps_;
   Dim batch_;
-  Formula groups_;
+  Formula teams_;
   std::string last_step_;
   int levels_ = 0;
   std::set<ScalarId> defined_;

@@ -2,14 +2,28 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
+#include "compiler/analysis/dataflow.h"
 #include "compiler/ir/origin.h"
+#include "compiler/ops/checks.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
+#include "compiler/scan/persistent/row_axes.h"
 
 namespace lmc {
 namespace {
 
 constexpr size_t kMaxWidths = 8;
+
+bool sums_last_axis(const Node& node) {
+  return node.is(kReduceSum) && node.axes("axes") == Axes{node.operand(0).rank() - 1};
+}
+
+bool repeats(const Node& node) {
+  return node.is(kBroadcast) &&
+         node.result().type().elements() != node.operand(0).type().elements();
+}
 
 /// The sum over each row of (x - centre)^2, where a row has one centre.
 struct SquaredDistances {
@@ -17,12 +31,12 @@ struct SquaredDistances {
   Value centre;  // [batch, 1]
 
   static std::optional<SquaredDistances> of(const Node& node) {
-    if (!node.is(kReduceSum) || node.axes("axes") != Axes{1}) return std::nullopt;
+    if (!sums_last_axis(node)) return std::nullopt;
     const Node* square = node.operand(0).made_by(kMultiply);
     if (!square || square->operand(0) != square->operand(1)) return std::nullopt;
     const Node* distance = square->operand(0).made_by(kSubtract);
     const Node* repeat = distance ? distance->operand(1).made_by(kBroadcast) : nullptr;
-    if (!repeat || repeat->operand(0).shape() != Shape{node.result().shape()[0], 1}) {
+    if (!repeat || repeat->operand(0).shape() != joined(node.result().shape(), {1})) {
       return std::nullopt;
     }
     return SquaredDistances{distance->operand(0), repeat->operand(0)};
@@ -32,21 +46,24 @@ struct SquaredDistances {
 class RecurrenceBuilder : ElementBuilder {
  public:
   RecurrenceBuilder(Scan scan, Memory& memory, const Storage* storage)
-      : ElementBuilder(memory), scan_(scan), segments_(scan), storage_(storage) {}
+      : ElementBuilder(memory),
+        scan_(scan),
+        segments_(scan),
+        axes_(scan),
+        fed_(fed_by_carries(scan)),
+        storage_(storage) {}
 
   Recurrence build() {
-    if (scan_.carry_count() == 0) throw Unfit("it has no carry");
     result_.steps = scan_.steps().bound();
     if (result_.steps == 0) throw Unfit("it has no steps");
     result_.node = &scan_.node();
     result_.reverse = scan_.reverse();
 
-    for (size_t i = 0; i < scan_.carry_count(); ++i) {
-      if (scan_.carry(i).rank() > 0) rows_ = scan_.carry(i).shape()[0];
-    }
-    result_.rows = rows_.bound();
+    result_.rows = axes_.batch().bound();
+    result_.heads = product(axes_.heads()).extent();
     result_.time = graph_.variable(scan_.steps());
-    result_.row = graph_.variable(rows_);
+    result_.row = graph_.variable(axes_.batch());
+    result_.head = graph_.variable(result_.heads);
     result_.state = graph_.variable(1);
     find_moments();
 
@@ -89,6 +106,7 @@ class RecurrenceBuilder : ElementBuilder {
   }
 
   std::optional<ScalarId> leaf(Value value, const Indices& at) override {
+    if (vectors_ && vectors_->contains(value)) return gathered(value, at);
     if (!scan_.body().defines(value)) {
       if (const std::optional<View> span = span_of_steps(value)) return graph_.load(*span, at);
       if (storage_ && !storage_->home(value)) return std::nullopt;
@@ -117,7 +135,8 @@ class RecurrenceBuilder : ElementBuilder {
   void find_moments() {
     std::unordered_map<Value, const Node*> sums;
     for (const Node& node : scan_.body().nodes) {
-      if (node.is(kReduceSum) && node.axes("axes") == Axes{1}) sums.emplace(node.operand(0), &node);
+      if (sums_last_axis(node) && axes_.unit_axes(node.operand(0)) == node.axes("axes"))
+        sums.emplace(node.operand(0), &node);
       const std::optional<SquaredDistances> distances = SquaredDistances::of(node);
       if (distances && sums.contains(distances->x)) sum_beside_[&node] = sums.at(distances->x);
     }
@@ -138,37 +157,40 @@ class RecurrenceBuilder : ElementBuilder {
     const auto [x, centre] = SquaredDistances::of(node).value();
     const std::vector<Part> moments = exchange_of(*sum_beside_.at(&node)).results;
     const ScalarId sum = find_part(moments, node.result(), at);
-    const ScalarId count = graph_.constant(x.shape()[1].extent(), x.dtype());
+    const ScalarId count = graph_.constant(x.shape().back().extent(), x.dtype());
+    Indices of_centre = at;
+    of_centre.emplace_back();
     const ScalarId apart =
-        graph_.apply("{0} / {1} - {2}", {sum, count, element(centre, {at[0], {}})}, x.dtype());
+        graph_.apply("{0} / {1} - {2}", {sum, count, element(centre, of_centre)}, x.dtype());
     return graph_.apply("{0} + {1} * {2} * {2}", {moments[1].scalar, count, apart}, x.dtype());
   }
 
   Recurrence::Exchange exchange_for(const Node& node) {
     const Value operand = node.operand(0);
     Recurrence::Exchange exchange{.dtype = operand.dtype(), .level = 1};
-    if (operand.rank() != 2) {
-      throw Unfit("{} works on {}, not on [batch, units]", as_written(node), operand.shape());
-    }
-    if (!operand.type().is_float()) {
-      throw Unfit("{} reduces integers, and this kernel only floats", as_written(node));
-    }
+    Values operands{operand};
     if (node.is(kContract)) {
-      if (scan_.body().defines(node.operand(1))) {
-        throw Unfit("the weights of {} change from step to step", as_written(node));
-      }
-      const View weights = view_of(node.operand(1));
-      exchange.weights = {graph_.input(weights.base, weights.dtype), weights.offset.extent(),
-                          weights.strides[0].extent(), weights.strides[1].extent()};
-    } else if (node.axes("axes") == Axes{1} && !is_short_float(operand.dtype())) {
-      exchange.reducer = Reducer::of(node);
+      exchange.weights = weights_of(node);
     } else {
-      throw Unfit("{} is not an f32 or f64 reduction of each row", as_written(node));
+      exchange.reducer = Reducer::of(node);
+      exchange.group = group_of(node.result());
+      if (!reduces_rows(node) && exchange.group == 0) operands = vectors_of(node).value();
+      if (is_short_float(operand.dtype()) || (exchange.group == 0 && !operand.type().is_float()))
+        throw Unfit("{} reduces {}, and this kernel only f32 and f64", as_written(node),
+                    operand.dtype());
     }
-    for (Segment segment : segments_of(operand)) {
-      const ScalarId scalar = element(operand, own_element(operand, segment));
-      exchange.operand.push_back({segment, scalar});
-      exchange.level = std::max(exchange.level, graph_[scalar].level + 1);
+    for (int64_t start = 0; const Value each : operands) {
+      for (Segment segment : segments_of(each)) {
+        const ScalarId scalar = element(each, own_element(each, segment));
+        exchange.operand.push_back({{start, segment.width}, scalar});
+        exchange.level = std::max(exchange.level, graph_[scalar].level + 1);
+        start += segment.width;
+      }
+    }
+    if (operands != Values{operand}) {
+      if (exchange.operand.size() != operands.size() || segments_of(node.result()).size() != 1)
+        throw Unfit("{} works on parts of its vectors", as_written(node));
+      exchange.terms = terms_of(node, operands);
     }
     for (Segment segment : segments_of(node.result())) {
       exchange.results.push_back(
@@ -182,6 +204,106 @@ class RecurrenceBuilder : ElementBuilder {
     return exchange;
   }
 
+  Recurrence::Weights weights_of(const Node& node) {
+    const Value x = node.operand(0);
+    const std::vector<RowAxes::Axis> axes = axes_.of(x);
+    const bool is_for_heads =
+        !is_matmul(node) && axes_.heads().size() == 1 && axes[0].role == RowAxes::Role::kHead;
+    const Axes units = axes_.unit_axes(x);
+    if ((!is_matmul(node) && !is_for_heads) || axes.back().role != RowAxes::Role::kUnit ||
+        (!units.empty() && units != Axes{x.rank() - 1}))
+      throw Unfit("{} works on {}, not on [batch, units]", as_written(node), x.shape());
+    if (scan_.body().defines(node.operand(1)))
+      throw Unfit("the weights of {} change from step to step", as_written(node));
+    const View weights = view_of(node.operand(1));
+    return {graph_.input(weights.base, weights.dtype), weights.offset.extent(),
+            weights.strides.end()[-2].extent(), weights.strides.back().extent(),
+            is_for_heads ? weights.strides[0].extent() : 0};
+  }
+
+  /// Those of its axes that have more than one element. They must be axes of units.
+  Axes reduced_axes(const Node& node) const {
+    const Axes units = axes_.unit_axes(node.operand(0));
+    Axes reduced = node.axes("axes");
+    std::erase_if(reduced, [&](int64_t axis) { return node.operand(0).shape()[axis] == 1; });
+    if (!std::ranges::includes(units, reduced))
+      throw Unfit("{} mixes the rows of the batch", as_written(node));
+    return reduced;
+  }
+
+  bool reduces_rows(const Node& node) const {
+    return reduced_axes(node) == axes_.unit_axes(node.operand(0));
+  }
+
+  /// The vectors that the reduction's terms are a formula of, if the state reaches them in no other
+  /// way.
+  std::optional<Values> vectors_of(const Node& node) const {
+    if (axes_.unit_axes(node.operand(0)).size() != 2) return std::nullopt;
+    Values vectors;
+    bool is_formula = true;
+    reachable({node.operand(0)}, [&](Value x) -> Values {
+      if (!fed_.contains(x)) return {};
+      const Node* source = x.node();
+      if (source && repeats(*source)) {
+        const Value vector = source->operand(0);
+        if (std::ranges::count(vectors, vector) == 0) vectors.push_back(vector);
+        is_formula &= vector.dtype() == node.result().dtype();
+        return {};
+      }
+      is_formula &= source && (source->op().is_elementwise() || is_view(*source));
+      return is_formula ? source->operands : Values();
+    });
+    return is_formula && !vectors.empty() ? std::optional(vectors) : std::nullopt;
+  }
+
+  /// If the value has an element for each group of a reduction: the units in a group. Else 0.
+  int64_t group_of(Value value) {
+    const Node* node = value.node();
+    if (!node || !scan_.body().defines(value)) return 0;
+    if (const auto found = groups_.find(value); found != groups_.end()) return found->second;
+    int64_t group = 0;
+    if (node->op().is_elementwise() || node->is(kReshape)) {
+      for (const Value operand : node->operands) group = std::max(group, group_of(operand));
+    } else if (Reducer::of(*node) && !reduces_rows(*node) && !vectors_of(*node)) {
+      const Axes reduced = reduced_axes(*node);
+      const Axes units = axes_.unit_axes(node->operand(0));
+      if (!std::equal(reduced.rbegin(), reduced.rend(), units.rbegin()))
+        throw Unfit("{} reduces over units that are not neighbours", as_written(*node));
+      group = node->operand(0).type().elements().bound() / value.type().elements().bound();
+    }
+    return groups_[value] = group;
+  }
+
+  Recurrence::Terms terms_of(const Node& node, const Values& vectors) {
+    const Value terms = node.operand(0);
+    const int64_t reduced = reduced_axes(node).front();
+    const Axes units = axes_.unit_axes(terms);
+    const int64_t kept = units[units[0] == reduced ? 1 : 0];
+    Recurrence::Terms result{.row = graph_.variable(axes_.batch()),
+                             .unit = graph_.variable(terms.shape()[kept].extent()),
+                             .index = graph_.variable(terms.shape()[reduced].extent())};
+    Indices at = in_row(terms, result.row);
+    at[kept] = Index::of(result.unit);
+    at[reduced] = Index::of(result.index);
+    vectors_.emplace();
+    for (const Value vector : vectors) vectors_->emplace(vector, vectors_->size());
+    terms_row_ = result.row;
+    result.term = element(terms, at);
+    vectors_.reset();
+    return result;
+  }
+
+  ScalarId gathered(Value vector, Indices at) {
+    Indices units;
+    for (const int64_t axis : axes_.unit_axes(vector)) units.push_back(std::exchange(at[axis], {}));
+    if (at != in_row(vector, terms_row_))
+      throw Unfit("it moves elements of {} between rows", as_written(vector));
+    const ScalarId place = graph_.scalar(graph_.flatten(units, axes_.unit_extents(vector)));
+    // The row is an operand only so that no other reduction's terms share the scalar.
+    return graph_.apply(strf("{}{}, {{0}})", Recurrence::Terms::kOperand, vectors_->at(vector)),
+                        {place, terms_row_}, vector.dtype());
+  }
+
   ScalarId find_part(const std::vector<Part>& parts, Value value, const Indices& at) {
     for (const Part& part : parts) {
       if (own_element(value, part.segment) == at) return part.scalar;
@@ -189,18 +311,31 @@ class RecurrenceBuilder : ElementBuilder {
     throw Unfit("it moves elements of {} between rows or units", as_written(value));
   }
 
-  std::vector<Segment> segments_of(Value value) const {
-    if (value.rank() > 2 || (value.rank() > 0 && value.shape()[0] != rows_) ||
-        value.type().elements() == 0) {
-      throw Unfit("{} is {}, not [batch, units] with a batch of {}", as_written(value),
-                  value.type(), rows_);
+  std::vector<Segment> segments_of(Value value) {
+    const int64_t width = product(axes_.unit_extents(value)).extent();
+    if (const int64_t group = group_of(value)) return {{0, width * group}};
+    const bool is_vector = axes_.unit_axes(value) == Axes{value.rank() - 1};
+    return is_vector ? segments_.of(value) : std::vector<Segment>{{0, width}};
+  }
+
+  /// Its first unit in that row, and in the thread's head.
+  Indices in_row(Value value, ScalarId row) {
+    const Indices heads = graph_.unflatten(position(result_.head), axes_.heads());
+    Indices at;
+    for (const auto [role, head] : axes_.of(value)) {
+      at.push_back(role == RowAxes::Role::kBatch  ? position(row)
+                   : role == RowAxes::Role::kHead ? heads[head]
+                                                  : Index{});
     }
-    return value.rank() == 2 ? segments_.of(value) : std::vector<Segment>{{0, 1}};
+    return at;
   }
 
   Indices own_element(Value value, Segment segment) {
-    Indices at{position(result_.row), position(unit(segment.width)) + segment.start};
-    at.resize(value.rank());
+    Index place = position(unit(segment.width)) + segment.start;
+    if (const int64_t group = group_of(value)) place = graph_.quotient(place, group);
+    const Indices units = graph_.unflatten(place, axes_.unit_extents(value));
+    Indices at = in_row(value, result_.row);
+    for (size_t i = 0; const int64_t axis : axes_.unit_axes(value)) at[axis] = units[i++];
     return at;
   }
 
@@ -224,9 +359,10 @@ class RecurrenceBuilder : ElementBuilder {
   }
 
   ScalarId external(DType dtype, Segment segment, int level) {
-    return graph_.external(
-        dtype, graph_.bits_of({result_.time, result_.row, result_.state, unit(segment.width)}),
-        level);
+    return graph_.external(dtype,
+                           graph_.bits_of({result_.time, result_.row, result_.head, result_.state,
+                                           unit(segment.width)}),
+                           level);
   }
 
   View view_of(Value value) const {
@@ -235,15 +371,29 @@ class RecurrenceBuilder : ElementBuilder {
 
   Scan scan_;
   Segments segments_;
+  RowAxes axes_;
+  ValueSet fed_;
   const Storage* storage_;  // null for a sketch
-  Dim rows_ = 1;
   Recurrence result_;
   std::unordered_map<Value, std::vector<Part>> carries_;
   std::map<const Node*, size_t> exchanges_;
   std::map<const Node*, const Node*> sum_beside_;  // each sum of squared distances
+  std::unordered_map<Value, int64_t> groups_;
+  // While the terms of a reduction are built: its vectors, with their places in its operand.
+  std::optional<std::unordered_map<Value, size_t>> vectors_;
+  ScalarId terms_row_ = 0;
 };
 
 }  // namespace
+
+uint64_t Recurrence::variables_of_terms() const {
+  uint64_t bits = 0;
+  for (const Exchange& exchange : exchanges) {
+    if (const auto& terms = exchange.terms)
+      bits |= graph.bits_of({terms->row, terms->unit, terms->index});
+  }
+  return bits;
+}
 
 Recurrence Recurrence::of(Scan scan, const Storage& storage) {
   return RecurrenceBuilder(scan, storage.memory(), &storage).build();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <set>
 
 #include "compiler/backends/cuda/emit_fused.h"
 
@@ -19,15 +20,27 @@ class Tally {
     once(kStart, 1);
     once(kLap, tiling.link == Link::kGrid ? ceil_div(scan.steps, tiling.lap) : 0);
     add_pointwise_work();
-    int levels = 0;
+    std::set<int> levels;
+    std::set<int> of_team;
     for (size_t i = 0; i < scan.exchanges.size(); ++i) {
       const Recurrence::Exchange& exchange = scan.exchanges[i];
-      levels = std::max(levels, exchange.level);
-      add_transfer(tiling.exchanges[i]);
-      exchange.weights ? add_product(tiling.exchanges[i], exchange.dtype) : add_reduction(exchange);
+      const Tiling::Exchange& layout = tiling.exchanges[i];
+      levels.insert(exchange.level);
+      if (exchange.group == 0) of_team.insert(exchange.level);
+      add_transfer(layout);
+      if (exchange.weights) {
+        add_product(layout, exchange.dtype);
+      } else if (exchange.terms) {
+        add_terms(exchange, layout);
+      } else if (exchange.group > 0) {
+        each_step(kInstruction, exchange.group * tiling.items());
+      } else {
+        add_reduction(exchange);
+      }
     }
     constexpr std::array kRounds{kBlockRound, kClusterRound, kGridRound};
-    each_step(kRounds.at(static_cast<size_t>(tiling.link)), levels);
+    each_step(kRounds.at(static_cast<size_t>(tiling.link)), std::ssize(of_team));
+    each_step(kBlockRound, std::ssize(levels) - std::ssize(of_team));
   }
 
   Delays counts{};
@@ -37,13 +50,14 @@ class Tally {
     counts.at(static_cast<size_t>(delay)) += static_cast<double>(amount);
   }
   void each_step(Delay delay, int64_t amount) { once(delay, amount * scan_.steps); }
-  int64_t all_blocks() const { return tiling_.blocks * tiling_.groups; }
+  int64_t all_blocks() const { return tiling_.blocks * tiling_.teams(); }
 
   void add_pointwise_work() {
     constexpr int64_t kInstructionsPerAccess = 3;
     int64_t instructions = kInstructionsPerAccess * std::ssize(scan_.emits);
     for (ScalarId id = 0; id < scan_.graph.size(); ++id) {
       const Scalar& scalar = scan_.graph[id];
+      if ((scalar.variables & scan_.variables_of_terms()) != 0) continue;
       if (scalar.kind == Scalar::Kind::kApply) instructions += scalar.dtype == DType::kF64 ? 8 : 1;
       if (scalar.kind == Scalar::Kind::kLoad || scalar.kind == Scalar::Kind::kExternal)
         instructions += kInstructionsPerAccess;
@@ -76,6 +90,15 @@ class Tally {
     each_step(kSplitByte, layout.split_sum_bytes);
   }
 
+  // Each term is a load from the L2 cache and a few instructions.
+  void add_terms(const Recurrence::Exchange& exchange, const Tiling::Exchange& layout) {
+    constexpr int64_t kInstructionsPerTerm = 12;
+    const int64_t results = tiling_.rows * tiling_.shares.at(exchange.result_width());
+    const int64_t terms = scan_.graph.extent(exchange.terms.value().index).extent();
+    each_step(kInstruction, kInstructionsPerTerm * ceil_div(results * layout.lanes, kThreads) *
+                                ceil_div(terms, layout.lanes));
+  }
+
   void add_reduction(const Recurrence::Exchange& exchange) {
     const int64_t turns = ceil_div(tiling_.rows, kWarps) * std::ssize(exchange.results);
     each_step(kReductionTurn, turns);
@@ -90,7 +113,7 @@ class Tally {
 }  // namespace
 
 Delays count_delays(const Recurrence& scan, const Tiling& tiling, const Target& target) {
-  const int64_t waves = ceil_div(tiling.groups * tiling.blocks / tiling.cluster,
+  const int64_t waves = ceil_div(tiling.teams() * tiling.blocks / tiling.cluster,
                                  target.clusters_at_once(tiling.cluster));
   Delays counts = Tally(scan, tiling).counts;
   for (double& count : counts) count *= static_cast<double>(waves);

@@ -35,7 +35,7 @@ std::vector<cuda::Tiling> ranked_tilings(const Recurrence& sketch, const Compile
   const double side_work = side_work_microseconds(*sketch.node, options);
   const auto net_time = [&](const cuda::Tiling& tiling) {
     const double busy =
-        static_cast<double>(tiling.blocks * tiling.groups) / options.target.multiprocessors;
+        static_cast<double>(tiling.blocks * tiling.teams()) / options.target.multiprocessors;
     return tiling.microseconds -
            std::clamp(idle_use * (1 - busy) * tiling.microseconds, 0.0, side_work);
   };
@@ -44,25 +44,13 @@ std::vector<cuda::Tiling> ranked_tilings(const Recurrence& sketch, const Compile
   return tilings;
 }
 
-void require_whole_rows(const ScanForm::Mixing& mixing) {
+void require_weights(const ScanForm::Mixing& mixing) {
   const Node& node = *mixing.node;
-  const Value x = node.operand(0);
-  if (node.is(kContract)) {
-    if (!is_matmul(node)) {
-      throw Unfit("{} is a batch of {} matmuls, and this kernel takes only single ones",
-                  as_written(node), x.shape()[0]);
-    }
-    if (!mixing.weights)
-      throw Unfit("both operands of {} change from step to step", as_written(node));
-    if (mixing.weights != node.operand(1))
-      throw Unfit("{} has its weights on the left of the state", as_written(node));
-  }
-  const Dim results = node.result().type().elements();
-  if (x.rank() > 2 && !node.is(kContract) && axis_map(node, 0).front().to && results != 0) {
-    throw Unfit("{} reduces over {} elements in each of {} groups, and this kernel only over a row",
-                as_written(node), x.type().elements().bound() / results.bound(),
-                results.bound() / x.shape()[0].bound());
-  }
+  if (!node.is(kContract)) return;
+  if (!mixing.weights)
+    throw Unfit("both operands of {} change from step to step", as_written(node));
+  if (mixing.weights != node.operand(1))
+    throw Unfit("{} has its weights on the left of the state", as_written(node));
 }
 
 /// Where the form shows why there is no sketch, it names the op that is the cause.
@@ -71,7 +59,7 @@ Recurrence sketch_of(const ScanForm& form) {
   try {
     return Recurrence::sketch(form.scan);
   } catch (const Unfit&) {
-    std::ranges::for_each(form.mixings, require_whole_rows);
+    std::ranges::for_each(form.mixings, require_weights);
     for (const std::vector<const Node*>& axes : form.meetings) {
       if (axes.size() == 2 && axes.front())
         throw Unfit("{} mixes the rows of the batch", as_written(*axes.front()));

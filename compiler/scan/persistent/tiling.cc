@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "compiler/scan/persistent/scan_time.h"
 
@@ -15,6 +16,7 @@ constexpr int64_t kRegistersForAddresses = 50;
 constexpr int64_t kRegistersForRandomKeys = 14;
 constexpr int64_t kRegistersPerFragment = 8;
 constexpr int64_t kLeastRegistersToMultiply = 32;
+constexpr int64_t kRegistersForTerms = 48;
 constexpr int64_t kWordsToPlaceAnItem = 3;
 constexpr int64_t kMaxRows = 64;
 constexpr int64_t kL2LoadsInFlight = 12;
@@ -35,10 +37,12 @@ class Tiler {
         target_(options.target),
         precision_(options.precision),
         mailbox_bytes_(options.is_stateless ? kCallersMailboxBytes : kMailboxBytes) {
+    const uint64_t in_terms = recurrence.variables_of_terms();
     for (ScalarId id = 0; id < recurrence.graph.size(); ++id) {
       const Scalar& scalar = recurrence.graph[id];
       const int64_t words = ceil_div(byte_size(scalar.dtype), 4);
       if (scalar.is_draw()) reserved_ = kRegistersForAddresses + kRegistersForRandomKeys;
+      if ((scalar.variables & in_terms) != 0) continue;
       if (scalar.kind == Scalar::Kind::kLoad) words_per_item_ += 2 * words;
       if (scalar.kind == Scalar::Kind::kExternal) words_per_item_ += words;
     }
@@ -58,11 +62,13 @@ class Tiler {
 
  private:
   std::optional<Tiling> tile(const Teams& teams, int64_t loads, bool must_do) const {
-    Tiling tiling{teams, ceil_div(recurrence_.rows, teams.groups)};
+    Tiling tiling{teams, ceil_div(recurrence_.rows, teams.groups), recurrence_.heads};
     if (!share_units(tiling)) return std::nullopt;
     for (const Recurrence::Exchange& exchange : recurrence_.exchanges) {
-      tiling.exchanges.push_back(exchange.weights ? lay_out_product(exchange, tiling, loads)
-                                                  : lay_out_reduction(exchange, tiling));
+      tiling.exchanges.push_back(exchange.weights     ? lay_out_product(exchange, tiling, loads)
+                                 : exchange.terms     ? lay_out_terms(exchange, tiling)
+                                 : exchange.group > 0 ? lay_out_groups(exchange, tiling)
+                                                      : lay_out_reduction(exchange, tiling));
     }
     if (!place_weights(tiling, must_do)) return std::nullopt;
 
@@ -86,7 +92,12 @@ class Tiler {
       if (tiling.link == Link::kCluster) multiple = std::max(multiple, per_piece(exchange.dtype));
     }
     for (const auto& unit : recurrence_.units) {
-      const int64_t share = round_up(ceil_div(unit.first, tiling.blocks), multiple);
+      int64_t whole_groups = multiple;
+      for (const Recurrence::Exchange& exchange : recurrence_.exchanges) {
+        if (exchange.group > 0 && exchange.operand_width() == unit.first)
+          whole_groups = std::lcm(whole_groups, exchange.group);
+      }
+      const int64_t share = round_up(ceil_div(unit.first, tiling.blocks), whole_groups);
       tiling.shares[unit.first] = share;
       tiling.units = std::max(tiling.units, share);
     }
@@ -96,8 +107,9 @@ class Tiler {
     };
     if (tiling.link != Link::kCluster) return reaches_last(recurrence_.units.rbegin()->first);
     return std::ranges::any_of(recurrence_.exchanges, [&](const Recurrence::Exchange& exchange) {
-      return std::ranges::any_of(
-          exchange.operand, [&](const auto& part) { return reaches_last(part.segment.width); });
+      return exchange.group == 0 && std::ranges::any_of(exchange.operand, [&](const auto& part) {
+               return reaches_last(part.segment.width);
+             });
     });
   }
 
@@ -108,15 +120,19 @@ class Tiler {
 
   static int64_t sum_bytes(DType dtype) { return dtype == DType::kF64 ? 8 : 4; }
 
+  static void lay_out_operand(const Recurrence::Exchange& exchange, Tiling::Exchange& layout) {
+    for (const Recurrence::Part& part : exchange.operand) {
+      layout.operand_positions.push_back(layout.pieces * per_piece(exchange.dtype));
+      layout.pieces += 4 * ceil_div(part.segment.width, 4 * per_piece(exchange.dtype));
+    }
+  }
+
   Tiling::Exchange lay_out_product(const Recurrence::Exchange& exchange, const Tiling& tiling,
                                    int64_t loads) const {
     Tiling::Exchange layout{.is_on_tensor_cores =
                                 is_short_float(exchange.dtype) ||
                                 (exchange.dtype == DType::kF32 && precision_ == Precision::kTF32)};
-    for (const Recurrence::Part& part : exchange.operand) {
-      layout.operand_positions.push_back(layout.pieces * per_piece(exchange.dtype));
-      layout.pieces += 4 * ceil_div(part.segment.width, 4 * per_piece(exchange.dtype));
-    }
+    lay_out_operand(exchange, layout);
     if (tiling.link == Link::kGrid && exchange.operand_width() >= exchange.result_width()) {
       layout.split = tiling.cluster;
     }
@@ -155,7 +171,26 @@ class Tiler {
                              ceil_div(numbers, per_piece(exchange.dtype))};
   }
 
+  static Tiling::Exchange lay_out_groups(const Recurrence::Exchange& exchange,
+                                         const Tiling& tiling) {
+    return {.shared_pieces = ceil_div(tiling.rows * tiling.units, per_piece(exchange.dtype))};
+  }
+
+  static Tiling::Exchange lay_out_terms(const Recurrence::Exchange& exchange,
+                                        const Tiling& tiling) {
+    Tiling::Exchange layout;
+    lay_out_operand(exchange, layout);
+    const int64_t results = tiling.rows * tiling.shares.at(exchange.result_width());
+    while (layout.lanes < kThreads / kWarps && 2 * layout.lanes * results <= kThreads)
+      layout.lanes *= 2;
+    layout.shared_pieces = mailbox_pieces(tiling, layout.pieces) +
+                           tiling.rows * (layout.pieces + 1) +
+                           ceil_div(results, per_piece(exchange.dtype));
+    return layout;
+  }
+
   int64_t working_registers(size_t index, const Tiling& tiling) const {
+    if (recurrence_.exchanges[index].terms) return kRegistersForTerms;
     const Tiling::Exchange& layout = tiling.exchanges[index];
     const int64_t per_tile = layout.is_on_tensor_cores
                                  ? 4 * layout.chains
@@ -207,6 +242,7 @@ std::string to_string(const Tiling& tiling) {
   std::string text =
       strf("{} of {}, each on {}", counted(tiling.groups, "group"), counted(tiling.rows, "row"),
            strf(kTeams.at(static_cast<size_t>(tiling.link)), counted(tiling.blocks, "block")));
+  if (tiling.heads > 1) text = strf("{} with {}", counted(tiling.heads, "head"), text);
   if (tiling.link == Link::kGrid && tiling.cluster > 1)
     text += strf(", products split over {}", tiling.cluster);
   int64_t fragments = 0;
@@ -251,7 +287,7 @@ std::vector<Tiling> try_all_teams(const Recurrence& recurrence, const CompileOpt
       if (blocks <= target.max_cluster_blocks) consider(Link::kCluster, blocks, groups, blocks);
       for (const int64_t cluster : {1, 2, 4, 8}) {
         if (cluster > most_split || blocks % cluster != 0) continue;
-        if (blocks / cluster * groups <= target.clusters_at_once(cluster))
+        if (blocks / cluster * groups * recurrence.heads <= target.clusters_at_once(cluster))
           consider(Link::kGrid, blocks, groups, cluster);
       }
     }

@@ -51,11 +51,14 @@ struct Tiling : Teams {
     int64_t partial_sum_bytes = 0;
     int64_t split_sum_bytes = 0;
 
+    int64_t lanes = 1;  ///< for a reduction with terms: the threads that share a result
+
     /// Those that one block reads.
     int64_t chunks() const { return pieces / 4 / split; }
   };
 
   int64_t rows = 1;   ///< in a group
+  int64_t heads = 1;  ///< each has its own teams
   int64_t units = 1;  ///< the largest share
   int64_t lap = 1;
   std::map<int64_t, int64_t> shares;  ///< for each width of segment
@@ -63,11 +66,12 @@ struct Tiling : Teams {
   int64_t shared_bytes = 0;
   double microseconds = 0;  ///< an estimate, for the whole scan
 
+  int64_t teams() const { return groups * heads; }
   int64_t items() const { return ceil_div(rows * units, kThreads); }
   int64_t row_tiles() const { return ceil_div(rows, 8); }
-  /// The size of one step of a mailbox in global memory, for all groups.
+  /// The size of one step of a mailbox in global memory, for all teams.
   int64_t slot_bytes(const Exchange& exchange) const {
-    return groups * round_up(rows, 2) * exchange.pieces * kPieceBytes;
+    return teams() * round_up(rows, 2) * exchange.pieces * kPieceBytes;
   }
 };
 

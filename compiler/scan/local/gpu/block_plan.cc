@@ -23,6 +23,8 @@ constexpr int64_t kMostOfOneValue = 64;
 constexpr int64_t kMostKept = 96;  // The gradient keeps as many again.
 constexpr int64_t kMostOfASpan = 48;
 constexpr int64_t kUsualShare = 16;
+// A share is this much longer along a sum that the next step waits for, to spare it shuffles.
+constexpr int64_t kAwaitedLength = 8;
 // In instructions of one thread, for one step.
 constexpr int64_t kMostInstructions = 4096;
 constexpr int64_t kToMoveAnElement = 16;
@@ -175,9 +177,8 @@ class Planner {
     return std::ranges::min(candidates, {}, [&](const Tasks& tasks) { return cost(tasks); });
   }
 
-  /// The state's axes, those that should lie within a warp first: the ones whose sums the next step
-  /// waits for, and then the last.
-  Axes by_need_of_lanes() const {
+  /// For each axis of the state, how many sums along it the next step waits for.
+  Extents awaited_sums() const {
     const Values& yields = scan_.body().yields;
     const ValueSet awaited = reachable({yields.begin(), yields.begin() + scan_.carry_count()},
                                        [](Value x) { return x.node() ? sources(x) : Values(); });
@@ -188,10 +189,7 @@ class Planner {
         continue;
       for (const int64_t axis : node.axes("axes")) ++sums[axis];
     }
-    Axes order(sums.size());
-    std::iota(order.rbegin(), order.rend(), 0);
-    std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) { return sums[axis]; });
-    return order;
+    return sums;
   }
 
   // A thread's share is as square as it can be, which gives it the fewest inputs and partial sums.
@@ -203,16 +201,22 @@ class Planner {
              std::min(round_down_to_power(elements * waves(tasks) / kThreads), kUsualShare));
     const int64_t workers = std::min(round_up_to_power(std::max(ceil_div(elements, share), kLanes)),
                                      most_workers(tasks));
-    const Axes order = by_need_of_lanes();
+    // Lanes go to the axes whose sums are awaited, and then to the last.
+    const Extents sums = awaited_sums();
+    Axes order(sums.size());
+    std::iota(order.rbegin(), order.rend(), 0);
+    std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) { return sums[axis]; });
     Extents threads(extents.size(), 1);
-    const auto left_of = [&](int64_t axis) {
+    const auto claim_of = [&](int64_t axis) -> int64_t {
       const bool is_cut =
           std::ranges::any_of(cuts_, [&](const Cut& cut) { return cut.places.at(state_) == axis; });
-      return is_cut || !is_within_threads_ ? ceil_div(extents[axis], threads[axis]) : 1;
+      const int64_t left = ceil_div(extents[axis], threads[axis]);
+      if (left == 1 || (is_within_threads_ && !is_cut)) return 0;
+      return is_cut && sums[order[0]] > 0 ? knob("LMC_BIAS", kAwaitedLength) * left : left;
     };
     for (int64_t used = 1; used < workers && !order.empty(); used *= 2) {
-      const int64_t axis = std::ranges::max(order, {}, left_of);
-      if (left_of(axis) > 1) threads[axis] *= 2;
+      const int64_t axis = std::ranges::max(order, {}, claim_of);
+      if (claim_of(axis) > 0) threads[axis] *= 2;
     }
     Layout layout{to_shape(extents), std::vector<Spread>(extents.size()), true};
     for (int64_t stride = 1; const int64_t axis : order) {

@@ -46,6 +46,9 @@ struct BlockProgram {
     int64_t bytes;
   };
 
+  /// Starts the pattern of a scalar that another lane has.
+  static constexpr std::string_view kShuffle = "__shfl_xor_sync(";
+
   ScalarGraph graph;
   int64_t threads = 0;
   int64_t workers = 0;  ///< the first threads, which run the steps

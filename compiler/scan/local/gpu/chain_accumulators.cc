@@ -4,6 +4,7 @@
 #include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/dead_code.h"
 #include "compiler/analysis/node_kinds.h"
+#include "compiler/analysis/wide_values.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/pass.h"
@@ -13,26 +14,18 @@ namespace {
 
 constexpr int64_t kLeastRegisters = 4;
 
-/// What a step adds to the carry, if that is all that it does with it; else null.
-Value added_to(Scan scan, size_t carry, const Users& users) {
-  const Node* sum = scan.next(carry).made_by(kAdd);
-  const bool only_adds = sum && sum->operand(0) == scan.carry(carry) &&
-                         users.at(scan.carry(carry)).size() == 1 &&
-                         users.at(sum->result()).size() == 1;
-  return only_adds ? sum->operand(1) : Value();
-}
-
 void chain(Scan outer) {
   const Users users = find_users(outer.body());
   const int64_t least = kLeastRegisters * outer.node().notes.choice.value().threads.value();
   for (size_t i = 0; i < outer.carry_count(); ++i) {
-    const Value part = added_to(outer, i, users);
-    if (!part || !part.made_by(kScan) || part.region() != &outer.body() ||
-        users.at(part).size() != 1 || part.type().elements().bound() < least)
+    if (!is_accumulator(outer, i)) continue;
+    const Value part = outer.next(i).node()->operand(1);
+    if (!part.made_by(kScan) || part.region() != &outer.body() || users.at(part).size() != 1 ||
+        part.type().elements().bound() < least)
       continue;
     const Scan inner(*part.node());
     if (part.index() >= inner.carry_count() || !is_zero(inner.initial(part.index())) ||
-        !added_to(inner, part.index(), users))
+        !is_accumulator(inner, part.index()))
       continue;
     inner.initial(part.index()) = outer.carry(i);
     outer.next(i) = part;

@@ -143,11 +143,19 @@ class BlockWriter {
     return graph_.needed_by(roots, [&](ScalarId id) { return defined_.contains(id); });
   }
 
-  /// Those that the roots need, of the loop's own.
+  /// Those that the roots need, of the loop's own. The assembler keeps shuffles in their order, so
+  /// those that can overlap come together.
   void define_for(const std::vector<ScalarId>& roots, size_t loop) {
-    for (const ScalarId id : missing(roots)) {
-      if (schedule_.loop_of(id) == loop) define(id);
+    std::vector<ScalarId> ids = missing(roots);
+    std::erase_if(ids, [&](ScalarId id) { return schedule_.loop_of(id) != loop; });
+    std::map<ScalarId, int> rounds;
+    for (const ScalarId id : ids) {
+      int round = 0;
+      for (const ScalarId operand : graph_[id].operands) round = std::max(round, rounds[operand]);
+      rounds[id] = round + (graph_[id].pattern.starts_with(BlockProgram::kShuffle) ? 1 : 0);
     }
+    std::ranges::stable_sort(ids, {}, [&](ScalarId id) { return rounds.at(id); });
+    for (const ScalarId id : ids) define(id);
   }
 
   // Statements.
@@ -166,10 +174,10 @@ class BlockWriter {
     const std::vector<Schedule::Phase>& phases = schedule_.phases_of(loop);
     for (int phase = 0; phase < std::ssize(phases); ++phase) {
       if (phase > 0) {
-        if (program_.loops[loop].depth > 1) define_fed(loop, phase - 1);
         write_barrier(loop);
         read_earlier.merge(std::exchange(arrays_read_, {}));
       }
+      if (program_.loops[loop].depth > 1) define_phase(loop, phase);
       for (const BlockProgram::Statement* statement : phases[phase]) {
         define_for(program_.roots(*statement), loop);
         statement->loop ? write_loop(*statement->loop) : write_stores(statement->writes);
@@ -185,15 +193,21 @@ class BlockWriter {
     arrays_read_.merge(read_earlier);
   }
 
-  // The assembler moves nothing across a barrier, so a sum that waited for the step's end would
-  // keep all its terms in registers.
-  void define_fed(size_t loop, int phase) {
-    std::vector<ScalarId> ready;
-    std::ranges::copy_if(schedule_.live(), std::back_inserter(ready), [&](ScalarId id) {
+  // All that follows from the carries is computed as soon as it can be. The assembler moves nothing
+  // across a barrier, so a sum that waited for the step's end would keep all its terms in
+  // registers.
+  void define_phase(size_t loop, int phase) {
+    const Schedule::Phase& statements = schedule_.phases_of(loop)[phase];
+    if (std::ranges::any_of(statements, [](const auto* each) { return each->loop.has_value(); }))
+      return;
+    std::vector<ScalarId> roots;
+    std::ranges::copy_if(schedule_.live(), std::back_inserter(roots), [&](ScalarId id) {
       return schedule_.loop_of(id) == loop && schedule_.is_fed(id) &&
-             schedule_.phase_of(id) <= phase;
+             schedule_.phase_of(id) == phase;
     });
-    define_for(ready, loop);
+    for (const BlockProgram::Statement* statement : statements)
+      std::ranges::copy(program_.roots(*statement), std::back_inserter(roots));
+    define_for(roots, loop);
   }
 
   // Every scalar is a constant, so one carry can take another's value.
@@ -306,7 +320,10 @@ class BlockWriter {
     const bool is_unrolled =
         loop.depth > 1 && loop.steps.is_static() &&
         loop.steps.extent() * instructions_[number] <= kMostUnrolledInstructions;
-    out_.line("#pragma unroll{}", is_unrolled ? "" : " 1");
+    out_.line("#pragma unroll {}", is_unrolled ? ""
+                                   : loop.depth > 1 && std::getenv("LMC_UNROLL")
+                                       ? std::getenv("LMC_UNROLL")
+                                       : "1");
     out_.open("for (int first = 0; first < {}; first += {}) EACH(turn, {})", steps,
               ahead.iterations, ahead.iterations);
     if (!loop.steps.divided_by(ahead.iterations))

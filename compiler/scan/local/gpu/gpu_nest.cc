@@ -13,6 +13,7 @@
 #include "compiler/passes/loops/sink_from_scan.h"
 #include "compiler/passes/memory/recompute_in_spans.h"
 #include "compiler/passes/simplify/eliminate_common_subexpressions.h"
+#include "compiler/passes/simplify/lower_contractions.h"
 #include "compiler/scan/local/gpu/block_plan.h"
 #include "compiler/scan/local/nest.h"
 #include "compiler/scan/strategy.h"
@@ -126,10 +127,20 @@ Values in_shared_spans(Scan part, const BlockPlan& plan) {
 
 }  // namespace
 
-bool is_dense_cell(Scan scan) {
+bool is_dense_cell(Scan scan, Precision precision) {
   const ValueSet fed = fed_by_carries(scan);
-  return std::ranges::all_of(fed, [](Value x) { return x.rank() <= 2; }) &&
-         std::ranges::any_of(fed, [&](Value x) { return x.node() && is_product(*x.node()); });
+  const bool has_tensor_cores = precision == Precision::kTF32 || short_type_of(precision);
+  const bool has_vectors = std::ranges::all_of(fed, [](Value x) { return x.rank() <= 2; });
+  const ScanForm form(scan);
+  const bool has_heads = std::ranges::all_of(form.meetings, [](const auto& axes) {
+    return axes.empty() || std::all_of(axes.begin(), axes.end() - 1, std::logical_not());
+  });
+  return std::ranges::any_of(form.mixings, [&](const ScanForm::Mixing& mixing) {
+    const Node& node = *mixing.node;
+    return is_product(node) && fed.contains(node.result()) &&
+           (has_vectors || (has_heads && has_tensor_cores && mixing.weights &&
+                            !std::getenv("LMC_LOCAL") && repays_a_library(Contraction::of(node))));
+  });
 }
 
 Values record_for_blocks(Scan whole, const LocalRequest& request) {

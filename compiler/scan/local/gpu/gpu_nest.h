@@ -16,7 +16,8 @@ namespace lmc {
 /// each step should be quicker. It leaves dead code.
 Values record_for_blocks(Scan scan, const LocalRequest& request);
 
-/// Whether a step has matmuls of whole rows with weights, which belong on tensor cores.
-bool is_dense_cell(Scan scan);
+/// Whether a step multiplies each row's or head's vector by weights, as the persistent kernel does
+/// better.
+bool is_dense_cell(Scan scan, Precision precision);
 
 }  // namespace lmc

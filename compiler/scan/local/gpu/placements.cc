@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/analysis/node_kinds.h"
+#include "compiler/analysis/wide_values.h"
 #include "compiler/ops/ops.h"
 
 namespace lmc {
@@ -100,16 +101,10 @@ Placement Placements::of_terms(Value value, const Region& where) {
 }
 
 Placement Placements::of_carry(Scan scan, size_t index) {
-  Value sum = scan.carry(index);
-  while (sum != scan.next(index) && is_used_once(sum)) {
-    const Node* user = users_.at(sum).front();
-    if (!user || !user->is(kAdd)) break;
-    sum = user->result();
+  if (is_accumulator(scan, index)) {
+    if (const auto terms = follow(scan.next(index), /*wants_pending=*/true)) return *terms;
   }
-  if (sum == scan.next(index) && is_used_once(sum)) {
-    if (std::optional<Placement> terms = follow(sum, /*wants_pending=*/true)) return *terms;
-  }
-  return {by_shape(sum.shape())};
+  return {by_shape(scan.carry(index).shape())};
 }
 
 // Looks for a held value that gives this one element by element. Unless that is to stay pending,

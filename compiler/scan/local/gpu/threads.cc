@@ -124,7 +124,7 @@ ScalarId Threads::fold(const Reducer& reducer, ScalarId a, ScalarId b) {
 }
 
 ScalarId Threads::from_lane(ScalarId value, uint32_t bit) {
-  return graph_.apply(strf("__shfl_xor_sync(kAllLanes, +{{0}}, {})", bit), {value},
+  return graph_.apply(strf("{}kAllLanes, +{{0}}, {})", BlockProgram::kShuffle, bit), {value},
                       graph_[value].dtype);
 }
 

@@ -174,7 +174,7 @@ class GlobalMailbox {
   static constexpr int kSharedSize = 0;
 
   LMC_INLINE GlobalMailbox(Team& team, uint4* /*shared*/, uint4* global)
-      : team_(team), slots_(global + i64(team.group) * Team::kLap * kSlotSize) {}
+      : team_(team), slots_(global + i64(team.number) * Team::kLap * kSlotSize) {}
 
   static LMC_INLINE int place(int row, int position) {
     return place_in_slot<T, kRows>(row, position);

@@ -1,5 +1,5 @@
 // A persistent kernel splits the batch into groups of rows, which never meet. A team of blocks
-// runs each group, and each block of the team owns a share of the units.
+// runs each head of each group, and each block of the team owns a share of the units.
 
 // How the blocks of a team reach each other.
 enum class Link {
@@ -37,7 +37,7 @@ LMC_INLINE T pinned(T x) {
 }
 
 // A block's share is `rows` x `units` items, and thread t has items t, t + kThreads, ...
-template <Link link, int blocks, int rows, int batch, int units, int steps, int lap>
+template <Link link, int blocks, int rows, int batch, int heads, int units, int steps, int lap>
 class Team {
  public:
   static constexpr Link kLink = link;
@@ -46,11 +46,13 @@ class Team {
   static constexpr bool kHasLaps = lap < steps;
 
   const int block = blockIdx.x % blocks;
-  const int group = blockIdx.x / blocks;
+  const int number = blockIdx.x / blocks;
+  const int head = unsigned(number) % heads;
+  const int group = unsigned(number) / heads;
 
-  // `arrivals` has a cache line for each group. It only ever counts up, so it needs no reset.
+  // `arrivals` has a cache line for each team. It only ever counts up, so it needs no reset.
   LMC_INLINE Team(i64* fault, int timeout_code, i64* arrivals)
-      : fault_(fault), timeout_code_(timeout_code), arrivals_(arrivals + group * 16) {}
+      : fault_(fault), timeout_code_(timeout_code), arrivals_(arrivals + number * 16) {}
 
   static LMC_INLINE int item(int i) { return i * kThreads + threadIdx.x; }
   static LMC_INLINE bool has(int i) {
@@ -60,7 +62,8 @@ class Team {
   static LMC_INLINE int local_unit(int i) { return unsigned(item(i)) % units; }
 
   // An item past the end repeats the last row or unit: it computes, but owns nothing.
-  LMC_INLINE int row(int i) const { return min(group * rows + local_row(i), batch - 1); }
+  LMC_INLINE int row(int i) const { return in_batch(local_row(i)); }
+  LMC_INLINE int in_batch(int local) const { return min(group * rows + local, batch - 1); }
 
   template <int width, int share>
   LMC_INLINE int unit(int i) const {
