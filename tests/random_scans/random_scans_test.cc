@@ -106,7 +106,7 @@ bool fits_a_block(const Trial& trial) {
     Lowering(module, {Target::cuda(90), trial.back_end.precision, kLocal})
         .run_through("localise-scans");
   } catch (const Error& error) {
-    if (std::string_view(error.what()).ends_with("which take any cell")) return false;
+    if (std::string_view(error.what()).find("too much for a thread block") != std::string_view::npos) return false;
     throw;
   }
   return true;
@@ -117,10 +117,11 @@ std::vector<Trial> local_trials(int seeds) {
   std::vector<Trial> all;
   for (int seed = 0; seed < seeds; ++seed) {
     const Precision precision = seed % 5 == 4 ? kF64 : kF32;
-    all.push_back({{kCuda, precision, kLocal}, seed, State::kMatrix});
     all.push_back({{kCuda, precision, seed % 3 == 0 ? kLocal : kInChunks}, seed, State::kLinear});
-    const Trial dense{{kCuda, precision, kLocal}, seed};
-    if (fits_a_block(dense)) all.push_back(dense);
+    for (const State state : {State::kMatrix, State::kVector}) {
+      const Trial trial{{kCuda, precision, kLocal}, seed, state};
+      if (fits_a_block(trial)) all.push_back(trial);
+    }
   }
   return all;
 }

@@ -7,6 +7,7 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/kernel/memory.h"
 #include "compiler/ops/ops.h"
+#include "compiler/passes/loops/hoist_from_scan.h"
 #include "compiler/scan/local/tasks.h"
 #include "compiler/scan/strategy.h"
 
@@ -35,6 +36,8 @@ std::vector<Shape> find_blocks(Scan whole) {
   ValueMap copies;
   Scan scan(clone(whole.node(), copies));
   while (scan.emit_count() > 0) scan.erase_emit(0);
+  // Nor does it matter how the coefficients come about.
+  hoist_sequence_work(scan, {[](const Node& node) { return !node.is(kBroadcast); }});
   eliminate_dead_code(scan.body());
 
   std::vector<Shape> blocks;

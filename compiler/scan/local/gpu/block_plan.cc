@@ -16,7 +16,7 @@
 namespace lmc {
 namespace {
 
-using cuda::kThreads;
+#define kThreads knob("LMC_MAXT", 256)
 
 // In registers of one thread.
 constexpr int64_t kMostOfOneValue = 64;

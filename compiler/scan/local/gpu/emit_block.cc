@@ -26,6 +26,7 @@ constexpr int64_t kMostStepsAhead = 8;
 // A short step runs ahead by this many instructions, which hides a load from shared memory.
 constexpr int64_t kInstructionsAhead = 128;
 constexpr int64_t kMostUnrolledInstructions = 1024;
+constexpr int64_t kMostUnrolledCarries = 12;
 
 /// Of one iteration, without inner loops.
 Extents count_instructions(const BlockProgram& program, const Schedule& schedule) {
@@ -298,6 +299,16 @@ class BlockWriter {
     defined_ = outside;
   }
 
+  /// Short steps overlap with their neighbours.
+  int64_t unrolling(size_t number, const Ahead& ahead) const {
+    const Loop& loop = program_.loops[number];
+    if (loop.depth < 2) return 1;
+    const int64_t fitting = kMostUnrolledInstructions / instructions_[number];
+    if (loop.steps.is_static() && loop.steps.extent() <= fitting) return loop.steps.extent();
+    const bool has_registers = std::ssize(loop.carries) <= kMostUnrolledCarries;
+    return has_registers ? std::bit_floor<uint64_t>(std::clamp<int64_t>(fitting / ahead.iterations, 1, 4)) : 1;
+  }
+
   void write_loop(size_t number) {
     const Loop& loop = program_.loops[number];
     const Ahead ahead = find_loads_ahead(number);
@@ -317,13 +328,7 @@ class BlockWriter {
       out_.line("EACH(turn, {})", ahead.iterations);
       load_ahead(loop, ahead, "turn");
     }
-    const bool is_unrolled =
-        loop.depth > 1 && loop.steps.is_static() &&
-        loop.steps.extent() * instructions_[number] <= kMostUnrolledInstructions;
-    out_.line("#pragma unroll {}", is_unrolled ? ""
-                                   : loop.depth > 1 && std::getenv("LMC_UNROLL")
-                                       ? std::getenv("LMC_UNROLL")
-                                       : "1");
+    out_.line("#pragma unroll {}", unrolling(number, ahead));
     out_.open("for (int first = 0; first < {}; first += {}) EACH(turn, {})", steps,
               ahead.iterations, ahead.iterations);
     if (!loop.steps.divided_by(ahead.iterations))

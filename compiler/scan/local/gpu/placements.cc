@@ -74,7 +74,7 @@ void Placements::find_shared_values() {
       repeated.insert(base_of(node.result()));
   });
   for (const Value value : repeated) {
-    if (work_of(value, repeated) > kMostRepeatedWork) shared_.insert(value);
+    if (work_of(value, repeated) > (std::getenv("LMC_THRESH") ? std::atoi(std::getenv("LMC_THRESH")) : kMostRepeatedWork)) shared_.insert(value);
   }
 }
 
