@@ -14,6 +14,11 @@ std::optional<Reducer> Reducer::of(const Node& node) {
 
 bool is_view(const Node& node) { return node.op().kind == OpKind::kView; }
 
+Value base_of(Value value) {
+  while (value.node() && is_view(*value.node())) value = value.node()->operand(0);
+  return value;
+}
+
 bool is_product(const Node& node) { return node.op().kind == OpKind::kContraction; }
 
 bool is_long_sum(const Node& node) {

@@ -19,6 +19,8 @@ struct Reducer {
 
 /// Whether the node only presents its operand's elements in another order.
 bool is_view(const Node& node);
+/// What the value is a view of, through any number of them.
+Value base_of(Value value);
 /// Whether it is a view, or puts its operands side by side.
 bool only_rearranges(const Node& node);
 bool is_product(const Node& node);

@@ -19,9 +19,7 @@ namespace {
 bool is_under_windows(Value value) {
   return std::ranges::any_of(value.region()->nodes, [&](const Node& node) -> bool {
     if (!node.is(kStagger)) return false;
-    Value source = node.operand(0);
-    while (source.node() && is_view(*source.node())) source = source.node()->operand(0);
-    return source == value;
+    return base_of(node.operand(0)) == value;
   });
 }
 

@@ -10,8 +10,8 @@ extern const Strategy kPersistentStrategy, kParallelStrategy, kLocalStrategy, kC
     kStepwiseStrategy, kCudnnStrategy;
 
 std::span<const Strategy* const> all_strategies() {
-  static constexpr std::array kAll{&kPersistentStrategy, &kParallelStrategy, &kLocalStrategy,
-                                   &kChunkedStrategy,    &kStepwiseStrategy, &kCudnnStrategy};
+  static constexpr std::array kAll{&kPersistentStrategy, &kChunkedStrategy,  &kParallelStrategy,
+                                   &kLocalStrategy,      &kStepwiseStrategy, &kCudnnStrategy};
   return kAll;
 }
 

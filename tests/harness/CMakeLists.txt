@@ -3,4 +3,4 @@ add_library(lmc_harness STATIC back_end.cc caller_memory.cc emulated_gpu.cc rand
 target_link_libraries(lmc_harness PUBLIC lmc_check)
 set_source_files_properties(
   emulated_gpu.cc
-  PROPERTIES COMPILE_DEFINITIONS LMC_EMULATED_CUDA="${CMAKE_CURRENT_SOURCE_DIR}/emulated_cuda.inl")
+  PROPERTIES COMPILE_DEFINITIONS LMC_HARNESS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -86,8 +86,11 @@ EmulatedGpu::EmulatedGpu(Module module, const CompileOptions& options, Bindings 
 }
 
 void EmulatedGpu::load_kernels() {
-  std::string source = read_file(LMC_EMULATED_CUDA) + cuda_toolchain({Target::cuda(90)})->prelude();
-  std::set<std::string_view> included;
+  const std::filesystem::path folder = LMC_HARNESS_FOLDER;
+  std::string source =
+      read_file(folder / "emulated_cuda.inl") + cuda_toolchain({Target::cuda(90)})->prelude();
+  source += read_file(folder / "emulated_tensor_cores.inl");
+  std::set<std::string_view> included{"scan/local/gpu/device/tensor_cores.cuh"};
   for (const Code::Kernel& kernel : code_.kernels) {
     for (const std::string_view file : kernel.source.libraries) {
       if (included.insert(file).second) source += device_source(file);

@@ -9,7 +9,7 @@ namespace lmc::testing {
 
 /// Runs a module's commands for an H100 on the CPU, so that CI checks what their kernels compute.
 ///
-/// It takes f32 and f64 plans with no persistent kernel. Kernels are the generated CUDA source,
+/// It takes plans with no persistent kernel, and no f16. Kernels are the generated CUDA source,
 /// built on emulated_cuda.inl, and matmuls are plain loops. Fresh memory is NaN.
 class EmulatedGpu : public Executor {
  public:

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <functional>
+#include <ranges>
 
 #include "compiler/builder/layers.h"
 #include "compiler/builder/scan.h"
@@ -12,7 +13,9 @@
 #include "compiler/ops/checks.h"
 #include "compiler/passes/pass.h"
 #include "tests/harness/back_end.h"
+#include "tests/harness/emulated_gpu.h"
 #include "tests/numerics/comparison.h"
+#include "tools/check/deviation.h"
 #include "tools/reference/interpreter.h"
 #include "tools/reference/samples.h"
 
@@ -47,6 +50,11 @@ struct Model {
   bool watches_emits = false;
   double reset_rate = 0;
   double key_spread = 1;
+  bool fills_tiles = false;  ///< with 16 keys and 32 values
+
+  int64_t widened(const Dim& extent) const {
+    return !fills_tiles || extent == 1 ? extent.extent() : extent == kKeys ? 16 : 32;
+  }
 
   Module record() const {
     Builder model;
@@ -56,15 +64,16 @@ struct Model {
 
   void record_in(EntryPoint& entry) const {
     Values sources;
-    const auto input = [&](const Shape& shape) {
+    const auto input = [&](Shape shape, size_t leading) {
+      for (Dim& extent : shape | std::views::drop(leading)) extent = widened(extent);
       return sources.emplace_back(entry.input(strf("x{}", sources.size()), {DType::kF32, shape}));
     };
     Values first;
-    for (const Shape& shape : carries) first.push_back(input(joined({kBatch, kHeads}, shape)));
-    const Value keys = 1 - key_spread + key_spread * input({steps, kBatch, 1, kKeys});
+    for (const Shape& shape : carries) first.push_back(input(joined({kBatch, kHeads}, shape), 2));
+    const Value keys = 1 - key_spread + key_spread * input({steps, kBatch, 1, kKeys}, 3);
     Values sequences{keys / norm(keys, {3}, kKeepAxes)};
     for (const int64_t width : {kKeys, kValues, kKeys, int64_t{1}})
-      sequences.push_back(input({steps, kBatch, kHeads, width}));
+      sequences.push_back(input({steps, kBatch, kHeads, width}, 3));
     ScanOptions options{.reverse = reverse};
     if (has_lengths)
       options.lengths = constant_array(Extents{steps - 4, 0}, {DType::kI32, {kBatch}});
@@ -199,6 +208,62 @@ TEST_P(Spelling, HasTheMeaningOfItsSteps) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Spelling, ::testing::ValuesIn(all_cases()),
+                         ::testing::PrintToStringParamName());
+
+// Decays of 0, 1 and e^-20, one for each key or else one for each head.
+Value extreme_decay(Value x) {
+  return select(x < -0.8, 0, exp(select(x < -0.6, -20, select(x < 0.5, 0, x - 1))));
+}
+
+/// Those whose decay the kernel takes, and its pitfalls.
+std::vector<Case> kernel_cases() {
+  std::vector<Case> cases = all_cases();
+  std::erase_if(
+      cases, [](const Case& each) { return each.name == "values_first" || each.name == "unread"; });
+  const auto with_decay = [](auto decay_of) -> Cell {
+    return [=](const Values& c, const Inputs& x) { return delta_rule(c[0], x, decay_of(x)); };
+  };
+  cases.push_back(
+      {"extreme_vectors", {with_decay([](const Inputs& x) { return extreme_decay(x.g); }), 70}});
+  cases.push_back(
+      {"extreme_scalars", {with_decay([](const Inputs& x) { return extreme_decay(x.beta); }), 70}});
+  cases.push_back({"nearly_equal_keys",
+                   {.cell = with_decay([](const Inputs& x) { return exp(0 * x.beta); }),
+                    .steps = std::getenv("LMC_TEST_LARGE") ? 65'536 : 100,
+                    .key_spread = 0.01}});
+  for (Case& each : cases) each.model.fills_tiles = true;
+  return cases;
+}
+
+using Kernel = ::testing::TestWithParam<Case>;
+
+TEST_P(Kernel, HasTheMeaningOfItsStepsOnAGpu) {
+  const BackEnd gpu{kCuda, Precision::kBF16, kChunked};
+  if (const auto obstacle = gpu.obstacle()) GTEST_SKIP() << *obstacle;
+  const Model& model = GetParam().model;
+  Compilation compilation = compile(model.record(), gpu.options());
+  EXPECT_THAT(compilation.explanation, HasSubstr("on tensor cores"));
+  expect_close(results_of(model.record(), CompiledModule(load_plan(compilation.plan, "the plan"))),
+               interpret(model.record()), gpu.tolerance());
+}
+
+TEST_P(Kernel, HasTheMeaningOfItsStepsWhenEmulated) {
+  const Model& model = GetParam().model;
+  const bool is_sampled = GetParam().name == "all_options" || GetParam().name == "extreme_scalars";
+  if (!is_sampled && (!std::getenv("LMC_TEST_LARGE") || model.steps > 100))
+    GTEST_SKIP() << "it is slow, so CI runs only some";
+  const auto compilation = compile_for_sm_90(model.record(), Precision::kBF16, kChunked);
+  if (!compilation) GTEST_SKIP() << "NVRTC is not installed";
+  EXPECT_THAT(compilation->explanation, HasSubstr("on tensor cores"));
+  const CompileOptions options{.target = Target::cuda(90),
+                               .precision = Precision::kBF16,
+                               .scan = kChunked,
+                               .takes_strided_views = false};
+  expect_close(results_of(model.record(), EmulatedGpu(model.record(), options)),
+               interpret(model.record()), tolerance_of(Precision::kBF16));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Kernel, ::testing::ValuesIn(kernel_cases()),
                          ::testing::PrintToStringParamName());
 
 TEST(Chunks, NameWhatIsInTheWay) {

@@ -1,5 +1,9 @@
 #include "compiler/passes/loops/scan_span.h"
 
+#include "compiler/ir/division.h"
+#include "compiler/ops/checks.h"
+#include "compiler/ops/ops.h"
+
 namespace lmc {
 
 Scan add_span(Scan whole, const Dim& steps, const Values& sequences, ValueMap& results) {
@@ -24,6 +28,21 @@ Scan add_span(Scan whole, const Dim& steps, const Values& sequences, ValueMap& r
   }
   span.node().notes = whole.node().notes;
   return span;
+}
+
+Value filled_up(Value sequence, int64_t length) {
+  const Dim steps = sequence.shape()[0];
+  const Dim all = divide_up(steps, length) * length;
+  if (all == steps) return sequence;
+  const Value filler = broadcast(slice(stop_gradient(sequence), 0, 0, 1),
+                                 joined({length}, without_first(sequence.shape())));
+  return slice(concat({sequence, filler}, 0), 0, 0, all);
+}
+
+Value are_real(const Dim& steps, int64_t length) {
+  const Dim all = divide_up(steps, length) * length;
+  if (all == steps) return {};
+  return iota({DType::kI64, {all}}, 0) < extent_of(steps, DType::kI64);
 }
 
 }  // namespace lmc

@@ -10,4 +10,10 @@ namespace lmc {
 /// place.
 Scan add_span(Scan whole, const Dim& steps, const Values& sequences, ValueMap& results);
 
+/// The sequence with as many more steps as make a multiple of `length`. They repeat its first, so
+/// that they give no NaN of their own.
+Value filled_up(Value sequence, int64_t length);
+/// For each of those steps, whether it is one of the `steps`. Null if all are.
+Value are_real(const Dim& steps, int64_t length);
+
 }  // namespace lmc

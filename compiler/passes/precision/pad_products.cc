@@ -42,7 +42,7 @@ Value trimmed(Value matrix, const Shape& shape) {
 
 // Whether it is a view of an input or a global.
 bool is_given(Value x) {
-  while (x.node() && is_view(*x.node())) x = x.node()->operand(0);
+  x = base_of(x);
   return x.node() ? x.node()->is(kLoad) : !x.region()->owner;
 }
 
@@ -55,6 +55,8 @@ class Padder {
     leaving_.insert(body_.yields.begin(), body_.yields.end());
     walk(body_, [&](Node& node) {
       if (node.is(kAllReduce)) leaving_.insert(node.operands.begin(), node.operands.end());
+      const Node* scan = node.parent()->owner;
+      if (scan && is_on_chip(*scan)) return;
       if (is_matmul(node) && node.operand(0).dtype() == dtype_ && is_opaque(node))
         products.push_back(&node);
     });

@@ -6,12 +6,14 @@
 #include "compiler/analysis/all_steps.h"
 #include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/dead_code.h"
+#include "compiler/analysis/node_kinds.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/kernel/memory.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/custom_gradient.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/loops/hoist_from_scan.h"
+#include "compiler/scan/chunked/chunk_kernel.h"
 #include "compiler/scan/chunked/chunks.h"
 #include "compiler/scan/chunked/linear_form.h"
 #include "compiler/scan/strategy.h"
@@ -20,6 +22,7 @@ namespace lmc {
 namespace {
 
 constexpr uint64_t kChunkLength = 32;
+constexpr int64_t kLeastStepsOfAKernel = 16;
 
 void run_stepwise(Node& scan, const std::string& reason) {
   scan.notes.choice = {std::string(ScanChoice::kStepwise), reason};
@@ -37,26 +40,50 @@ class Rewriter {
         values_(form_.axes.whole().back()),
         dtype_(computed_in(before.carry(form_.carry).dtype())) {}
 
-  Values record() {
+  /// As a kernel of its own where that can take it, and else, if it must, as a library's matmuls.
+  Values record(const CompileOptions& options) {
     const size_t result_count = before_.node().results().size();
     const Value initial = before_.initial(form_.carry);
-    const Value first =
-        reshape(form_.axes.standard(cast(initial, dtype_)), {product(batch_), keys_, values_});
-    const auto length = static_cast<int64_t>(
-        std::min(std::bit_ceil<uint64_t>(before_.steps().bound()), kChunkLength));
-    const auto [last, reads] = record_chunks(coefficients(), first, length, before_.reverse());
-    run_stepwise(*last.node(),
-                 strf("its steps are chunks of {}, in which {}", length, form_.describe(before_)));
-    run_stepwise(before_.node(), "it computes what the chunks need, or what follows from them");
+    const bool must = options.scan != ScanStrategy::kAuto;
+    if (must)
+      run_stepwise(before_.node(), "it computes what the chunks need, or what follows from them");
+    std::optional<KernelResults> found;
+    std::string refusal;
+    try {
+      if (suits_chunk_kernel(initial, options))
+        found = record_chunk_kernel(before_, form_, options);
+    } catch (const Unfit& unfit) {
+      refusal = strf("; it has no kernel of its own, since {}", unfit.what());
+    }
+    if (!found && !must) throw Unfit("{}", refusal);
+    const auto [last, reads] = found ? *found : as_matmuls(refusal);
 
     Values results = after(reads).results();
     results.resize(result_count);
-    const Value whole = form_.axes.restore(reshape(last, form_.axes.whole()), initial.shape());
-    results[form_.carry] = cast(whole, initial.dtype());
+    results[form_.carry] = cast(form_.axes.restore(last, initial.shape()), initial.dtype());
     return results;
   }
 
  private:
+  KernelResults as_matmuls(const std::string& remark) {
+    const Value first = reshape(form_.axes.standard(cast(before_.initial(form_.carry), dtype_)),
+                                {product(batch_), keys_, values_});
+    const auto length = static_cast<int64_t>(
+        std::min(std::bit_ceil<uint64_t>(before_.steps().bound()), kChunkLength));
+    const auto [last, reads] = record_chunks(coefficients(), first, length, before_.reverse());
+    run_stepwise(*last.node(), strf("its steps are chunks of {}, in which {}{}", length,
+                                    form_.describe(before_), remark));
+    KernelResults results{reshape(last, form_.axes.whole())};
+    for (int64_t i = 0; const LinearForm::Read& read : form_.reads) {
+      Value all = slice(reads, 2, i++, 1);
+      if (read.reached) all = select(stacked({read.reached}, 1) > 0, all, 0);
+      if (read.row.value) all = all + stacked({read.row.value}, values_);
+      results.reads.push_back(
+          reshape(all, joined(joined({before_.steps()}, batch_), {1, values_})));
+    }
+    return results;
+  }
+
   /// Has the first copy emit these vectors of each state: [steps, n, rows, width].
   Value stacked(const Values& rows, const Dim& width) {
     const InsertionPoint end(before_.body());
@@ -92,16 +119,11 @@ class Rewriter {
             .queries = queries.empty() ? Value() : stacked(queries, keys_)};
   }
 
-  Node& after(Value reads) {
+  Node& after(const Values& reads) {
     ValueMap copies;
     Scan scan(clone(before_.node(), copies));
-    const Shape shape = joined(joined({scan.steps()}, batch_), {1, values_});
-    for (int64_t i = 0; const auto& [result, axes, row, reached] : form_.reads) {
-      const InsertionPoint outside(scan.node());
-      Value all = slice(reads, 2, i++, 1);
-      if (reached) all = select(stacked({reached}, 1) > 0, all, 0);
-      if (row.value) all = all + stacked({row.value}, values_);
-      const Value read = scan.add_sequence(reshape(all, shape));
+    for (size_t i = 0; const auto& [result, axes, row, reached] : form_.reads) {
+      const Value read = scan.add_sequence(reads[i++]);
       const Value old = copies.at(result);
       const InsertionPoint start(scan.body(), scan.body().nodes.begin());
       replace_uses(scan.body(), {{old, cast(axes.restore(read, old.shape()), old.dtype())}});
@@ -118,7 +140,7 @@ class Rewriter {
 };
 
 /// Tries the carries with the most axes, each on a copy that is left as dead code if it fails.
-Values in_chunks(Scan scan) {
+Values in_chunks(Scan scan, const CompileOptions& options) {
   // The body is split in two, and each half would apply such a rule to its own share.
   walk(scan.body(), [](const Node& node) {
     if (node.is(kGradient) || node.is(kCustomGradient))
@@ -133,7 +155,7 @@ Values in_chunks(Scan scan) {
     ValueMap copies;
     const Scan copy(clone(scan.node(), copies));
     try {
-      return Rewriter(copy, LinearForm::of(copy, carry.index())).record();
+      return Rewriter(copy, LinearForm::of(copy, carry.index())).record(options);
     } catch (const Unfit& unfit) {
       if (reason.empty()) reason = unfit.what();
     }
@@ -153,7 +175,7 @@ bool has_watched_result(const Node& node) {
 
 /// A scan with no carry, as one op over all steps for each of its own.
 std::optional<Values> without_loop(Node& node) {
-  if (!node.is(kScan) || node.parent()->owner || Scan(node).carry_count() > 0 ||
+  if (!node.is(kScan) || node.parent()->owner || Scan(node).carry_count() > 0 || is_local(node) ||
       awaits_differentiation(*node.body) || has_watched_result(node))
     return std::nullopt;
   const Scan scan(node);
@@ -173,15 +195,39 @@ std::optional<Values> without_loop(Node& node) {
   return results;
 }
 
+/// Other scans are left to other strategies.
+void chunk_where_quicker(Function& function, const CompileOptions& options) {
+  bool has_tried = false;
+  const bool changed = rewrite(function.body, [&](Node& node) -> std::optional<Values> {
+    if (!node.is(kScan) || node.parent()->owner || node.notes.choice) return std::nullopt;
+    const Scan scan(node);
+    const auto suits = [&](Value x) { return suits_chunk_kernel(x, options); };
+    if (scan.steps().bound() < kLeastStepsOfAKernel ||
+        std::none_of(node.operands.begin(), node.operands.begin() + scan.carry_count(), suits))
+      return std::nullopt;
+    has_tried = true;
+    try {
+      return in_chunks(scan, options);
+    } catch (const Unfit&) {
+      return std::nullopt;
+    }
+  });
+  if (has_tried) eliminate_dead_code(function.body);
+  if (changed && rewrite(function.body, without_loop)) eliminate_dead_code(function.body);
+}
+
 const RegisteredPass kPass({
     .name = "chunk-linear-scans",
-    .summary = "under --scan chunked, write a linear recurrence on a matrix as matmuls over chunks",
+    .summary = "write a linear recurrence on a matrix as matmuls over chunks",
     .run = chunk_linear_scans,
 });
 
 }  // namespace
 
 void chunk_linear_scans(Module& module, const CompileOptions& options) {
+  if (options.scan == ScanStrategy::kAuto) {
+    for (Function& function : module.functions) chunk_where_quicker(function, options);
+  }
   if (options.scan.name != "chunked") return;
   bool has_chunks = false;
   std::optional<Error> refusal;
@@ -194,7 +240,7 @@ void chunk_linear_scans(Module& module, const CompileOptions& options) {
         return std::nullopt;
       }
       try {
-        Values results = in_chunks(Scan(node));
+        Values results = in_chunks(Scan(node), options);
         has_chunks = true;
         return results;
       } catch (const Unfit& unfit) {

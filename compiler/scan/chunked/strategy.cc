@@ -1,4 +1,4 @@
-// A linear recurrence on a matrix, as matmuls over chunks of steps. It runs only when asked for.
+// A linear recurrence on a matrix, as matmuls over chunks of steps.
 #include "compiler/scan/strategy.h"
 
 namespace lmc {

@@ -68,9 +68,18 @@ class Nest {
 
 }  // namespace
 
-void trim(Scan scan) {
+bool regroups(const Node& node) {
+  return node.is(kSlice) || node.is(kConcat) || (node.is(kReshape) && !changes_only_ones(node));
+}
+
+void trim(Scan scan, const std::optional<Leaving>& leaving) {
   const Values earlier = captures(scan.body());
-  hoist_from(scan);
+  if (leaving) {
+    hoist_invariants(scan);
+    hoist_sequence_work(scan, *leaving);
+  } else {
+    hoist_from(scan);
+  }
   eliminate_dead_code(scan.body());
   const Users users = find_users(scan.body());
   for (size_t i = scan.sequence_count(); i-- > 0;) {

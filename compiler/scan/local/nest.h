@@ -2,14 +2,19 @@
 #pragma once
 
 #include <functional>
-#include <string>
+#include <optional>
 
+#include "compiler/passes/loops/leaving.h"
 #include "compiler/scan/local/tasks.h"
 
 namespace lmc {
 
-/// Hoists, except for broadcasts: a task would have to read those whole.
-void trim(Scan scan);
+/// Hoists, except for broadcasts: a task would have to read those whole. With `leaving`, only those
+/// nodes leave, besides what is the same at every step.
+void trim(Scan scan, const std::optional<Leaving>& leaving = {});
+
+/// Whether the node cuts, joins or merges axes, which keeps tasks from cutting them.
+bool regroups(const Node& node);
 
 void write_products_as_sums(Scan scan);
 

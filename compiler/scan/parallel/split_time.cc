@@ -11,6 +11,7 @@
 #include "compiler/ops/checks.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/runs.h"
+#include "compiler/passes/loops/scan_span.h"
 #include "compiler/passes/memory/recompute_in_spans.h"
 #include "compiler/scan/parallel/transition.h"
 #include "compiler/scan/strategy.h"
@@ -48,10 +49,8 @@ class Splitter {
   Values record() {
     const Dim steps = whole_.steps();
     for (size_t i = 0; i < whole_.sequence_count(); ++i)
-      sequences_.push_back(in_chunks(filled(whole_.sequence(i))));
-    if (chunks_ * length_ != steps)
-      is_real_ =
-          in_chunks(iota({DType::kI64, {chunks_ * length_}}, 0) < extent_of(steps, DType::kI64));
+      sequences_.push_back(in_chunks(filled_up(whole_.sequence(i), length_)));
+    if (const Value real = are_real(steps, length_)) is_real_ = in_chunks(real);
     const Scan links = link_chunks(find_maps());
     Values results = links.node().results();
     results.resize(whole_.carry_count());
@@ -73,14 +72,6 @@ class Splitter {
   }
 
   Type in_all_chunks(Value like) const { return {like.dtype(), joined({chunks_}, like.shape())}; }
-
-  /// The last chunk is filled with the first step's inputs, which give no NaN of their own.
-  Value filled(Value sequence) const {
-    if (chunks_ * length_ == whole_.steps()) return sequence;
-    const Value filler = broadcast(slice(stop_gradient(sequence), 0, 0, 1),
-                                   joined({length_}, without_first(sequence.shape())));
-    return slice(concat({sequence, filler}, 0), 0, 0, chunks_ * length_);
-  }
 
   /// [length, chunks, ...]
   Value in_chunks(Value sequence) const {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/error.h"
+
 namespace lmc {
 namespace {
 
@@ -26,9 +28,11 @@ int64_t place(const BlockProgram& program, bool are_spilled, ArrayPlaces& places
 ArrayPlaces::ArrayPlaces(const BlockProgram& program, int64_t most_shared_bytes) {
   while ((shared_bytes = place(program, false, *this)) > most_shared_bytes) {
     const auto largest = std::ranges::max_element(program.arrays, {}, [&](const auto& entry) {
-      return spilled.contains(entry.first) ? 0 : entry.second.bytes;
+      return spilled.contains(entry.first) || entry.second.is_multiplied ? -1 : entry.second.bytes;
     });
-    spilled.insert(largest->first);
+    if (largest->second.is_multiplied || !spilled.insert(largest->first).second)
+      throw InternalError("the matrices of a chunk take {} of shared memory",
+                          byte_count(shared_bytes));
   }
   spilled_bytes = place(program, true, *this);
 }

@@ -29,6 +29,7 @@ constexpr int64_t kAwaitedLength = 8;
 constexpr int64_t kMostInstructions = 4096;
 constexpr int64_t kToMoveAnElement = 16;
 constexpr int64_t kToStartAStep = 256;
+constexpr int64_t kCyclesOfASum = 150;  // that the next step waits for
 
 constexpr int64_t kElementsOfASector = 16;
 constexpr int64_t kLongestSpan = 64;
@@ -90,8 +91,10 @@ class Planner {
     const int64_t to_move = plan.span * sum(plan.tasks, moved_) / kUsualShare;
     plan.threads = std::clamp<int64_t>(round_up_to_power(to_move),
                                        std::max<int64_t>(plan.state.bits() + 1, kLanes), kThreads);
-    plan.microseconds = static_cast<double>(scan_.steps().bound() * cost(plan.tasks)) /
-                        (2 * kLanes * target_.costs.cycles);
+    const Extents awaited = awaited_sums();
+    const int64_t cycles = cost(plan.tasks) / (2 * kLanes) +
+                           kCyclesOfASum * std::reduce(awaited.begin(), awaited.end());
+    plan.microseconds = static_cast<double>(scan_.steps().bound() * cycles) / target_.costs.cycles;
     return plan;
   }
 

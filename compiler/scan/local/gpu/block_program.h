@@ -44,10 +44,14 @@ struct BlockProgram {
   struct Array {
     size_t loop;
     int64_t bytes;
+    bool is_multiplied = false;  ///< by tensor cores, which read only shared memory
   };
 
   /// Starts the pattern of a scalar that another lane has.
   static constexpr std::string_view kShuffle = "__shfl_xor_sync(";
+
+  /// Starts that of a thread's part of a matmul. Its operands are loads from the two arrays.
+  static constexpr std::string_view kMatmul = "multiply_tiles<";
 
   ScalarGraph graph;
   int64_t threads = 0;

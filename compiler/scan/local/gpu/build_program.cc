@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compiler/kernel/elements.h"
+#include "compiler/kernel/literal.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/ops.h"
 #include "compiler/scan/local/gpu/threads.h"
@@ -208,6 +209,11 @@ class ProgramBuilder : ElementBuilder {
     }
   }
 
+  // Tensor cores' lanes go down eight rows, which must start in different banks.
+  int64_t gap_after(int64_t elements) const {
+    return placements_.has_tiles() && elements % kTile == 0 ? 8 : 0;
+  }
+
   int add_array(DType dtype, int64_t elements, const Region& region) {
     const Address nowhere{.buffer = -1 - static_cast<BufferId>(program_.arrays.size())};
     const int argument = graph_.output(nowhere, dtype);
@@ -217,6 +223,7 @@ class ProgramBuilder : ElementBuilder {
 
   Shelf add_shelf(const Held& held, int64_t slots, const Region& region) {
     Shelf shelf{0, held.layout, held.pending & ~kLaneBits, held.reducer};
+    if (slots > 1) shelf.gap = gap_after(shelf.slot_elements());
     shelf.argument =
         add_array(graph_[held.scalars[0]].dtype, slots * shelf.slot_elements(), region);
     return shelf;
@@ -225,7 +232,8 @@ class ProgramBuilder : ElementBuilder {
   /// Puts the value in an array, row by row.
   const View& share(Value value) {
     if (const auto found = shared_.find(value); found != shared_.end()) return found->second;
-    const Shape room = to_shape(bounds_of(value.shape()));
+    Shape room = to_shape(bounds_of(value.shape()));
+    if (!room.empty()) room.back() = room.back() + gap_after(room.back().extent());
     const int argument = add_array(value.dtype(), product(room).extent(), *value.region());
     const View view{graph_.arguments()[argument].address, value.dtype(), 0, value.shape(),
                     row_major_strides(room)};
@@ -264,7 +272,8 @@ class ProgramBuilder : ElementBuilder {
     if (value.made_by(kScan))
       return threads_.fetch(shelves_.at(value), at[0], {at.begin() + 1, at.end()});
     const bool is_in_step = placements_.is_step(*value.region());
-    if (is_in_step ? comes_from_other_threads(value, at) : shared_.contains(value))
+    if (is_in_step ? comes_from_other_threads(value, at)
+                   : shared_.contains(value) || is_read_by_tiles(value, at))
       return graph_.load(share(value), at);
     if (!value.node()) {
       Indices now = at;
@@ -281,6 +290,13 @@ class ProgramBuilder : ElementBuilder {
     if (const Node* concat = value.made_by(kConcat))
       return !at[concat->integer("axis")].terms.empty();
     return placements_.is_worth_sharing(value) &&
+           !threads_.register_of(placements_.of(value, *value.region()), at);
+  }
+
+  // Their elements lie scattered, so a span's input comes through shared memory.
+  bool is_read_by_tiles(Value value, const Indices& at) {
+    return placements_.has_tiles() && !value.node() && task().defines(value) &&
+           value.region() != &task() &&
            !threads_.register_of(placements_.of(value, *value.region()), at);
   }
 
@@ -306,8 +322,36 @@ class ProgramBuilder : ElementBuilder {
 
   const Held& held_of(Value value) {
     if (const auto found = held_.find(value); found != held_.end()) return found->second;
-    Held held = folded_within_threads(*value.node());
+    const Node& node = *value.node();
+    Held held = is_product(node) ? multiplied(node) : folded_within_threads(node);
     return held_[value] = std::move(held);
+  }
+
+  Held multiplied(const Node& node) {
+    Held held{placements_.of_held(node.result())};
+    std::vector<std::string> matrices;
+    std::vector<ScalarId> loads;
+    for (Value x : node.operands) {
+      const bool is_by_columns = x.made_by(kTranspose) != nullptr;
+      const View view = share(is_by_columns ? x.node()->operand(0) : x);
+      const int argument = graph_.input(view.base, view.dtype);
+      program_.arrays.at(argument).is_multiplied = true;
+      matrices.push_back(strf("Stored<{}, {}, {}>{{a{}}}", type_name(view.dtype), view.strides[0],
+                              is_by_columns, argument));
+      loads.push_back(graph_.load(argument, {}));
+    }
+    const auto [down, across] = std::pair(held.layout.spreads[0], held.layout.spreads[1]);
+    const ScalarId tiles =
+        graph_.apply(strf("{}{}, {}, {}, {}, {}>({})", BlockProgram::kMatmul, down.registers(),
+                          across.registers(), node.operand(1).shape()[0], down.threads() / 8,
+                          across.threads() / 4, join(matrices, ", ")),
+                     loads, DType::kF32);
+    for (int64_t i = 0; i < held.layout.registers(); ++i) {
+      const std::string pattern =
+          strf("{{0}}.sums[{}][{}]", i / across.registers(), i % across.registers());
+      held.scalars.push_back(graph_.apply(pattern, {tiles}, DType::kF32));
+    }
+    return held;
   }
 
   Held folded_within_threads(const Node& node) {

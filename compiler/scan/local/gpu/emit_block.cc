@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -53,6 +54,10 @@ class BlockWriter {
                         .blocks = program_.blocks(),
                         .threads = static_cast<int>(program_.threads),
                         .shared_bytes = arrays_.shared_bytes};
+    if (std::ranges::any_of(program_.arrays | std::views::values,
+                            &BlockProgram::Array::is_multiplied))
+      source.libraries.insert(source.libraries.end(), {"scan/local/gpu/device/tensor_cores.cuh",
+                                                       "scan/local/gpu/device/tiles.cuh"});
     for (const Argument& argument : program_.parameters())
       source.arguments.push_back(argument.address);
     if (arrays_.spilled_bytes > 0) {
@@ -129,6 +134,12 @@ class BlockWriter {
   }
 
   void define(ScalarId id) {
+    if (graph_[id].pattern.starts_with(BlockProgram::kMatmul)) {
+      for (const ScalarId load : graph_[id].operands) arrays_read_.insert(graph_[load].integer);
+      out_.line("const auto {} = {};", text_.name(id), graph_[id].pattern);
+      defined_.insert(id);
+      return;
+    }
     if (graph_[id].kind != Scalar::Kind::kLoad) {
       bind(id, text_.expression(id));
       return;
@@ -306,7 +317,9 @@ class BlockWriter {
     const int64_t fitting = kMostUnrolledInstructions / instructions_[number];
     if (loop.steps.is_static() && loop.steps.extent() <= fitting) return loop.steps.extent();
     const bool has_registers = std::ssize(loop.carries) <= kMostUnrolledCarries;
-    return has_registers ? std::bit_floor<uint64_t>(std::clamp<int64_t>(fitting / ahead.iterations, 1, 4)) : 1;
+    return has_registers
+               ? std::bit_floor<uint64_t>(std::clamp<int64_t>(fitting / ahead.iterations, 1, 4))
+               : 1;
   }
 
   void write_loop(size_t number) {

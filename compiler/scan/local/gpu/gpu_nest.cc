@@ -31,11 +31,6 @@ std::function<bool(const Node&)> is_small_in(Scan scan) {
   };
 }
 
-/// Such a node keeps its axes from being cut.
-bool regroups(const Node& node) {
-  return node.is(kSlice) || node.is(kConcat) || (node.is(kReshape) && !changes_only_ones(node));
-}
-
 /// sigmoid(x)[:n] becomes sigmoid(x[:n]), so that only the slice has to leave the loop.
 void slice_inputs_first(Scan scan) {
   const ValueSet fed = fed_by_carries(scan);

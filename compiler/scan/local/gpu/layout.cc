@@ -28,7 +28,7 @@ std::optional<size_t> axis_to_spread(const Extents& runs, const Extents& threads
 Spread Spread::of(const Dim& extent, int64_t threads, int64_t stride) {
   const int64_t share = ceil_div(extent.bound(), threads);
   const int64_t run = std::gcd(std::gcd(known_factor(extent), share), kLongestRun);
-  return {threads, stride, run, share / run};
+  return {static_cast<uint32_t>((threads - 1) * stride), run, share / run};
 }
 
 Layout Layout::dense(const Shape& extents, int64_t threads, bool is_for_workers) {
@@ -52,6 +52,35 @@ Layout Layout::dense(const Shape& extents, int64_t threads, bool is_for_workers)
   return layout;
 }
 
+// A warp's part is as square as it can be, so that it loads the least.
+Layout Layout::of_tiles(const Shape& extents, int64_t threads) {
+  constexpr uint32_t kRowLanes = 0b11100;
+  constexpr uint32_t kColumnLanes = 0b11;
+  int64_t rows = extents[0].extent();
+  int64_t columns = extents[1].extent();
+  uint32_t down = 1;
+  uint32_t across = 1;
+  while (down * across * kLanes < threads) {
+    const bool can_halve_rows = rows % (2 * kTile) == 0;
+    if (columns % kTile == 0 && (columns > rows || !can_halve_rows)) {
+      columns /= 2;
+      across *= 2;
+    } else if (can_halve_rows) {
+      rows /= 2;
+      down *= 2;
+    } else {
+      break;
+    }
+  }
+  const auto warps = [](uint32_t count, uint32_t stride) -> uint32_t {
+    return (count - 1) * stride * kLanes;
+  };
+  return {extents,
+          {{kRowLanes | warps(down, across), 1, rows / 8},
+           {kColumnLanes | warps(across, 1), 2, columns / 8}},
+          true};
+}
+
 int64_t Layout::registers() const {
   int64_t count = 1;
   for (const Spread& spread : spreads) count *= spread.registers();
@@ -60,7 +89,7 @@ int64_t Layout::registers() const {
 
 uint32_t Layout::bits() const {
   uint32_t all = 0;
-  for (const Spread& spread : spreads) all |= spread.bits();
+  for (const Spread& spread : spreads) all |= spread.bits;
   return all;
 }
 
@@ -101,17 +130,18 @@ Layout Layout::reshaped(const Shape& shape) const {
 Axes Layout::numbers() const {
   Axes numbers;
   for (size_t axis = 0; axis < extents.size(); ++axis) {
-    numbers.insert(numbers.end(),
-                   {extents[axis].extent(), spreads[axis].threads, spreads[axis].stride});
+    numbers.insert(numbers.end(), {extents[axis].extent(), spreads[axis].bits, spreads[axis].run,
+                                   spreads[axis].turns});
   }
   return numbers;
 }
 
 Layout Layout::of(const Axes& numbers) {
   Layout layout{.is_for_workers = true};
-  for (size_t i = 0; i + 2 < numbers.size(); i += 3) {
+  for (size_t i = 0; i + 3 < numbers.size(); i += 4) {
     layout.extents.emplace_back(numbers[i]);
-    layout.spreads.push_back(Spread::of(numbers[i], numbers[i + 1], numbers[i + 2]));
+    layout.spreads.push_back(
+        {static_cast<uint32_t>(numbers[i + 1]), numbers[i + 2], numbers[i + 3]});
   }
   return layout;
 }

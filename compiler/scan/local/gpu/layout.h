@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <vector>
 
@@ -11,18 +12,20 @@ inline constexpr int64_t kLanes = 32;
 /// Of a thread's number, the bits that tell the lanes of a warp apart.
 inline constexpr uint32_t kLaneBits = kLanes - 1;
 
+/// The side of the smallest matrix that tensor cores take.
+inline constexpr int64_t kTile = 16;
+
 /// How an axis is dealt out: in each turn, a run of neighbours to each of some threads.
 struct Spread {
-  int64_t threads = 1;  ///< a power of two
-  int64_t stride = 1;   ///< between their numbers
-  int64_t run = 1;      ///< it divides the extent
+  uint32_t bits = 0;  ///< of a thread's number, those that tell these threads apart
+  int64_t run = 1;    ///< it divides the extent
   int64_t turns = 1;
 
-  /// With the longest run that wastes no register.
+  /// With the longest run that wastes no register. `threads` and `stride` are powers of two.
   static Spread of(const Dim& extent, int64_t threads, int64_t stride);
 
+  int64_t threads() const { return int64_t{1} << std::popcount(bits); }
   int64_t registers() const { return run * turns; }
-  uint32_t bits() const { return (threads - 1) * stride; }
 };
 
 /// Which elements of a tensor each thread of a block has. Threads whose numbers differ only in bits
@@ -35,6 +38,9 @@ struct Layout {
 
   /// Neighbouring threads get neighbouring elements.
   static Layout dense(const Shape& extents, int64_t threads, bool is_for_workers);
+
+  /// As tensor cores leave a matrix, whose extents are multiples of kTile: see device/tiles.cuh.
+  static Layout of_tiles(const Shape& extents, int64_t threads);
 
   int64_t registers() const;
   uint32_t bits() const;

@@ -36,13 +36,9 @@ int work_of(Value value, const ValueSet& repeated) {
 }  // namespace
 
 bool is_held(Value value) {
-  if (value.node() && !value.made_by(kScan)) return Reducer::of(*value.node()).has_value();
+  if (value.node() && !value.made_by(kScan))
+    return Reducer::of(*value.node()) || is_product(*value.node());
   return value.index() < scan_of(value).carry_count();
-}
-
-Value base_of(Value value) {
-  while (value.node() && is_view(*value.node())) value = value.node()->operand(0);
-  return value;
 }
 
 Placements::Placements(Region& task, const ScanChoice& choice)
@@ -50,6 +46,7 @@ Placements::Placements(Region& task, const ScanChoice& choice)
       threads_(choice.threads.value()),
       state_(Layout::of(choice.tiling)),
       users_(find_users(task)) {
+  walk(task, [&](const Node& node) { has_tiles_ |= is_product(node); });
   find_shared_values();
 }
 
@@ -74,7 +71,9 @@ void Placements::find_shared_values() {
       repeated.insert(base_of(node.result()));
   });
   for (const Value value : repeated) {
-    if (work_of(value, repeated) > (std::getenv("LMC_THRESH") ? std::atoi(std::getenv("LMC_THRESH")) : kMostRepeatedWork)) shared_.insert(value);
+    if (work_of(value, repeated) >
+        (std::getenv("LMC_THRESH") ? std::atoi(std::getenv("LMC_THRESH")) : kMostRepeatedWork))
+      shared_.insert(value);
   }
 }
 
@@ -87,6 +86,7 @@ Layout Placements::of(Value value, const Region& where) {
 
 Placement Placements::of_held(Value value) {
   if (!value.node() || value.made_by(kScan)) return of_carry(scan_of(value), value.index());
+  if (is_product(*value.node())) return {Layout::of_tiles(value.shape(), threads_)};
   const Node& reduction = *value.node();
   const Layout terms = of(reduction.operand(0), *value.region());
   const Layout kept = terms.without(reduction.axes("axes"));
@@ -145,7 +145,7 @@ Layout Placements::by_shape(const Shape& shape) const {
   for (const Dim& extent : shape) {
     Spread spread = Spread::of(extent, 1, 1);
     for (size_t axis = state_.extents.size(); axis-- > 0;) {
-      const bool is_free = (state_.spreads[axis].bits() & ~layout.bits()) != 0;
+      const bool is_free = (state_.spreads[axis].bits & ~layout.bits()) != 0;
       if (state_.extents[axis] == extent && is_free) spread = state_.spreads[axis];
     }
     layout.spreads.push_back(spread);

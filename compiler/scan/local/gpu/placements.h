@@ -25,15 +25,19 @@ class Placements {
   Placements(Region& task, const ScanChoice& choice);
 
   int64_t threads() const { return threads_; }
+  /// Whether tensor cores run any matmul.
+  bool has_tiles() const { return has_tiles_; }
   /// Whole warps.
-  int64_t workers() const { return std::max<int64_t>(state_.bits() + 1, kLanes); }
+  int64_t workers() const {
+    return has_tiles_ ? threads_ : std::max<int64_t>(state_.bits() + 1, kLanes);
+  }
   /// Whether the region is the body of a step, or lies within one.
   bool is_step(const Region& region) const;
   bool is_used_once(Value value) const;
 
   /// In which to compute the value there.
   Layout of(Value value, const Region& where);
-  /// Of a reduction's result, a carry or a final carry.
+  /// See is_held.
   Placement of_held(Value value);
   /// In which to compute a value that only goes to memory or to an accumulator. If it adds up sums,
   /// they need not be finished first.
@@ -52,15 +56,13 @@ class Placements {
   Region& task_;
   int64_t threads_;
   Layout state_;  // of the largest value of a step
+  bool has_tiles_ = false;
   Users users_;
   ValueSet shared_;
   std::array<std::unordered_map<Value, std::optional<Placement>>, 2> followed_;
 };
 
-/// Whether it is a carry, a final carry or a reduction's result: a value that no formula gives.
+/// Whether no formula gives it: a carry, a final carry, or the result of a reduction or a matmul.
 bool is_held(Value value);
-
-/// What the value is a view of.
-Value base_of(Value value);
 
 }  // namespace lmc

@@ -16,6 +16,23 @@ std::vector<uint32_t> each_of(uint32_t bits) {
   return all;
 }
 
+/// Neighbouring bits.
+struct Field {
+  uint32_t stride;  ///< the lowest
+  int64_t count;    ///< of the numbers that they make
+  int64_t weight;   ///< the count of all lower fields together
+};
+
+std::vector<Field> fields_of(uint32_t bits) {
+  std::vector<Field> fields;
+  for (int64_t weight = 1; const uint32_t bit : each_of(bits)) {
+    if ((bits & bit / 2) == 0) fields.push_back({bit, 1, weight});
+    fields.back().count *= 2;
+    weight *= 2;
+  }
+  return fields;
+}
+
 /// Where things lie in a slot: [registers][threads][the last axis's run].
 class Slot {
  public:
@@ -46,16 +63,19 @@ bool has_like_halves(const Extents& places) {
 
 }  // namespace
 
-int64_t Shelf::slot_elements() const { return layout.registers() * Slot(*this).threads(); }
+int64_t Shelf::slot_elements() const { return layout.registers() * Slot(*this).threads() + gap; }
 
-Index Threads::digit(ScalarId number, int64_t stride, int64_t count) {
-  return count == 1 ? Index{} : graph_.remainder(graph_.quotient(Index::of(number), stride), count);
+Index Threads::digit(ScalarId number, uint32_t bits) {
+  Index packed;
+  for (const auto& [stride, count, weight] : fields_of(bits))
+    packed = packed + graph_.remainder(graph_.quotient(Index::of(number), stride), count) * weight;
+  return packed;
 }
 
 Index Threads::run_in(const Layout& layout, size_t axis, int64_t place) {
   const Spread& spread = layout.spreads[axis];
-  return digit(layout.is_for_workers ? worker_ : thread_, spread.stride, spread.threads) +
-         place / spread.run * spread.threads;
+  return digit(layout.is_for_workers ? worker_ : thread_, spread.bits) +
+         place / spread.run * spread.threads();
 }
 
 Index Threads::index_in(const Layout& layout, size_t axis, int64_t place) {
@@ -140,8 +160,7 @@ std::vector<BlockProgram::Write> Threads::shelve(const Held& held, const Shelf& 
   const Slot order(shelf);
   uint32_t used = held.layout.bits() | shelf.parts;
   Index first = slot * shelf.slot_elements();
-  for (const uint32_t bit : each_of(used))
-    first = first + digit(thread_, bit, 2) * order.step_of(bit);
+  for (const uint32_t bit : each_of(used)) first = first + digit(thread_, bit) * order.step_of(bit);
   std::vector<ScalarId> values = held.scalars;
   Extents places;
   while (places.size() < values.size()) places.push_back(order.place_of(std::ssize(places)));
@@ -160,7 +179,7 @@ std::vector<BlockProgram::Write> Threads::shelve(const Held& held, const Shelf& 
       const ScalarId kept = choose(values[i], values[half + i]);
       values[i] = fold(held.reducer, kept, from_lane(choose(values[half + i], values[i]), bit));
     }
-    first = first + digit(thread_, bit, 2) * (places[half] - places[0]);
+    first = first + digit(thread_, bit) * (places[half] - places[0]);
     used |= bit;
     values.resize(half);
     places.resize(half);
@@ -182,10 +201,13 @@ ScalarId Threads::fetch(const Shelf& shelf, const Index& slot, const Indices& at
     const Index run = graph_.quotient(at[axis], spread.run);
     if (spread.run > 1)
       place = place + graph_.remainder(at[axis], spread.run) * order.place_of(registers);
-    if (spread.threads > 1)
-      place = place + graph_.remainder(run, spread.threads) * order.step_of(spread.stride);
+    for (const auto& [stride, count, weight] : fields_of(spread.bits)) {
+      const Index above = weight == 1 ? run : graph_.quotient(run, weight);
+      place = place + graph_.remainder(above, count) * order.step_of(stride);
+    }
     if (spread.turns > 1) {
-      place = place + graph_.quotient(run, spread.threads) * order.place_of(registers * spread.run);
+      place =
+          place + graph_.quotient(run, spread.threads()) * order.place_of(registers * spread.run);
     }
     registers *= spread.registers();
   }

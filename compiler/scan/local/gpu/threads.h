@@ -21,6 +21,7 @@ struct Shelf {
   Layout layout;
   uint32_t parts;  ///< the pending bits that tell warps apart
   Reducer reducer;
+  int64_t gap = 0;  ///< after each slot
 
   int64_t slot_elements() const;
 };
@@ -49,7 +50,7 @@ class Threads {
   ScalarId fetch(const Shelf& shelf, const Index& slot, const Indices& at);
 
  private:
-  Index digit(ScalarId number, int64_t stride, int64_t count);
+  Index digit(ScalarId number, uint32_t bits);
   Index run_in(const Layout& layout, size_t axis, int64_t place);
   Index index_in(const Layout& layout, size_t axis, int64_t place);
   std::optional<ScalarId> both(std::optional<ScalarId> a, std::optional<ScalarId> b);

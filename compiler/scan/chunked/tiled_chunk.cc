@@ -1,0 +1,172 @@
+#include "compiler/scan/chunked/tiled_chunk.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "compiler/analysis/constants.h"
+#include "compiler/analysis/dataflow.h"
+#include "compiler/analysis/node_kinds.h"
+#include "compiler/ir/rewrite.h"
+#include "compiler/ops/ops.h"
+
+namespace lmc {
+namespace {
+
+constexpr double kLeastDecay = 1e-30;
+// Its exponential is 0 in f32, and a chunk's sum of it keeps three decimals.
+constexpr double kLogOfZero = -104;
+
+Value plus(Value a, Value b) { return a && b ? a + b : a ? a : b; }
+
+bool keeps_signs(const Node& node) {
+  return only_rearranges(node) ||
+         (node.op().is_elementwise() && node.op().linear != Linear::kNowhere && !node.is(kNegate) &&
+          !node.is(kSubtract));
+}
+
+class TiledChunk {
+ public:
+  TiledChunk(const ChunkForm& form, Value state, const Notes& notes)
+      : form_(form),
+        state_(state),
+        length_(form.log_decay.shape()[0].extent()),
+        width_(form.log_decay.shape()[1].extent()),
+        row_(iota({DType::kI32, {length_, length_}}, 0)),
+        column_(iota({DType::kI32, {length_, length_}}, 1)),
+        is_later_(form.reverse ? row_ < column_ : column_ < row_) {
+    Scan sums = Scan::create(length_, form.reverse);
+    sums.node().notes = notes;
+    {
+      const InsertionPoint before(sums.node());
+      sums.add_carry(zeros({state.dtype(), {width_}}));
+    }
+    {
+      const InsertionPoint body(sums.body());
+      sums.next(0) = sums.carry(0) + sums.add_sequence(form.log_decay);
+    }
+    after_ = sums.add_emit(sums.next(0));
+    before_ = after_ - form.log_decay;
+    total_ = sums.final(0);
+  }
+
+  ChunkStep record() {
+    for (const ChunkForm::Outer& outer : form_.outers) written_.push_back(outer.row.value);
+    for (size_t i = 0; i < written_.size(); ++i) {
+      const auto& [key, row] = form_.outers[i];
+      if (!row.query) continue;
+      written_[i] = {};
+      written_[i] = solve(scores(row.query, key), plus(read(row.query), row.value));
+    }
+    ChunkStep step{reshape(exp(total_), {width_, 1}) * state_};
+    const Value rest = exp(total_ - after_);
+    for (size_t i = 0; i < written_.size(); ++i) {
+      const Value key = form_.outers[i].key;
+      if (!written_[i]) continue;
+      step.state = step.state + (width_ == 1 ? matmul(transpose(key), rest * written_[i])
+                                             : matmul(transpose(rest * key), written_[i]));
+    }
+    for (const Value query : form_.queries) step.reads.push_back(read(query));
+    return step;
+  }
+
+ private:
+  /// From the first state, and from what is written so far.
+  Value read(Value query) {
+    if (!so_far_) so_far_ = exp(before_);
+    Value sum = width_ == 1 ? so_far_ * matmul(query, state_) : matmul(so_far_ * query, state_);
+    for (size_t i = 0; i < written_.size(); ++i) {
+      if (written_[i]) sum = sum + matmul(scores(query, form_.outers[i].key), written_[i]);
+    }
+    return sum;
+  }
+
+  /// Whether a row and a column lie in different spans of that many steps.
+  Value are_apart(int64_t span) const {
+    return not_equal(quotient(row_, span), quotient(column_, span));
+  }
+
+  /// [t, s]: how much of what step s writes step t reads.
+  Value scores(Value query, Value key) {
+    Value all = matmul(query, transpose(key));
+    if (width_ == 1) {
+      if (!between_) between_ = exp(select(is_later_, before_ - transpose(after_), kLogOfZero));
+      return all * between_;
+    }
+    for (int64_t half = 2; half < length_; half *= 2) {
+      const Value factor = to_the_middle(half);
+      all = select(are_apart(half), matmul(factor * query, transpose(factor * key)), all);
+    }
+    return select(is_later_, all, 0);
+  }
+
+  /// Each step's decay to or from the middle of its span of two halves. The middle's own sum
+  /// cancels in each score, so it has no gradient.
+  Value to_the_middle(int64_t half) {
+    if (factors_.contains(half)) return factors_.at(half);
+    const Shape spans{length_ / (2 * half), 2 * half, width_};
+    const Value last_early =
+        slice(reshape(stop_gradient(after_), spans), 1, form_.reverse ? half : half - 1, 1);
+    const Value middle = reshape(broadcast(last_early, spans), after_.shape());
+    const Value step = iota({DType::kI32, after_.shape()}, 0);
+    const Value is_upper = not_equal(quotient(step, half), 2 * quotient(step, 2 * half));
+    const Value is_late = form_.reverse ? logical_not(is_upper) : is_upper;
+    return factors_[half] = exp(select(is_late, before_ - middle, middle - after_));
+  }
+
+  /// (I - scores)^-1 x
+  Value solve(Value scores, Value x) const {
+    Value inverse = select(are_apart(2), 0, scores) + cast(equal(row_, column_), x.dtype());
+    for (int64_t half = 2; half < length_; half *= 2) {
+      const Value across =
+          select(logical_and(are_apart(half), logical_not(are_apart(2 * half))), scores, 0);
+      inverse = inverse + matmul(matmul(inverse, across), inverse);
+    }
+    return custom_gradient(matmul(inverse, x), {x, scores}, [&](Value y, Value dy) {
+      const Value dx = matmul(transpose(inverse), dy);
+      return Values{dx, matmul(dx, transpose(y))};
+    });
+  }
+
+  const ChunkForm& form_;
+  Value state_;
+  int64_t length_;
+  int64_t width_;  // of a decay
+  Value row_, column_, is_later_;
+  Value before_, after_, total_;  // sums of log-decays: without a step's own, with it, and of all
+  Value so_far_, between_;
+  std::unordered_map<int64_t, Value> factors_;
+  Values written_;  // by each outer product's key
+};
+
+}  // namespace
+
+ChunkStep record_tiled_chunk(const ChunkForm& form, Value state, const Notes& notes) {
+  return TiledChunk(form, state, notes).record();
+}
+
+Value log_of_decay(Value decay) {
+  const Value is_zero = decay < kLeastDecay;
+  return select(is_zero, kLogOfZero, log(select(is_zero, 1, decay)));
+}
+
+bool is_exponential(Value decay) {
+  const auto is = [](Value x, double number) { return constant_value(base_of(x)) == number; };
+  bool is_so = true;
+  reachable({decay}, [&](Value x) -> Values {
+    if (x.dtype() == DType::kBool || x.made_by(kExp) || x.made_by(kSigmoid) ||
+        constant_value(x).value_or(-1) >= 0)
+      return {};
+    const Node* node = x.node();
+    if (x.made_by(kSubtract)) {
+      if (is(node->operand(1), 0)) return {node->operand(0)};
+      is_so &= is(node->operand(0), 1) && base_of(node->operand(1)).made_by(kSigmoid);
+      return {};
+    }
+    is_so &=
+        node ? keeps_signs(*node) : x.region()->owner && sequence_of(Scan(*x.region()->owner), x);
+    return is_so ? sources(x) : Values();
+  });
+  return is_so;
+}
+
+}  // namespace lmc
