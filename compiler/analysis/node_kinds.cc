@@ -1,8 +1,11 @@
 #include "compiler/analysis/node_kinds.h"
 
+#include <algorithm>
+
 #include "compiler/ir/op_def.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/ops.h"
+#include "compiler/ops/scan.h"
 
 namespace lmc {
 
@@ -49,6 +52,15 @@ bool is_local(const Node& scan) {
 }
 
 bool is_on_chip(const Node& scan) { return scan.notes.choice && scan.notes.choice->threads; }
+
+bool sums_few_parts(const Node& node) {
+  if (!node.is(kReduceSum) || node.parent()->owner || is_long_sum(node)) return false;
+  Value parts = base_of(node.operand(0));
+  while (parts.made_by(kCast)) parts = base_of(parts.node()->operand(0));
+  const auto is_fixed = [&](int64_t axis) { return node.operand(0).shape()[axis].is_static(); };
+  return parts.made_by(kScan) && is_on_chip(*parts.node()) &&
+         std::ranges::all_of(node.axes("axes"), is_fixed);
+}
 
 bool keeps_its_work(const Node& scan) { return is_local(scan) || scan.notes.recomputes; }
 

@@ -37,6 +37,8 @@ bool has_own_kernel(const Node& scan);
 bool is_local(const Node& scan);
 /// Whether that nest is a GPU's kernel, whose values stay in registers and shared memory.
 bool is_on_chip(const Node& scan);
+/// Whether the node adds the parts of a gradient that a few blocks of such a nest have left.
+bool sums_few_parts(const Node& node);
 /// Whether the scan is there to keep tensors small, so that no pass may compute a value of its body
 /// for all steps at once.
 bool keeps_its_work(const Node& scan);

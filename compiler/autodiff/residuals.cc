@@ -46,7 +46,8 @@ class Residuals {
 
   bool is_recomputed(Value value) const {
     const Node* node = value.node();
-    if (!node || forward_.node().notes.recomputes) return node != nullptr;
+    if (!node || (node->notes.saved_as && !node->is(kScan))) return false;
+    if (forward_.node().notes.recomputes) return true;
     if (is_on_chip(forward_.node())) return !node->is(kScan) && !is_long_sum(*node);
     return wide_.contains(value) && (node->op().is_elementwise() || is_view(*node));
   }
@@ -59,9 +60,13 @@ class Residuals {
       return;
     }
     Value sequence = sequence_of(forward_, value);
-    if (!sequence) sequence = forward_.add_emit(value);
+    if (!sequence) {
+      const InsertionPoint end(forward_.body());
+      sequence =
+          forward_.add_emit(cast(value, forward_.node().notes.saved_as.value_or(value.dtype())));
+    }
     if (sequence.name().empty()) sequence.named(value.name());
-    recovered_[value] = backward_.add_sequence(sequence).named(value.name());
+    recovered_[value] = cast(backward_.add_sequence(sequence).named(value.name()), value.dtype());
   }
 
   Scan forward_;

@@ -40,6 +40,9 @@ struct Taker {
   void read(const char* name, std::string& field) const { field = node.text(name); }
   void read(const char* name, Axes& field) const { field = node.axes(name); }
   void read(const char* name, std::optional<int64_t>& field) const { field = node.integer(name); }
+  void read(const char* name, std::optional<DType>& field) const {
+    field = parse_dtype(node.text(name));
+  }
   void read(const char* name, bool& field) const { field = node.integer(name) != 0; }
 };
 
@@ -53,11 +56,13 @@ Attributes to_attributes(const Notes& notes) {
   if (notes.is_quantized) attributes["quantized"] = int64_t{1};
   if (notes.is_narrow) attributes["narrow"] = int64_t{1};
   if (notes.recomputes) attributes["recomputes"] = int64_t{1};
+  if (notes.saved_as) attributes["saved_as"] = to_string(*notes.saved_as);
   return attributes;
 }
 
 void take_notes(Node& node) {
   const Taker take{node};
+  take("saved_as", node.notes.saved_as);
   if (is_matmul(node)) {
     take("terms", node.notes.terms);
     take("quantized", node.notes.is_quantized);

@@ -124,6 +124,12 @@ class ScalarGraph {
   /// Where an element lies, counted from the view's base.
   Index locate(const View& view, const Indices& at);
 
+  /// For a sum that the caller has made: the kernel's index type and dimensions then allow for it.
+  Index noted(Index index) {
+    note_range(index);
+    return index;
+  }
+
   /// The parameter that holds an address, which the kernel will write to.
   int output(const Address& address, DType dtype);
   /// The same for one that it will read.

@@ -15,7 +15,7 @@ namespace {
 
 class Narrower {
  public:
-  explicit Narrower(Region& body) : body_(body), users_(find_users(body)) {}
+  Narrower(Region& body, DType narrow) : body_(body), narrow_(narrow), users_(find_users(body)) {}
 
   void run() {
     std::vector<Node*> nodes;
@@ -26,6 +26,9 @@ class Narrower {
         widen_in_body(Scan(*node));
       } else if (may_narrow(*node)) {
         add_twin(*node, node->operands, node->operand(0).dtype());
+      } else if (sums_few_parts(*node) && node->result().dtype() == DType::kF32 &&
+                 ends_in_scans_and_casts(node->result())) {
+        node->operands[0] = widened(cast(node->operand(0), narrow_));
       } else if (only_rearranges(*node) && std::ranges::all_of(node->operands, has_twin())) {
         Values operands = node->operands;
         for (Value& x : operands) x = twins_.at(x);
@@ -42,20 +45,20 @@ class Narrower {
   }
 
   bool may_narrow(const Node& node) {
-    return is_matmul(node) && is_opaque(node) && is_short_float(node.operand(0).dtype()) &&
-           ends_in_scans_and_casts(node.result(), node.operand(0).dtype());
+    return is_matmul(node) && is_opaque(node) && node.operand(0).dtype() == narrow_ &&
+           ends_in_scans_and_casts(node.result());
   }
 
-  bool ends_in_scans_and_casts(Value value, DType narrow) {
+  bool ends_in_scans_and_casts(Value value) {
     return std::ranges::all_of(users_[value], [&](const Node* user) {
       if (!user || user->parent() != &body_) return false;
-      if (user->is(kCast)) return user->result().dtype() == narrow;
+      if (user->is(kCast)) return user->result().dtype() == narrow_;
       if (user->is(kScan)) {
         const auto place = std::ranges::find(user->operands, value);
         return place - user->operands.begin() >= user->integer("carries");
       }
       return (only_rearranges(*user) || user->is(kAdd) || user->is(kMultiply)) &&
-             ends_in_scans_and_casts(user->result(), narrow);
+             ends_in_scans_and_casts(user->result());
     });
   }
 
@@ -80,14 +83,16 @@ class Narrower {
   }
 
   Region& body_;
+  DType narrow_;
   Users users_;
   ValueMap twins_;  // the same value in 16 bits
   ValueMap widened_;
 };
 
 void run(Module& module, const CompileOptions& options) {
-  if (options.is_stateless && short_type_of(options.precision))
-    on_each_function<narrow_results>(module, options);
+  const std::optional<DType> dtype = short_type_of(options.precision);
+  if (!dtype || !options.is_stateless) return;
+  for (Function& function : module.functions) narrow_results(function, *dtype);
 }
 
 const RegisteredPass kPass({
@@ -98,6 +103,6 @@ const RegisteredPass kPass({
 
 }  // namespace
 
-void narrow_results(Function& function) { Narrower(function.body).run(); }
+void narrow_results(Function& function, DType dtype) { Narrower(function.body, dtype).run(); }
 
 }  // namespace lmc

@@ -13,6 +13,8 @@ namespace lmc {
 /// Such a result has a row for each step, and is among the largest tensors of a call. PyTorch
 /// rounds it likewise. The pass runs for stateless plans, whose memory is the caller's, and after
 /// every pass that records matmuls anew.
-void narrow_results(Function& function);
+/// It does the same for the few parts of a gradient that the blocks of a local scan leave to be
+/// added.
+void narrow_results(Function& function, DType dtype);
 
 }  // namespace lmc

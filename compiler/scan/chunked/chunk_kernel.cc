@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 #include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/node_kinds.h"
@@ -29,11 +28,6 @@ constexpr int64_t kMostKeys = 256;
 // A matmul takes about as long as its warps take to load their operands.
 constexpr double kMultipliesPerCycle = 400;
 constexpr double kCyclesOfAChunk = 1000;
-
-int64_t knob(const char* name, int64_t usual) {
-  const char* text = std::getenv(name);
-  return text ? std::atoi(text) : usual;
-}
 
 /// Calls visit(value) for each coefficient that is there.
 void each_coefficient(auto& form, const auto& visit) {
@@ -115,12 +109,12 @@ class KernelRecorder {
   }
 
   void choose_sizes() {
-    while (keys_ * columns_ > knob("LMC_STATE", kMostStateElements) && columns_ % (2 * kTile) == 0)
-      columns_ /= 2;
+    while (keys_ * columns_ > kMostStateElements && columns_ % (2 * kTile) == 0) columns_ /= 2;
     if (keys_ * columns_ > 2 * kMostStateElements)
       throw Unfit("its state does not fit a thread block");
-    length_ = knob("LMC_CHUNK",
-                   has_vector_decay_ || counts_.feedbacks > 0 ? kLongestChunk / 2 : kLongestChunk);
+    const bool has_room =
+        !has_vector_decay_ && counts_.feedbacks == 0 && keys_ * columns_ < kMostStateElements;
+    length_ = has_room ? kLongestChunk : kLongestChunk / 2;
     // The rest is for inputs and partial sums.
     while (4 * matrix_bytes() > 3 * options_.target.shared_bytes_per_block) {
       if (length_ == kTile) throw Unfit("the matrices of a chunk do not fit in shared memory");
@@ -226,7 +220,7 @@ class KernelRecorder {
       try {
         const double rival = BlockPlan::of(plain, options_.target).microseconds;
         why += strf(" and {:.0f} us step by step in registers", rival);
-        if (rival < microseconds(tasks) && !knob("LMC_CHUNK", 0)) why.clear();
+        if (rival < microseconds(tasks)) why.clear();
       } catch (const Unfit& unfit) {
         why += strf(", and {}", unfit.what());
       }
@@ -244,7 +238,8 @@ class KernelRecorder {
           reshape(part.sequence(i), joined({count, length_}, part.slice(i).shape())));
     const Value first = reshape(part.initial(0), {keys_, columns_});
     Scan chunks = Scan::create(count, part.reverse());
-    chunks.node().notes = {.choice = part.node().notes.choice, .recomputes = true};
+    chunks.node().notes = {
+        .choice = part.node().notes.choice, .recomputes = true, .saved_as = rounded_};
     chunks.add_carry(first);
     ValueMap all;
     for (size_t i = 0; i < sequences.size(); ++i)
@@ -293,7 +288,7 @@ class KernelRecorder {
       chunk.queries.push_back(read.row.query ? matrix(read.row.query, keys_)
                                              : zeros({DType::kF32, {length_, keys_}}));
     }
-    auto [state, reads] = record_tiled_chunk(chunk, chunks.carry(0), part.node().notes);
+    auto [state, reads] = record_tiled_chunk(chunk, chunks.carry(0), rounded_);
     chunks.next(0) = state;
     for (size_t i = 0; const LinearForm::Read& read : form_.reads) {
       if (read.reached) reads[i] = select(matrix(read.reached, 1) > 0, reads[i], 0);
@@ -306,6 +301,7 @@ class KernelRecorder {
   Scan whole_;
   LinearForm form_;
   const CompileOptions& options_;
+  DType rounded_ = short_type_of(options_.precision).value();
   Counts counts_;
   std::string description_ = form_.describe(whole_);
   int64_t keys_;

@@ -24,30 +24,35 @@ bool keeps_signs(const Node& node) {
           !node.is(kSubtract));
 }
 
+/// Null for 0.
+Value exponent_of(Value decay) {
+  const Node* node = decay.node();
+  if (constant_value(decay) == 1.0) return {};
+  if (decay.made_by(kExp)) return node->operand(0);
+  if (decay.made_by(kMultiply))
+    return plus(exponent_of(node->operand(0)), exponent_of(node->operand(1)));
+  if (node && is_view(*node)) {
+    const Value inner = exponent_of(node->operand(0));
+    return inner ? create(node->op(), {inner}, node->attributes, decay.type()).result() : inner;
+  }
+  const Value is_zero = decay < kLeastDecay;
+  return select(is_zero, kLogOfZero, log(select(is_zero, 1, decay)));
+}
+
 class TiledChunk {
  public:
-  TiledChunk(const ChunkForm& form, Value state, const Notes& notes)
+  TiledChunk(const ChunkForm& form, Value state, DType rounded)
       : form_(form),
         state_(state),
+        rounded_(rounded),
         length_(form.log_decay.shape()[0].extent()),
         width_(form.log_decay.shape()[1].extent()),
         row_(iota({DType::kI32, {length_, length_}}, 0)),
         column_(iota({DType::kI32, {length_, length_}}, 1)),
-        is_later_(form.reverse ? row_ < column_ : column_ < row_) {
-    Scan sums = Scan::create(length_, form.reverse);
-    sums.node().notes = notes;
-    {
-      const InsertionPoint before(sums.node());
-      sums.add_carry(zeros({state.dtype(), {width_}}));
-    }
-    {
-      const InsertionPoint body(sums.body());
-      sums.next(0) = sums.carry(0) + sums.add_sequence(form.log_decay);
-    }
-    after_ = sums.add_emit(sums.next(0));
-    before_ = after_ - form.log_decay;
-    total_ = sums.final(0);
-  }
+        is_later_(form.reverse ? row_ < column_ : column_ < row_),
+        after_(running_sums(form.log_decay)),
+        before_(after_ - form.log_decay),
+        total_(slice(after_, 0, form.reverse ? 0 : length_ - 1, 1)) {}
 
   ChunkStep record() {
     for (const ChunkForm::Outer& outer : form_.outers) written_.push_back(outer.row.value);
@@ -70,6 +75,26 @@ class TiledChunk {
   }
 
  private:
+  /// Many matmuls give it, and it is small, so the gradient does not compute it again.
+  Value saved(Value x) const {
+    x.node()->notes.saved_as = rounded_;
+    return x;
+  }
+
+  Value running_sums(Value x) const {
+    const Value is_included = logical_or(is_later_, equal(row_, column_));
+    if (width_ == 1) return sum(select(is_included, transpose(x), 0), {1}, kKeepAxes);
+    // Tensor cores take each number as two rounded ones.
+    const auto times = [&](Value ones, Value y) {
+      const Value high = widened(cast(y, rounded_));
+      return matmul(ones, high) + matmul(ones, y - high);
+    };
+    const Value triangle = cast(is_included, x.dtype());
+    return custom_gradient(times(triangle, x), {x}, [&](Value /*y*/, Value dy) {
+      return Values{times(transpose(triangle), dy)};
+    });
+  }
+
   /// From the first state, and from what is written so far.
   Value read(Value query) {
     if (!so_far_) so_far_ = exp(before_);
@@ -96,7 +121,7 @@ class TiledChunk {
       const Value factor = to_the_middle(half);
       all = select(are_apart(half), matmul(factor * query, transpose(factor * key)), all);
     }
-    return select(is_later_, all, 0);
+    return saved(select(is_later_, all, 0));
   }
 
   /// Each step's decay to or from the middle of its span of two halves. The middle's own sum
@@ -121,6 +146,7 @@ class TiledChunk {
           select(logical_and(are_apart(half), logical_not(are_apart(2 * half))), scores, 0);
       inverse = inverse + matmul(matmul(inverse, across), inverse);
     }
+    inverse = saved(inverse);
     return custom_gradient(matmul(inverse, x), {x, scores}, [&](Value y, Value dy) {
       const Value dx = matmul(transpose(inverse), dy);
       return Values{dx, matmul(dx, transpose(y))};
@@ -129,10 +155,11 @@ class TiledChunk {
 
   const ChunkForm& form_;
   Value state_;
+  DType rounded_;
   int64_t length_;
   int64_t width_;  // of a decay
   Value row_, column_, is_later_;
-  Value before_, after_, total_;  // sums of log-decays: without a step's own, with it, and of all
+  Value after_, before_, total_;  // sums of log-decays: with a step's own, without it, and of all
   Value so_far_, between_;
   std::unordered_map<int64_t, Value> factors_;
   Values written_;  // by each outer product's key
@@ -140,13 +167,13 @@ class TiledChunk {
 
 }  // namespace
 
-ChunkStep record_tiled_chunk(const ChunkForm& form, Value state, const Notes& notes) {
-  return TiledChunk(form, state, notes).record();
+ChunkStep record_tiled_chunk(const ChunkForm& form, Value state, DType rounded) {
+  return TiledChunk(form, state, rounded).record();
 }
 
 Value log_of_decay(Value decay) {
-  const Value is_zero = decay < kLeastDecay;
-  return select(is_zero, kLogOfZero, log(select(is_zero, 1, decay)));
+  const Value exponent = exponent_of(decay);
+  return exponent ? select(exponent < kLogOfZero, kLogOfZero, exponent) : zeros(decay.type());
 }
 
 bool is_exponential(Value decay) {

@@ -36,8 +36,8 @@ struct ChunkStep {
 /// and steps in different halves are both referred to the middle. The same halves solve for the
 /// feedback by substitution, which stays accurate on nearly equal keys.
 ///
-/// The scan that sums the log-decays gets the `notes`.
-ChunkStep record_tiled_chunk(const ChunkForm& form, Value state, const Notes& notes);
+/// `rounded` is the type that the matmuls' operands will get.
+ChunkStep record_tiled_chunk(const ChunkForm& form, Value state, DType rounded);
 
 /// The logarithm of a decay that is not negative. Its exponential is 0 for a decay of 0.
 Value log_of_decay(Value decay);

@@ -38,7 +38,8 @@ Command lower(Scan nest, const Storage& storage) {
 extern const Strategy kLocalStrategy{
     .name = ScanChoice::kLocal,
     .passes = {{Hook::kBeforeGradients, "localise-scans"},
-               {Hook::kAfterLastChoice, "chain-accumulators"}},
+               {Hook::kAfterLastChoice, "chain-accumulators"},
+               {Hook::kBeforeFusion, "add-parts"}},
     .lower = lower,
 };
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <numeric>
 
 #include "compiler/analysis/dataflow.h"
@@ -16,7 +15,7 @@
 namespace lmc {
 namespace {
 
-#define kThreads knob("LMC_MAXT", 256)
+using cuda::kThreads;
 
 // In registers of one thread.
 constexpr int64_t kMostOfOneValue = 64;
@@ -39,11 +38,6 @@ constexpr int64_t kSpilledSpan = 16;
 constexpr int64_t kMostBlocksTogether = 4;
 // Saving is better than recomputing, where a step computes this much for each value that it saves.
 constexpr int64_t kWorkWorthSaving = 32;
-
-int64_t knob(const char* name, int64_t usual) {
-  const char* text = std::getenv(name);
-  return text ? std::atoi(text) : usual;
-}
 
 int64_t round_up_to_power(int64_t n) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(n)); }
 int64_t round_down_to_power(int64_t n) {
@@ -171,12 +165,6 @@ class Planner {
     if (!least_excess.empty())
       throw Unfit("{}, which is too much for a thread block", least_excess);
     std::erase_if(candidates, [&](const Tasks& tasks) { return !excess(tasks).empty(); });
-    if (const int64_t block = knob("LMC_BLOCK", 0))
-      std::erase_if(candidates, [&](const Tasks& t) {
-        return t.cuts.size() != cuts_.size()
-                   ? block != -1 || t.cuts.size() + 1 != cuts_.size() || t.cuts.back().block != 1
-                   : t.cuts.back().block != block;
-      });
     return std::ranges::min(candidates, {}, [&](const Tasks& tasks) { return cost(tasks); });
   }
 
@@ -200,8 +188,7 @@ class Planner {
     const Extents extents = tasks.part_type(state_).extents();
     const int64_t elements = product(extents);
     const int64_t share =
-        knob("LMC_SHARE",
-             std::min(round_down_to_power(elements * waves(tasks) / kThreads), kUsualShare));
+        std::min(round_down_to_power(elements * waves(tasks) / kThreads), kUsualShare);
     const int64_t workers = std::min(round_up_to_power(std::max(ceil_div(elements, share), kLanes)),
                                      most_workers(tasks));
     // Lanes go to the axes whose sums are awaited, and then to the last.
@@ -215,7 +202,7 @@ class Planner {
           std::ranges::any_of(cuts_, [&](const Cut& cut) { return cut.places.at(state_) == axis; });
       const int64_t left = ceil_div(extents[axis], threads[axis]);
       if (left == 1 || (is_within_threads_ && !is_cut)) return 0;
-      return is_cut && sums[order[0]] > 0 ? knob("LMC_BIAS", kAwaitedLength) * left : left;
+      return is_cut && sums[order[0]] > 0 ? kAwaitedLength * left : left;
     };
     for (int64_t used = 1; used < workers && !order.empty(); used *= 2) {
       const int64_t axis = std::ranges::max(order, {}, claim_of);
@@ -240,7 +227,6 @@ class Planner {
     const int64_t passing = plan.recomputes ? moved : moved + saved;
     const int64_t steps = scan_.steps().bound();
     most = std::clamp<int64_t>(std::min(most, kMostOfASpan * kThreads / passing), 1, kLongestSpan);
-    most = knob("LMC_SPAN", most);
     if (steps <= most) return steps;
     // A length that divides the steps needs no last span. One must divide a bound.
     int64_t divisor = most;

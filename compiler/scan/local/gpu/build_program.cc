@@ -143,7 +143,7 @@ class ProgramBuilder : ElementBuilder {
     for (Node& node : region.nodes) {
       if (node.is(kScan)) add_loop(Scan(node), read);
     }
-    for (const auto& [value, place] : copies) write(value, place, region);
+    for (const auto& [value, place] : copies) write_out(value, place, region);
   }
 
   void add_loop(Scan scan, const ValueSet& read) {
@@ -230,32 +230,53 @@ class ProgramBuilder : ElementBuilder {
   }
 
   /// Puts the value in an array, row by row.
-  const View& share(Value value) {
-    if (const auto found = shared_.find(value); found != shared_.end()) return found->second;
+  View in_array(Value value, DType dtype) {
     Shape room = to_shape(bounds_of(value.shape()));
     if (!room.empty()) room.back() = room.back() + gap_after(room.back().extent());
-    const int argument = add_array(value.dtype(), product(room).extent(), *value.region());
-    const View view{graph_.arguments()[argument].address, value.dtype(), 0, value.shape(),
+    const int argument = add_array(dtype, product(room).extent(), *value.region());
+    const View view{graph_.arguments()[argument].address, dtype, 0, value.shape(),
                     row_major_strides(room)};
     Copies copies;
     add_pieces(value, {view}, copies);
     for (const auto& [piece, place] : copies) write(piece, place, *value.region());
+    return view;
+  }
+
+  const View& share(Value value) {
+    if (const auto found = shared_.find(value); found != shared_.end()) return found->second;
+    const View view = in_array(value, value.dtype());
     return shared_[value] = view;
   }
 
+  // The rows of a tile are too short for the GPU's memory, so they are joined in an array first.
+  void write_out(Value value, const Place& place, const Region& region) {
+    if (!placements_.has_tiles() || &region == &task() || value.region() != &region ||
+        !placements_.of(value, region).is_for_workers) {
+      write(value, place, region);
+      return;
+    }
+    const DType dtype = place.view.dtype;
+    const View rows = dtype == value.dtype() ? share(value) : in_array(value, dtype);
+    write(Layout::dense(value.shape(), program_.threads, false), place, region,
+          [&](const Indices& at) { return graph_.load(rows, at); });
+  }
+
   void write(Value value, const Place& place, const Region& region) {
-    const Layout layout = placements_.of(value, region);
+    write(placements_.of(value, region), place, region, [&](const Indices& at) {
+      const ScalarId scalar = element(value, at);
+      const DType dtype = place.view.dtype;
+      return dtype == value.dtype() ? scalar : graph_.apply("{0}", {scalar}, dtype);
+    });
+  }
+
+  void write(const Layout& layout, const Place& place, const Region& region,
+             const std::function<ScalarId(const Indices&)>& element_at) {
     const int argument = graph_.output(place.view.base, place.view.dtype);
     Writes writes;
     for (int64_t i = 0; i < layout.registers(); ++i) {
       const Indices at = threads_.element_in(layout, i);
-      ScalarId scalar = element(value, at);
-      if (place.view.dtype != value.dtype())
-        scalar = graph_.apply("{0}", {scalar}, place.view.dtype);
-      // Through a view of its own, so that the graph notes how far the sum reaches.
-      const Index index = graph_.locate({.extents = {2}, .strides = {1}},
-                                        {graph_.locate(place.view, at) + place.offset});
-      writes.push_back({{argument, index, scalar}, threads_.owns(layout, i)});
+      const Index index = graph_.noted(graph_.locate(place.view, at) + place.offset);
+      writes.push_back({{argument, index, element_at(at)}, threads_.owns(layout, i)});
     }
     add(region, {std::move(writes)});
   }

@@ -134,7 +134,7 @@ bool is_dense_cell(Scan scan, Precision precision) {
     const Node& node = *mixing.node;
     return is_product(node) && fed.contains(node.result()) &&
            (has_vectors || (has_heads && has_tensor_cores && mixing.weights &&
-                            !std::getenv("LMC_LOCAL") && repays_a_library(Contraction::of(node))));
+                            repays_a_library(Contraction::of(node))));
   });
 }
 

@@ -10,7 +10,7 @@ namespace lmc {
 namespace {
 
 // In instructions. Sharing costs a barrier and a trip to shared memory.
-constexpr int kMostRepeatedWork = 16;
+constexpr int kMostRepeatedWork = 8;
 constexpr int kFunctionWork = 8;
 constexpr int64_t kMostRegistersOfALikeShape = 64;
 
@@ -71,9 +71,7 @@ void Placements::find_shared_values() {
       repeated.insert(base_of(node.result()));
   });
   for (const Value value : repeated) {
-    if (work_of(value, repeated) >
-        (std::getenv("LMC_THRESH") ? std::atoi(std::getenv("LMC_THRESH")) : kMostRepeatedWork))
-      shared_.insert(value);
+    if (work_of(value, repeated) > kMostRepeatedWork) shared_.insert(value);
   }
 }
 

@@ -29,20 +29,23 @@ LMC_INLINE Tiles<kRows, kColumns> multiply_tiles(A a, B b) {
   const int across = threadIdx.x / 32 % kAcross, down = threadIdx.x / 32 / kAcross % kDown;
   const int block = threadIdx.x / 8 % 4;
   Tiles<kRows, kColumns> tiles = {};
-  EACH(turn, kDepth / 16) {
-    unsigned left[kRows / 2][4];
-    EACH(i, kRows / 2) {
-      const int row = 8 * ((2 * i + block % 2) * kDown + down);
-      load_blocks<A::kIsByColumns>(left[i], a.line(row, 16 * turn + block / 2 * 8));
-    }
+  // One load brings the right side of two turns, if they come in pairs.
+  constexpr int kTurns = kDepth % 32 == 0 ? 2 : 1;
+  EACH(round, kDepth / 16 / kTurns) {
+    const int first = 16 * kTurns * round;
+    unsigned left[kTurns][kRows / 2][4], right[kColumns / 2][2 * kTurns];
     EACH(j, kColumns / 2) {
-      unsigned right[2];
-      load_blocks<!B::kIsByColumns>(right,
-                                    b.line(16 * turn + block % 2 * 8, 8 * (j * kAcross + across)));
-      EACH(i, kRows / 2) {
-        multiply_blocks<typename A::Element>(&tiles.sums[2 * i][2 * j],
-                                             &tiles.sums[2 * i + 1][2 * j], left[i], right);
-      }
+      const int column = 8 * (j * kAcross + across);
+      load_blocks<!B::kIsByColumns>(right[j], b.line(first + block % (2 * kTurns) * 8, column));
+    }
+    EACH(turn, kTurns) EACH(i, kRows / 2) {
+      const int row = 8 * ((2 * i + block % 2) * kDown + down);
+      load_blocks<A::kIsByColumns>(left[turn][i], a.line(row, first + 16 * turn + block / 2 * 8));
+    }
+    EACH(turn, kTurns) EACH(j, kColumns / 2) EACH(i, kRows / 2) {
+      multiply_blocks<typename A::Element>(&tiles.sums[2 * i][2 * j], &tiles.sums[2 * i + 1][2 * j],
+                                           left[turn][i],
+                                           {right[j][2 * turn], right[j][2 * turn + 1]});
     }
   }
   return tiles;
