@@ -10,7 +10,8 @@ class WideValues {
  public:
   explicit WideValues(Scan scan);
 
-  bool contains(Value value) const { return value.type().elements().bound() > most_; }
+  /// False where a size is unknown, as it is before the dimensions are bound.
+  bool contains(Value value) const;
 
  private:
   int64_t most_ = 0;

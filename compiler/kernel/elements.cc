@@ -1,6 +1,7 @@
 #include "compiler/kernel/elements.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "compiler/kernel/literal.h"
 #include "compiler/ops/array.h"
@@ -16,6 +17,13 @@ ScalarId ElementBuilder::element(Value value, const Indices& at) {
   const std::optional<ScalarId> stored = leaf(value, at);
   if (!stored && !value.node()) throw InternalError("{} has no place in memory", value);
   return known_[std::move(key)] = stored ? *stored : inline_node(*value.node(), at);
+}
+
+ScalarId ElementBuilder::element_apart(Value value, const Indices& at) {
+  auto others = std::exchange(known_, {});
+  const ScalarId result = element(value, at);
+  known_ = std::move(others);
+  return result;
 }
 
 ScalarId ElementBuilder::inline_node(const Node& node, const Indices& at) {

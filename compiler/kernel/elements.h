@@ -24,6 +24,9 @@ class ElementBuilder {
   /// Where inlining stops: the element, if it comes from memory or needs more than a formula.
   virtual std::optional<ScalarId> leaf(Value value, const Indices& at) = 0;
 
+  /// `element` that shares nothing with other calls, for while `leaf` gives other answers.
+  ScalarId element_apart(Value value, const Indices& at);
+
   /// An element of `ids` as an index below `limit`. Any other is a fault that names `user`.
   Index checked_index(const Node& user, Value ids, const Indices& at, const Dim& limit);
 

@@ -227,6 +227,10 @@ std::vector<Case> kernel_cases() {
       {"extreme_vectors", {with_decay([](const Inputs& x) { return extreme_decay(x.g); }), 70}});
   cases.push_back(
       {"extreme_scalars", {with_decay([](const Inputs& x) { return extreme_decay(x.beta); }), 70}});
+  const Cell forgets_at_once = [](const Values& c, const Inputs& x) {
+    return Step{{column(exp(-exp(x.g + 2.5))) * c[0] + outer(x.k, x.v)}, {read(c[0], x.q)}};
+  };
+  cases.push_back({"strong_decays", {forgets_at_once, 16}});
   cases.push_back({"nearly_equal_keys",
                    {.cell = with_decay([](const Inputs& x) { return exp(0 * x.beta); }),
                     .steps = std::getenv("LMC_TEST_LARGE") ? 65'536 : 100,
@@ -249,7 +253,8 @@ TEST_P(Kernel, HasTheMeaningOfItsStepsOnAGpu) {
 
 TEST_P(Kernel, HasTheMeaningOfItsStepsWhenEmulated) {
   const Model& model = GetParam().model;
-  const bool is_sampled = GetParam().name == "all_options" || GetParam().name == "extreme_scalars";
+  const bool is_sampled = GetParam().name == "all_options" || GetParam().name == "strong_decays" ||
+                          GetParam().name == "extreme_scalars";
   if (!is_sampled && (!std::getenv("LMC_TEST_LARGE") || model.steps > 100))
     GTEST_SKIP() << "it is slow, so CI runs only some";
   const auto compilation = compile_for_sm_90(model.record(), Precision::kBF16, kChunked);

@@ -11,8 +11,8 @@ from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
 import lmc.torch
 from torch_case import TorchCase, plans_compiled, with_gradients
-from torch_layers import SHAPES, make_case, usual_passes
-from torch_timing import peak_megabytes
+from torch_layers import SHAPES, make_case, narrow_passes, usual_passes
+from torch_timing import peak_megabytes, worst_error
 
 IS_LARGE = os.environ.get("LMC_TEST_LARGE") == "1"
 KINDS = [
@@ -160,8 +160,13 @@ class GpuTest(CpuTest):
 
     def test_a_pass_needs_no_more_memory_than_its_namesakes(self):
         for name in SHAPES if IS_LARGE else ["hydrology", "tagger"]:
-            theirs, ours = map(peak_megabytes, usual_passes(*make_case(name)))
-            self.assertLessEqual(ours, theirs, name)
+            case = make_case(name)
+            narrow = [narrow_passes(*case, dtype) for dtype in (torch.bfloat16, torch.float16)]
+            for passes in usual_passes(*case), *narrow:
+                theirs, ours = map(peak_megabytes, passes)
+                self.assertLessEqual(ours, theirs, name)
+            for peer, own in narrow:
+                self.assertLess(worst_error(own(), [x.double() for x in peer()]), 2e-2, name)
 
     def test_an_epoch_needs_the_memory_of_its_largest_batch(self):
         module = lmc.torch.LSTM(64, 128, 2).cuda()

@@ -3,6 +3,8 @@
 
 #include <cstdlib>
 
+#include "compiler/builder/layers.h"
+#include "compiler/builder/scan.h"
 #include "compiler/driver/pipeline.h"
 #include "compiler/formats/text.h"
 #include "compiler/ir/rewrite.h"
@@ -106,7 +108,9 @@ bool fits_a_block(const Trial& trial) {
     Lowering(module, {Target::cuda(90), trial.back_end.precision, kLocal})
         .run_through("localise-scans");
   } catch (const Error& error) {
-    if (std::string_view(error.what()).find("too much for a thread block") != std::string_view::npos) return false;
+    if (std::string_view(error.what()).find("too much for a thread block") !=
+        std::string_view::npos)
+      return false;
     throw;
   }
   return true;
@@ -165,6 +169,26 @@ INSTANTIATE_TEST_SUITE_P(Nested, RandomScan, ::testing::ValuesIn(nested_trials()
                          ::testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Local, RandomScan, ::testing::ValuesIn(local_trials(kSeeds)),
                          ::testing::PrintToStringParamName());
+
+// With one row, a row's scalar has the same index among the scores' terms as outside them.
+TEST(Attention, OfOneRowCompiles) {
+  Builder model;
+  model.entry_point("run", [](EntryPoint& entry) {
+    const Value memory = entry.input("memory", {DType::kF32, {1, 24, 256}});
+    const Value w = entry.input("w", {DType::kF32, {256, 256}});
+    const ScanBody step = [&](const Values& in) {
+      const Value temperature = reshape(sigmoid(sum(in[0], {1})), {1, 1, 1});
+      const Value terms = tanh(reshape(matmul(in[0], w), {1, 1, 256}) + memory * temperature);
+      const Value h = tanh(sum(sigmoid(sum(terms, {2}, kKeepAxes)) * memory, {1}) + in[1]);
+      return Step{{h}, {h}};
+    };
+    const Value xs = entry.input("xs", {DType::kF32, {20, 1, 256}});
+    entry.output("ys", scan({entry.input("h", {DType::kF32, {1, 256}})}, {xs}, step).emits[0]);
+  });
+  const auto compilation = compile_for_sm_90(model.finish(), kF32, {"persistent"});
+  if (!compilation) GTEST_SKIP() << "NVRTC is not installed";
+  EXPECT_NE(compilation->explanation.find("persistent"), std::string::npos);
+}
 
 using EmulatedScan = ::testing::TestWithParam<Trial>;
 

@@ -72,8 +72,10 @@ def usual_passes(peer: nn.Module, x: Tensor, cotangent: Tensor) -> list[Pass]:
     return [make_pass(module, x, cotangent) for module in (peer, ours)]
 
 
-def narrow_passes(peer: nn.Module, x: Tensor, cotangent: Tensor) -> list[Pass]:
-    ours = lmc.torch.convert(copy.deepcopy(peer)).bfloat16()
+def narrow_passes(
+    peer: nn.Module, x: Tensor, cotangent: Tensor, dtype: torch.dtype = torch.bfloat16
+) -> list[Pass]:
+    ours = lmc.torch.convert(copy.deepcopy(peer)).to(dtype)
     return [make_pass(module, x, cotangent) for module in (copy.deepcopy(peer).half(), ours)]
 
 

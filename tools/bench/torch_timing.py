@@ -55,8 +55,7 @@ def graphed(call: Call) -> Call:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
         call()
-    replay: Call = graph.replay
-    return replay
+    return lambda: (graph.replay(), call)  # The graph reads the tensors that the call holds.
 
 
 def worst_error(results: Sequence[Tensor], exact: Sequence[Tensor]) -> float:

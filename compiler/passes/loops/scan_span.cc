@@ -30,11 +30,11 @@ Scan add_span(Scan whole, const Dim& steps, const Values& sequences, ValueMap& r
   return span;
 }
 
-Value filled_up(Value sequence, int64_t length) {
+Value filled_up(Value sequence, int64_t length, bool reverse) {
   const Dim steps = sequence.shape()[0];
   const Dim all = divide_up(steps, length) * length;
   if (all == steps) return sequence;
-  const Value filler = broadcast(slice(stop_gradient(sequence), 0, 0, 1),
+  const Value filler = broadcast(slice(stop_gradient(sequence), 0, reverse ? steps - 1 : Dim(0), 1),
                                  joined({length}, without_first(sequence.shape())));
   return slice(concat({sequence, filler}, 0), 0, 0, all);
 }

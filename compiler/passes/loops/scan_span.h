@@ -10,9 +10,9 @@ namespace lmc {
 /// place.
 Scan add_span(Scan whole, const Dim& steps, const Values& sequences, ValueMap& results);
 
-/// The sequence with as many more steps as make a multiple of `length`. They repeat its first, so
-/// that they give no NaN of their own.
-Value filled_up(Value sequence, int64_t length);
+/// The sequence with as many more steps as make a multiple of `length`. They repeat the one that a
+/// scan in that direction takes first, so that with the initial carries they give no new NaN.
+Value filled_up(Value sequence, int64_t length, bool reverse);
 /// For each of those steps, whether it is one of the `steps`. Null if all are.
 Value are_real(const Dim& steps, int64_t length);
 

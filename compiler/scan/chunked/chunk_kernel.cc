@@ -134,8 +134,8 @@ class KernelRecorder {
     for (const Value argument : whole_.body().arguments()) {
       if (!needed.contains(argument)) continue;
       const Value sequence = sequence_of(whole_, argument);
-      sequences.emplace_back(argument,
-                             filled_up(sequence ? sequence : whole_.add_emit(argument), length_));
+      sequences.emplace_back(argument, filled_up(sequence ? sequence : whole_.add_emit(argument),
+                                                 length_, whole_.reverse()));
     }
     const Value real = are_real(whole_.steps(), length_);
     const Value first = form_.axes.standard(widened(whole_.initial(form_.carry)));

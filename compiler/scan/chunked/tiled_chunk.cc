@@ -117,9 +117,12 @@ class TiledChunk {
       if (!between_) between_ = exp(select(is_later_, before_ - transpose(after_), kLogOfZero));
       return all * between_;
     }
+    // No decay lies between neighbours. Two factors of 1 would give it a gradient by rounding.
+    const Value has_decay = logical_or(row_ > column_ + 1, column_ > row_ + 1);
     for (int64_t half = 2; half < length_; half *= 2) {
       const Value factor = to_the_middle(half);
-      all = select(are_apart(half), matmul(factor * query, transpose(factor * key)), all);
+      all = select(logical_and(are_apart(half), has_decay),
+                   matmul(factor * query, transpose(factor * key)), all);
     }
     return saved(select(is_later_, all, 0));
   }

@@ -49,7 +49,7 @@ class Splitter {
   Values record() {
     const Dim steps = whole_.steps();
     for (size_t i = 0; i < whole_.sequence_count(); ++i)
-      sequences_.push_back(in_chunks(filled_up(whole_.sequence(i), length_)));
+      sequences_.push_back(in_chunks(filled_up(whole_.sequence(i), length_, whole_.reverse())));
     if (const Value real = are_real(steps, length_)) is_real_ = in_chunks(real);
     const Scan links = link_chunks(find_maps());
     Values results = links.node().results();
@@ -105,6 +105,14 @@ class Splitter {
     for (size_t i = 0; i < initials.size(); ++i)
       values[whole_.carry(i)] = scan.carry(scan.add_carry(initials[i]));
     const InsertionPoint body(scan.body());
+    const auto if_real = [&](Value x, Value otherwise) {
+      if (!is_real_) return x;
+      const Shape shape = joined({chunks_}, Shape(x.rank() - 1, 1));
+      return select(reshape(scan.add_sequence(is_real_), shape), x, otherwise);
+    };
+    // A filler repeats the first step in full. With another state, its gradient could be NaN.
+    for (size_t i = 0; i < initials.size() && !actual; ++i)
+      values[whole_.carry(i)] = if_real(scan.carry(first + i), stop_gradient(whole_.initial(i)));
     const auto find = [&](Value x, bool is_added) {
       if (!actual || transition_.path.contains(x)) return lookup(values, x);
       return is_added ? zeros(x.type()) : lookup(*actual, x);
@@ -120,12 +128,8 @@ class Splitter {
     }
     Values finals;
     for (size_t i = 0; i < initials.size(); ++i) {
-      Value next = broadcast(find(whole_.next(i), true), initials[i].shape());
-      if (is_real_) {
-        const Shape shape = joined({chunks_}, Shape(next.rank() - 1, 1));
-        next = select(reshape(scan.add_sequence(is_real_), shape), next, scan.carry(first + i));
-      }
-      scan.next(first + i) = next;
+      const Value next = broadcast(find(whole_.next(i), true), initials[i].shape());
+      scan.next(first + i) = if_real(next, scan.carry(first + i));
       finals.push_back(scan.final(first + i));
     }
     return finals;

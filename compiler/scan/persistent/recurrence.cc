@@ -288,7 +288,7 @@ class RecurrenceBuilder : ElementBuilder {
     vectors_.emplace();
     for (const Value vector : vectors) vectors_->emplace(vector, vectors_->size());
     terms_row_ = result.row;
-    result.term = element(terms, at);
+    result.term = element_apart(terms, at);
     vectors_.reset();
     return result;
   }
