@@ -125,15 +125,15 @@ class ReasonTest(unittest.TestCase):
             return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
     def test_names_the_function_and_its_line(self):
-        def sampling(h, _):
-            return lmc.one_hot(lmc.argmax(h), 32)
+        def sampling(h, r):
+            return lmc.one_hot(lmc.argmax(lmc.einsum("bhk,hkn->bhn", h, r)), 32)
 
-        def heads(h, r):
-            return lmc.einsum("bhk,hkn->bhn", h, r)
+        def fast_weights(h, r):
+            return lmc.einsum("bhk,hkn->bhn", h, r + lmc.sum(h))
 
         for step, function, cause in (
-            (sampling, "argmax", "reduces over 32 elements in each of 4 groups"),
-            (heads, "einsum", "is a batch of 4 matmuls"),
+            (sampling, "argmax", "reduces i32"),
+            (fast_weights, "einsum", "change from step to step"),
         ):
             line = inspect.getsourcelines(step)[1] + 1
             self.assertIn(f"{function} at test_einsum.py:{line} {cause}", self.reason(step))

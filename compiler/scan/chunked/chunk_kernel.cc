@@ -79,7 +79,7 @@ class KernelRecorder {
         record_nest(plain, tasks, tasks.cuts.empty() ? Shape{1} : tasks.counts(),
                     {.strategy = std::string(ScanChoice::kLocal),
                      .reason = reason(plain, tasks),
-                     .tiling = Layout::of_tiles({keys_, columns_}, cuda::kThreads).numbers(),
+                     .tiling = ThreadLayout::of_tiles({keys_, columns_}, cuda::kThreads).numbers(),
                      .threads = cuda::kThreads},
                     [&](Scan part) { return in_chunks(part); });
     KernelResults found{results[0]};

@@ -238,10 +238,11 @@ void require_chunks(Scan scan, const CompileOptions& options) {
 }
 
 bool leaves_the_gpu_idle(Scan scan, const Target& target) {
+  if (!target.has_thread_blocks()) return false;
   int64_t elements = 0;
   for (size_t i = 0; i < scan.carry_count(); ++i)
     elements = std::max(elements, scan.carry(i).type().elements().bound());
-  return target.has_thread_blocks() && scan.steps().bound() >= kLeastSteps && elements > 0 &&
+  return scan.steps().bound() >= kLeastSteps && elements > 0 &&
          elements <= kMostElements * target.multiprocessors;
 }
 
@@ -259,7 +260,7 @@ const RegisteredPass kPass({
 
 void split_time(Function& function, const CompileOptions& options) {
   const bool is_asked_for = options.scan.name == kParallel;
-  if (!is_asked_for && options.scan != ScanStrategy::kAuto) return;
+  if (!is_asked_for && (options.scan != ScanStrategy::kAuto || options.shard)) return;
   const bool changed = rewrite(function.body, [&](Node& node) -> std::optional<Values> {
     if (!node.is(kScan) || node.parent()->owner || node.notes.choice) return std::nullopt;
     if (!is_asked_for && !leaves_the_gpu_idle(Scan(node), options.target)) return std::nullopt;

@@ -184,7 +184,7 @@ class Planner {
   }
 
   // A thread's share is as square as it can be, which gives it the fewest inputs and partial sums.
-  Layout lay_out_state(const Tasks& tasks) const {
+  ThreadLayout lay_out_state(const Tasks& tasks) const {
     const Extents extents = tasks.part_type(state_).extents();
     const int64_t elements = product(extents);
     const int64_t share =
@@ -208,7 +208,7 @@ class Planner {
       const int64_t axis = std::ranges::max(order, {}, claim_of);
       if (claim_of(axis) > 0) threads[axis] *= 2;
     }
-    Layout layout{to_shape(extents), std::vector<Spread>(extents.size()), true};
+    ThreadLayout layout{to_shape(extents), std::vector<Spread>(extents.size()), true};
     for (int64_t stride = 1; const int64_t axis : order) {
       layout.spreads[axis] = Spread::of(extents[axis], threads[axis], stride);
       stride *= threads[axis];

@@ -11,7 +11,7 @@ namespace lmc {
 /// How a scan is spread over thread blocks. Its gradient is spread likewise.
 struct BlockPlan {
   Tasks tasks;
-  Layout state;  ///< of a task's largest value, without its axes of extent 1
+  ThreadLayout state;  ///< of a task's largest value, without its axes of extent 1
   int64_t threads = 0;
   int64_t span = 0;         ///< the steps whose inputs arrive together
   bool recomputes = false;  ///< whether the gradient keeps only the state at each span's start

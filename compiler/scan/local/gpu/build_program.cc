@@ -257,7 +257,7 @@ class ProgramBuilder : ElementBuilder {
     }
     const DType dtype = place.view.dtype;
     const View rows = dtype == value.dtype() ? share(value) : in_array(value, dtype);
-    write(Layout::dense(value.shape(), program_.threads, false), place, region,
+    write(ThreadLayout::dense(value.shape(), program_.threads, false), place, region,
           [&](const Indices& at) { return graph_.load(rows, at); });
   }
 
@@ -269,7 +269,7 @@ class ProgramBuilder : ElementBuilder {
     });
   }
 
-  void write(const Layout& layout, const Place& place, const Region& region,
+  void write(const ThreadLayout& layout, const Place& place, const Region& region,
              const std::function<ScalarId(const Indices&)>& element_at) {
     const int argument = graph_.output(place.view.base, place.view.dtype);
     Writes writes;
@@ -335,7 +335,7 @@ class ProgramBuilder : ElementBuilder {
 
   // Helpers skip the steps, so they lack even a value that all workers have whole.
   std::optional<int64_t> register_of(Value value, const Indices& at) {
-    const Layout& layout = held_of(value).layout;
+    const ThreadLayout& layout = held_of(value).layout;
     const bool may_be_missing = has_helpers() && layout.is_for_workers && layout.bits() == 0 &&
                                 !placements_.is_step(*value.region());
     return may_be_missing ? std::nullopt : threads_.register_of(layout, at);
@@ -378,7 +378,7 @@ class ProgramBuilder : ElementBuilder {
   Held folded_within_threads(const Node& node) {
     const Value terms = node.operand(0);
     const Axes& axes = node.axes("axes");
-    const Layout layout = placements_.of(terms, *node.parent());
+    const ThreadLayout layout = placements_.of(terms, *node.parent());
     Held held{placements_.of_held(node.result()), {}, Reducer::of(node).value()};
     std::vector<std::optional<ScalarId>> results(held.layout.registers());
     for (int64_t i = 0; i < layout.registers(); ++i) {
@@ -402,7 +402,7 @@ class ProgramBuilder : ElementBuilder {
     return held;
   }
 
-  Held terms_of(Value value, const Placement& placement) {
+  Held terms_of(Value value, const InRegisters& placement) {
     Held held{placement};
     held.reducer.pattern = kAdd.formula(value.dtype());
     for (int64_t i = 0; i < placement.layout.registers(); ++i) {

@@ -30,7 +30,7 @@ constexpr int64_t kMostUnrolledInstructions = 1024;
 constexpr int64_t kMostUnrolledCarries = 12;
 
 /// Of one iteration, without inner loops.
-Extents count_instructions(const BlockProgram& program, const Schedule& schedule) {
+Extents count_instructions(const BlockProgram& program, const BlockSchedule& schedule) {
   Extents counts(program.loops.size(), 1);
   for (const ScalarId id : schedule.live()) ++counts[schedule.loop_of(id)];
   return counts;
@@ -183,7 +183,7 @@ class BlockWriter {
 
   void write_body(size_t loop) {
     std::set<int64_t> read_earlier = std::exchange(arrays_read_, {});
-    const std::vector<Schedule::Phase>& phases = schedule_.phases_of(loop);
+    const std::vector<BlockSchedule::Phase>& phases = schedule_.phases_of(loop);
     for (int phase = 0; phase < std::ssize(phases); ++phase) {
       if (phase > 0) {
         write_barrier(loop);
@@ -209,7 +209,7 @@ class BlockWriter {
   // across a barrier, so a sum that waited for the step's end would keep all its terms in
   // registers.
   void define_phase(size_t loop, int phase) {
-    const Schedule::Phase& statements = schedule_.phases_of(loop)[phase];
+    const BlockSchedule::Phase& statements = schedule_.phases_of(loop)[phase];
     if (std::ranges::any_of(statements, [](const auto* each) { return each->loop.has_value(); }))
       return;
     std::vector<ScalarId> roots;
@@ -370,7 +370,7 @@ class BlockWriter {
 
   const BlockProgram& program_;
   const ScalarGraph& graph_;
-  Schedule schedule_;
+  BlockSchedule schedule_;
   Extents instructions_;
   ArrayPlaces arrays_;
   ScalarText text_;
@@ -390,7 +390,7 @@ KernelSource emit(const BlockProgram& program, const Target& target, Memory& mem
 
 double microseconds(const BlockProgram& program, const Target& target) {
   constexpr int64_t kLanesOfAMultiprocessor = 4 * kLanes;
-  Extents instructions = count_instructions(program, Schedule(program));
+  Extents instructions = count_instructions(program, BlockSchedule(program));
   for (size_t loop = instructions.size(); loop-- > 1;) {
     instructions[program.loops[loop].parent] +=
         instructions[loop] * program.loops[loop].steps.bound();

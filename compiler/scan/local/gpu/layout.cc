@@ -31,7 +31,7 @@ Spread Spread::of(const Dim& extent, int64_t threads, int64_t stride) {
   return {static_cast<uint32_t>((threads - 1) * stride), run, share / run};
 }
 
-Layout Layout::dense(const Shape& extents, int64_t threads, bool is_for_workers) {
+ThreadLayout ThreadLayout::dense(const Shape& extents, int64_t threads, bool is_for_workers) {
   Extents runs = bounds_of(extents);
   const int64_t share = ceil_div(product(runs), threads);
   for (size_t axis = runs.size(); axis-- > 0;) {
@@ -45,7 +45,7 @@ Layout Layout::dense(const Shape& extents, int64_t threads, bool is_for_workers)
   for (int64_t used = 1; used < threads; used *= 2) {
     if (const std::optional<size_t> axis = axis_to_spread(runs, counts)) counts[*axis] *= 2;
   }
-  Layout layout{extents, std::vector<Spread>(extents.size()), is_for_workers};
+  ThreadLayout layout{extents, std::vector<Spread>(extents.size()), is_for_workers};
   int64_t stride = 1;
   for (size_t axis = extents.size(); axis-- > 0; stride *= counts[axis])
     layout.spreads[axis] = Spread::of(extents[axis], counts[axis], stride);
@@ -53,7 +53,7 @@ Layout Layout::dense(const Shape& extents, int64_t threads, bool is_for_workers)
 }
 
 // A warp's part is as square as it can be, so that it loads the least.
-Layout Layout::of_tiles(const Shape& extents, int64_t threads) {
+ThreadLayout ThreadLayout::of_tiles(const Shape& extents, int64_t threads) {
   constexpr uint32_t kRowLanes = 0b11100;
   constexpr uint32_t kColumnLanes = 0b11;
   int64_t rows = extents[0].extent();
@@ -81,26 +81,26 @@ Layout Layout::of_tiles(const Shape& extents, int64_t threads) {
           true};
 }
 
-int64_t Layout::registers() const {
+int64_t ThreadLayout::registers() const {
   int64_t count = 1;
   for (const Spread& spread : spreads) count *= spread.registers();
   return count;
 }
 
-uint32_t Layout::bits() const {
+uint32_t ThreadLayout::bits() const {
   uint32_t all = 0;
   for (const Spread& spread : spreads) all |= spread.bits;
   return all;
 }
 
-Extents Layout::coordinates(int64_t number) const {
+Extents ThreadLayout::coordinates(int64_t number) const {
   Extents places(spreads.size());
   for (size_t axis = spreads.size(); axis-- > 0; number /= spreads[axis].registers())
     places[axis] = number % spreads[axis].registers();
   return places;
 }
 
-Layout Layout::without(const Axes& axes) const {
+ThreadLayout ThreadLayout::without(const Axes& axes) const {
   Axes kept;
   for (int64_t axis = 0; axis < std::ssize(extents); ++axis) {
     if (std::ranges::count(axes, axis) == 0) kept.push_back(axis);
@@ -108,8 +108,8 @@ Layout Layout::without(const Axes& axes) const {
   return transposed(kept);
 }
 
-Layout Layout::transposed(const Axes& permutation) const {
-  Layout layout{.is_for_workers = is_for_workers};
+ThreadLayout ThreadLayout::transposed(const Axes& permutation) const {
+  ThreadLayout layout{.is_for_workers = is_for_workers};
   for (const int64_t axis : permutation) {
     layout.extents.push_back(extents[axis]);
     layout.spreads.push_back(spreads[axis]);
@@ -117,8 +117,8 @@ Layout Layout::transposed(const Axes& permutation) const {
   return layout;
 }
 
-Layout Layout::reshaped(const Shape& shape) const {
-  Layout layout{shape, std::vector<Spread>(shape.size()), is_for_workers};
+ThreadLayout ThreadLayout::reshaped(const Shape& shape) const {
+  ThreadLayout layout{shape, std::vector<Spread>(shape.size()), is_for_workers};
   for (size_t from = 0, to = 0; to < shape.size(); ++to) {
     if (shape[to] == 1) continue;
     while (extents.at(from) == 1) ++from;
@@ -127,7 +127,7 @@ Layout Layout::reshaped(const Shape& shape) const {
   return layout;
 }
 
-Axes Layout::numbers() const {
+Axes ThreadLayout::numbers() const {
   Axes numbers;
   for (size_t axis = 0; axis < extents.size(); ++axis) {
     numbers.insert(numbers.end(), {extents[axis].extent(), spreads[axis].bits, spreads[axis].run,
@@ -136,8 +136,8 @@ Axes Layout::numbers() const {
   return numbers;
 }
 
-Layout Layout::of(const Axes& numbers) {
-  Layout layout{.is_for_workers = true};
+ThreadLayout ThreadLayout::of(const Axes& numbers) {
+  ThreadLayout layout{.is_for_workers = true};
   for (size_t i = 0; i + 3 < numbers.size(); i += 4) {
     layout.extents.emplace_back(numbers[i]);
     layout.spreads.push_back(

@@ -30,31 +30,31 @@ struct Spread {
 
 /// Which elements of a tensor each thread of a block has. Threads whose numbers differ only in bits
 /// that no axis uses have the same ones.
-struct Layout {
+struct ThreadLayout {
   Shape extents;
   std::vector<Spread> spreads;
   /// Whether it is over the threads that run the steps. The block's others only help between spans.
   bool is_for_workers = false;
 
   /// Neighbouring threads get neighbouring elements.
-  static Layout dense(const Shape& extents, int64_t threads, bool is_for_workers);
+  static ThreadLayout dense(const Shape& extents, int64_t threads, bool is_for_workers);
 
   /// As tensor cores leave a matrix, whose extents are multiples of kTile: see device/tiles.cuh.
-  static Layout of_tiles(const Shape& extents, int64_t threads);
+  static ThreadLayout of_tiles(const Shape& extents, int64_t threads);
 
   int64_t registers() const;
   uint32_t bits() const;
   /// The place of a register along each axis.
   Extents coordinates(int64_t number) const;
 
-  Layout without(const Axes& axes) const;
-  Layout transposed(const Axes& permutation) const;
+  ThreadLayout without(const Axes& axes) const;
+  ThreadLayout transposed(const Axes& permutation) const;
   /// For a shape that differs only in axes of extent 1.
-  Layout reshaped(const Shape& shape) const;
+  ThreadLayout reshaped(const Shape& shape) const;
 
   /// To and from ScanChoice::tiling.
   Axes numbers() const;
-  static Layout of(const Axes& numbers);
+  static ThreadLayout of(const Axes& numbers);
 };
 
 }  // namespace lmc

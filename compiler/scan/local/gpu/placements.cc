@@ -44,7 +44,7 @@ bool is_held(Value value) {
 Placements::Placements(Region& task, const ScanChoice& choice)
     : task_(task),
       threads_(choice.threads.value()),
-      state_(Layout::of(choice.tiling)),
+      state_(ThreadLayout::of(choice.tiling)),
       users_(find_users(task)) {
   walk(task, [&](const Node& node) { has_tiles_ |= is_product(node); });
   find_shared_values();
@@ -75,30 +75,31 @@ void Placements::find_shared_values() {
   }
 }
 
-Layout Placements::of(Value value, const Region& where) {
+ThreadLayout Placements::of(Value value, const Region& where) {
   if (value.region() == &where) {
     if (const auto source = follow(value, /*wants_pending=*/false)) return source->layout;
   }
-  return is_step(where) ? by_shape(value.shape()) : Layout::dense(value.shape(), threads_, false);
+  return is_step(where) ? by_shape(value.shape())
+                        : ThreadLayout::dense(value.shape(), threads_, false);
 }
 
-Placement Placements::of_held(Value value) {
+InRegisters Placements::of_held(Value value) {
   if (!value.node() || value.made_by(kScan)) return of_carry(scan_of(value), value.index());
-  if (is_product(*value.node())) return {Layout::of_tiles(value.shape(), threads_)};
+  if (is_product(*value.node())) return {ThreadLayout::of_tiles(value.shape(), threads_)};
   const Node& reduction = *value.node();
-  const Layout terms = of(reduction.operand(0), *value.region());
-  const Layout kept = terms.without(reduction.axes("axes"));
+  const ThreadLayout terms = of(reduction.operand(0), *value.region());
+  const ThreadLayout kept = terms.without(reduction.axes("axes"));
   return {kept, terms.bits() & ~kept.bits()};
 }
 
-Placement Placements::of_terms(Value value, const Region& where) {
+InRegisters Placements::of_terms(Value value, const Region& where) {
   if (value.region() == &where) {
-    if (std::optional<Placement> terms = follow(value, /*wants_pending=*/true)) return *terms;
+    if (std::optional<InRegisters> terms = follow(value, /*wants_pending=*/true)) return *terms;
   }
   return {of(value, where)};
 }
 
-Placement Placements::of_carry(Scan scan, size_t index) {
+InRegisters Placements::of_carry(Scan scan, size_t index) {
   if (is_accumulator(scan, index)) {
     if (const auto terms = follow(scan.next(index), /*wants_pending=*/true)) return *terms;
   }
@@ -107,10 +108,10 @@ Placement Placements::of_carry(Scan scan, size_t index) {
 
 // Looks for a held value that gives this one element by element. Unless that is to stay pending,
 // each thread must be able to finish it within its warp.
-std::optional<Placement> Placements::follow(Value value, bool wants_pending) {
+std::optional<InRegisters> Placements::follow(Value value, bool wants_pending) {
   auto& known = followed_.at(wants_pending ? 1 : 0);
   if (const auto found = known.find(value); found != known.end()) return found->second;
-  std::optional<Placement> placement;
+  std::optional<InRegisters> placement;
   if (!is_held(value)) {
     if (value.node()) placement = follow_operands(*value.node(), wants_pending);
   } else if (!wants_pending) {
@@ -123,12 +124,12 @@ std::optional<Placement> Placements::follow(Value value, bool wants_pending) {
   return known[value] = placement;
 }
 
-std::optional<Placement> Placements::follow_operands(const Node& node, bool wants_pending) {
+std::optional<InRegisters> Placements::follow_operands(const Node& node, bool wants_pending) {
   const bool keeps_places = wants_pending ? node.is(kAdd) : node.op().is_elementwise();
   if (!keeps_places && !node.is(kTranspose) && !changes_only_ones(node)) return std::nullopt;
   for (const Value operand : node.operands) {
     if (operand.region() != node.parent()) continue;
-    std::optional<Placement> found = follow(operand, wants_pending);
+    std::optional<InRegisters> found = follow(operand, wants_pending);
     if (!found) continue;
     found->layout = node.is(kTranspose) ? found->layout.transposed(node.axes("permutation"))
                                         : found->layout.reshaped(node.result().shape());
@@ -138,8 +139,8 @@ std::optional<Placement> Placements::follow_operands(const Node& node, bool want
 }
 
 // Like the state, if it has every axis that the state spreads over threads.
-Layout Placements::by_shape(const Shape& shape) const {
-  Layout layout{shape, {}, true};
+ThreadLayout Placements::by_shape(const Shape& shape) const {
+  ThreadLayout layout{shape, {}, true};
   for (const Dim& extent : shape) {
     Spread spread = Spread::of(extent, 1, 1);
     for (size_t axis = state_.extents.size(); axis-- > 0;) {
@@ -149,7 +150,8 @@ Layout Placements::by_shape(const Shape& shape) const {
     layout.spreads.push_back(spread);
   }
   const bool fits = layout.registers() <= std::max(state_.registers(), kMostRegistersOfALikeShape);
-  return fits && layout.bits() == state_.bits() ? layout : Layout::dense(shape, workers(), true);
+  return fits && layout.bits() == state_.bits() ? layout
+                                                : ThreadLayout::dense(shape, workers(), true);
 }
 
 }  // namespace lmc

@@ -12,8 +12,8 @@
 namespace lmc {
 
 /// Where a value lies in a block's registers.
-struct Placement {
-  Layout layout;
+struct InRegisters {
+  ThreadLayout layout;
   /// Threads that differ in these bits each have a part of every element, still to be folded.
   uint32_t pending = 0;
 };
@@ -36,30 +36,30 @@ class Placements {
   bool is_used_once(Value value) const;
 
   /// In which to compute the value there.
-  Layout of(Value value, const Region& where);
+  ThreadLayout of(Value value, const Region& where);
   /// See is_held.
-  Placement of_held(Value value);
+  InRegisters of_held(Value value);
   /// In which to compute a value that only goes to memory or to an accumulator. If it adds up sums,
   /// they need not be finished first.
-  Placement of_terms(Value value, const Region& where);
+  InRegisters of_terms(Value value, const Region& where);
 
   /// Whether threads should share the value, rather than each compute the elements that it needs.
   bool is_worth_sharing(Value value) const { return shared_.contains(value); }
 
  private:
-  std::optional<Placement> follow(Value value, bool wants_pending);
-  std::optional<Placement> follow_operands(const Node& node, bool wants_pending);
-  Placement of_carry(Scan scan, size_t index);
-  Layout by_shape(const Shape& shape) const;
+  std::optional<InRegisters> follow(Value value, bool wants_pending);
+  std::optional<InRegisters> follow_operands(const Node& node, bool wants_pending);
+  InRegisters of_carry(Scan scan, size_t index);
+  ThreadLayout by_shape(const Shape& shape) const;
   void find_shared_values();
 
   Region& task_;
   int64_t threads_;
-  Layout state_;  // of the largest value of a step
+  ThreadLayout state_;  // of the largest value of a step
   bool has_tiles_ = false;
   Users users_;
   ValueSet shared_;
-  std::array<std::unordered_map<Value, std::optional<Placement>>, 2> followed_;
+  std::array<std::unordered_map<Value, std::optional<InRegisters>>, 2> followed_;
 };
 
 /// Whether no formula gives it: a carry, a final carry, or the result of a reduction or a matmul.

@@ -4,7 +4,7 @@
 
 namespace lmc {
 
-Schedule::Schedule(const BlockProgram& program)
+BlockSchedule::BlockSchedule(const BlockProgram& program)
     : program_(program),
       live_(
           program.graph.needed_by(program.roots(program.loops[0]), [](ScalarId) { return false; })),
@@ -14,7 +14,7 @@ Schedule::Schedule(const BlockProgram& program)
   for (size_t loop = 0; loop < program.loops.size(); ++loop) order(loop);
 }
 
-void Schedule::find_loops() {
+void BlockSchedule::find_loops() {
   for (size_t number = 1; number < program_.loops.size(); ++number) {
     const BlockProgram::Loop& loop = program_.loops[number];
     scalars_[loop.time].loop = number;
@@ -35,7 +35,8 @@ void Schedule::find_loops() {
   }
 }
 
-Schedule::Time Schedule::time_of(const std::vector<ScalarId>& scalars, size_t loop) const {
+BlockSchedule::Time BlockSchedule::time_of(const std::vector<ScalarId>& scalars,
+                                           size_t loop) const {
   Time time{loop};
   const auto wait_for = [&](const Time& other, int barriers) {
     if (other.loop != loop) return;
@@ -51,7 +52,7 @@ Schedule::Time Schedule::time_of(const std::vector<ScalarId>& scalars, size_t lo
   return time;
 }
 
-void Schedule::note_writes(const BlockProgram::Statement& statement, const Time& time) {
+void BlockSchedule::note_writes(const BlockProgram::Statement& statement, const Time& time) {
   for (const BlockProgram::Write& write : statement.writes) {
     const auto array = arrays_.find(write.store.argument);
     if (array == arrays_.end() || array->second.loop != time.loop) continue;
@@ -62,7 +63,7 @@ void Schedule::note_writes(const BlockProgram::Statement& statement, const Time&
   for (const auto& inner : program_.loops[*statement.loop].body) note_writes(inner, time);
 }
 
-void Schedule::order(size_t loop) {
+void BlockSchedule::order(size_t loop) {
   std::vector<Phase>& phases = phases_[loop];
   const auto reach = [&](int phase) { phases.resize(std::max<size_t>(phases.size(), phase + 1)); };
   reach(0);

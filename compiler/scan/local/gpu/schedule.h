@@ -11,9 +11,9 @@ namespace lmc {
 /// A scalar belongs to the outermost loop in which it can be computed. A loop's body falls into
 /// phases with a barrier between them, and what one phase puts in an array, a later one reads. All
 /// runs in the earliest phase that it can, so exchanges share their barriers.
-class Schedule {
+class BlockSchedule {
  public:
-  explicit Schedule(const BlockProgram& program);
+  explicit BlockSchedule(const BlockProgram& program);
 
   /// All that the program needs, in order of definition.
   const std::vector<ScalarId>& live() const { return live_; }

@@ -72,13 +72,13 @@ Index Threads::digit(ScalarId number, uint32_t bits) {
   return packed;
 }
 
-Index Threads::run_in(const Layout& layout, size_t axis, int64_t place) {
+Index Threads::run_in(const ThreadLayout& layout, size_t axis, int64_t place) {
   const Spread& spread = layout.spreads[axis];
   return digit(layout.is_for_workers ? worker_ : thread_, spread.bits) +
          place / spread.run * spread.threads();
 }
 
-Index Threads::index_in(const Layout& layout, size_t axis, int64_t place) {
+Index Threads::index_in(const ThreadLayout& layout, size_t axis, int64_t place) {
   const int64_t run = layout.spreads[axis].run;
   const Dim last = layout.extents[axis].divided_by(run).value() - 1;
   Index index = run_in(layout, axis, place);
@@ -89,14 +89,14 @@ Index Threads::index_in(const Layout& layout, size_t axis, int64_t place) {
   return index * run + place % run;
 }
 
-Indices Threads::element_in(const Layout& layout, int64_t number) {
+Indices Threads::element_in(const ThreadLayout& layout, int64_t number) {
   Indices at;
   for (const int64_t place : layout.coordinates(number))
     at.push_back(index_in(layout, at.size(), place));
   return at;
 }
 
-std::optional<int64_t> Threads::register_of(const Layout& layout, const Indices& at) {
+std::optional<int64_t> Threads::register_of(const ThreadLayout& layout, const Indices& at) {
   int64_t number = 0;
   for (size_t axis = 0; axis < at.size(); ++axis) {
     const int64_t count = layout.spreads[axis].registers();
@@ -114,7 +114,8 @@ std::optional<ScalarId> Threads::both(std::optional<ScalarId> a, std::optional<S
   return a ? a : b;
 }
 
-std::optional<ScalarId> Threads::is_inside(const Layout& layout, int64_t number, const Axes& axes) {
+std::optional<ScalarId> Threads::is_inside(const ThreadLayout& layout, int64_t number,
+                                           const Axes& axes) {
   const Extents places = layout.coordinates(number);
   std::optional<ScalarId> all;
   for (const int64_t axis : axes) {
@@ -127,7 +128,7 @@ std::optional<ScalarId> Threads::is_inside(const Layout& layout, int64_t number,
   return all;
 }
 
-std::optional<ScalarId> Threads::owns(const Layout& layout, int64_t number) {
+std::optional<ScalarId> Threads::owns(const ThreadLayout& layout, int64_t number) {
   Axes all(layout.extents.size());
   std::iota(all.begin(), all.end(), 0);
   return both(is_first_in(~layout.bits()), is_inside(layout, number, all));

@@ -9,7 +9,7 @@
 namespace lmc {
 
 /// A value in registers: one scalar for each that its layout has.
-struct Held : Placement {
+struct Held : InRegisters {
   std::vector<ScalarId> scalars;
   Reducer reducer{"{0} + {1}", 0};  ///< folds what is pending
 };
@@ -18,7 +18,7 @@ struct Held : Placement {
 /// twice, and each warp's part of an element has its own place.
 struct Shelf {
   int argument;
-  Layout layout;
+  ThreadLayout layout;
   uint32_t parts;  ///< the pending bits that tell warps apart
   Reducer reducer;
   int64_t gap = 0;  ///< after each slot
@@ -33,13 +33,13 @@ class Threads {
       : graph_(graph), thread_(thread), worker_(worker) {}
 
   /// The element in a register. One past an axis's end repeats the last.
-  Indices element_in(const Layout& layout, int64_t number);
+  Indices element_in(const ThreadLayout& layout, int64_t number);
   /// The register that has the element in every thread, if there is one.
-  std::optional<int64_t> register_of(const Layout& layout, const Indices& at);
+  std::optional<int64_t> register_of(const ThreadLayout& layout, const Indices& at);
   /// Whether the register is not past the end of those axes. Nothing if it never is.
-  std::optional<ScalarId> is_inside(const Layout& layout, int64_t number, const Axes& axes);
+  std::optional<ScalarId> is_inside(const ThreadLayout& layout, int64_t number, const Axes& axes);
   /// Whether this thread is the one that stores the register's element.
-  std::optional<ScalarId> owns(const Layout& layout, int64_t number);
+  std::optional<ScalarId> owns(const ThreadLayout& layout, int64_t number);
   /// Whether those bits of the thread's number are 0.
   std::optional<ScalarId> is_first_in(uint32_t bits);
 
@@ -51,8 +51,8 @@ class Threads {
 
  private:
   Index digit(ScalarId number, uint32_t bits);
-  Index run_in(const Layout& layout, size_t axis, int64_t place);
-  Index index_in(const Layout& layout, size_t axis, int64_t place);
+  Index run_in(const ThreadLayout& layout, size_t axis, int64_t place);
+  Index index_in(const ThreadLayout& layout, size_t axis, int64_t place);
   std::optional<ScalarId> both(std::optional<ScalarId> a, std::optional<ScalarId> b);
   ScalarId fold(const Reducer& reducer, ScalarId a, ScalarId b);
   ScalarId from_lane(ScalarId value, uint32_t bit);

@@ -89,7 +89,7 @@ class ForecastTask : public ExampleTask {
 
   Forecaster forecaster_;
   std::array<Part<Table>, 3> parts_;
-  std::array<std::vector<Window>, 3> windows_;
+  std::array<std::vector<SeriesWindow>, 3> windows_;
 };
 
 void print_forecast(const Forecaster& forecaster, const std::string& series, double value,
@@ -122,7 +122,7 @@ void eval_forecaster(Model model, const EvalFlags& flags, Caller& caller) {
   const std::filesystem::path path = file_to_read(flags, flags.text);
   const Part<Table> rows = part_to_evaluate(whole_file(forecaster.read(path), path), flags);
   forecaster.settle(model, flags);
-  const std::vector<Window> windows = forecaster.windows_in(rows, "evaluation");
+  const std::vector<SeriesWindow> windows = forecaster.windows_in(rows, "evaluation");
   Session session(std::move(model), flags, {"forward"}, caller);
   print_figures(forecaster.measure(session, windows), std::ssize(windows), caller.world(),
                 flags.json);
@@ -140,7 +140,7 @@ void predict_forecaster(Model model, const PredictFlags& flags, Caller& caller) 
   forecaster.settle(model, flags);
 
   // A series that is too short must not keep the others from their forecasts.
-  std::vector<Window> windows;
+  std::vector<SeriesWindow> windows;
   std::vector<std::string> failures;
   for (const Series& series : table.series) {
     try {

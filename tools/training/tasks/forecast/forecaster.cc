@@ -96,8 +96,9 @@ const Scales& Forecaster::scales_of(const Series& series, int64_t rows) {
   return scales_.at(series.name);
 }
 
-std::vector<Window> Forecaster::windows_in(const Part<Table>& part, std::string_view purpose) {
-  std::vector<Window> windows;
+std::vector<SeriesWindow> Forecaster::windows_in(const Part<Table>& part,
+                                                 std::string_view purpose) {
+  std::vector<SeriesWindow> windows;
   bool has_gaps = false;
   for (const Series& series : part.file->series) {
     const int64_t end = rows_before(series, *part.file, part.end);
@@ -116,7 +117,7 @@ std::vector<Window> Forecaster::windows_in(const Part<Table>& part, std::string_
       has_gaps ? ",\n          or let windows span the gaps with a larger --set max_gap=N" : "");
 }
 
-Window Forecaster::last_window(const Series& series, const std::filesystem::path& origin) {
+SeriesWindow Forecaster::last_window(const Series& series, const std::filesystem::path& origin) {
   const int64_t reach = series.reach.back();
   if (reach >= steps_)
     return {&series, &scales_of(series, series.size()), series.size() - 1 + horizon_};
@@ -131,12 +132,12 @@ Window Forecaster::last_window(const Series& series, const std::filesystem::path
               since, steps_);
 }
 
-void Forecaster::write_series(Session& session, std::span<const Window> all,
+void Forecaster::write_series(Session& session, std::span<const SeriesWindow> all,
                               std::span<const int64_t> chosen) const {
   std::vector<double> inputs;
   for (int64_t step = 0; step < steps_; ++step) {
     for (const int64_t example : chosen) {
-      const Window& window = all[example];
+      const SeriesWindow& window = all[example];
       const int64_t row = window.row - horizon_ - (steps_ - 1) + step;
       for (size_t i = 0; i < request_.names.size(); ++i) {
         const std::vector<double>& x = window.series->columns[i];
@@ -149,7 +150,7 @@ void Forecaster::write_series(Session& session, std::span<const Window> all,
   session.write("series", inputs);
 }
 
-void Forecaster::write_changes(Session& session, std::span<const Window> all,
+void Forecaster::write_changes(Session& session, std::span<const SeriesWindow> all,
                                std::span<const int64_t> chosen) const {
   std::vector<double> changes;
   for (const int64_t example : chosen) {
@@ -160,7 +161,8 @@ void Forecaster::write_changes(Session& session, std::span<const Window> all,
   session.write("change", changes);
 }
 
-std::vector<double> Forecaster::forecast(Session& session, std::span<const Window> windows) const {
+std::vector<double> Forecaster::forecast(Session& session,
+                                         std::span<const SeriesWindow> windows) const {
   std::vector<double> forecasts;
   for_each_batch(0, std::ssize(windows), batch_,
                  [&](std::span<const int64_t> chosen, int64_t fresh) {
@@ -177,7 +179,7 @@ std::vector<double> Forecaster::forecast(Session& session, std::span<const Windo
   return forecasts;
 }
 
-Figures Forecaster::measure(Session& session, std::span<const Window> windows) const {
+Figures Forecaster::measure(Session& session, std::span<const SeriesWindow> windows) const {
   const std::vector<double> forecasts = forecast(session, windows);
   double loss = 0;
   double error = 0;

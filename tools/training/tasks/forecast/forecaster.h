@@ -14,7 +14,7 @@
 namespace lmc {
 
 /// An example: the row to forecast, from those `horizon` and more before it.
-struct Window {
+struct SeriesWindow {
   const Series* series = nullptr;
   const Scales* scales = nullptr;
   int64_t row = 0;
@@ -42,17 +42,17 @@ class Forecaster {
 
   /// For each of the part's rows that has its target, and a whole window before it. Throws Error if
   /// there are none.
-  std::vector<Window> windows_in(const Part<Table>& part, std::string_view purpose);
+  std::vector<SeriesWindow> windows_in(const Part<Table>& part, std::string_view purpose);
   /// For what follows the series. Throws Error if it ends in too few rows.
-  Window last_window(const Series& series, const std::filesystem::path& origin);
+  SeriesWindow last_window(const Series& series, const std::filesystem::path& origin);
 
-  void write_series(Session& session, std::span<const Window> all,
+  void write_series(Session& session, std::span<const SeriesWindow> all,
                     std::span<const int64_t> chosen) const;
-  void write_changes(Session& session, std::span<const Window> all,
+  void write_changes(Session& session, std::span<const SeriesWindow> all,
                      std::span<const int64_t> chosen) const;
   /// In the target's own units.
-  std::vector<double> forecast(Session& session, std::span<const Window> windows) const;
-  Figures measure(Session& session, std::span<const Window> windows) const;
+  std::vector<double> forecast(Session& session, std::span<const SeriesWindow> windows) const;
+  Figures measure(Session& session, std::span<const SeriesWindow> windows) const;
 
  private:
   /// A series that training never saw is measured by its first `rows`, which must be the past.
