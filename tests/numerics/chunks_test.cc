@@ -231,10 +231,11 @@ std::vector<Case> kernel_cases() {
     return Step{{column(exp(-exp(x.g + 2.5))) * c[0] + outer(x.k, x.v)}, {read(c[0], x.q)}};
   };
   cases.push_back({"strong_decays", {forgets_at_once, 16}});
-  cases.push_back({"nearly_equal_keys",
-                   {.cell = with_decay([](const Inputs& x) { return exp(0 * x.beta); }),
-                    .steps = std::getenv("LMC_TEST_LARGE") ? 65'536 : 100,
-                    .key_spread = 0.01}});
+  // Only `Pitfalls` has these two together, in f32. Rounding such keys to bf16 moves even the exact
+  // state by 7% over that many steps.
+  const Cell no_decay = with_decay([](const Inputs& x) { return exp(0 * x.beta); });
+  cases.push_back({"nearly_equal_keys", {.cell = no_decay, .steps = 100, .key_spread = 0.01}});
+  cases.push_back({"many_steps", {no_decay, std::getenv("LMC_TEST_LARGE") ? 65'536 : 300}});
   for (Case& each : cases) each.model.fills_tiles = true;
   return cases;
 }

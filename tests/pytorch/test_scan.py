@@ -299,9 +299,9 @@ class CpuTest(TorchCase):
                 scan(lambda h, x: (h + x, h), *arguments, **options)
 
     def test_explain_lists_each_scan(self):
-        h, xs = self.randn(3, 4), self.randn(20, 3, 4)
+        h, xs, w = self.randn(3, 4), self.randn(20, 3, 4), self.randn(4, 4)
         with lmc.torch.explain() as lines:
-            scan(lambda h, x: ((h - h.mean(0)) * x, h), h, xs)
+            scan(lambda h, x: ((h - h.mean(0)) @ w * x, h), h, xs)
         cause = (
             "mean at test_scan.py:\\d+ mixes" if self.device == "cuda" else "computes few values"
         )

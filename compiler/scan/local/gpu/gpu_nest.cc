@@ -72,8 +72,11 @@ Scan copy_for_blocks(Scan whole, Values& results) {
   std::vector<const Node*> readers;
   for (const Value result : scan.node().results())
     readers.push_back(&create(kReshape, {result}, {}, result.type()));
-  sink_emitted_work(scan, {[](const Node& node) { return regroups(node) || is_matmul(node); },
-                           is_small_in(scan)});
+  const ValueSet fed = fed_by_carries(scan);  // The rest goes in front of the loop.
+  const auto is_better_behind = [&](const Node& node) {
+    return fed.contains(node.result()) && (regroups(node) || is_matmul(node));
+  };
+  sink_emitted_work(scan, {is_better_behind, is_small_in(scan)});
   for (const Node* reader : readers) results.push_back(reader->result());
   drop_unread_emits(scan, results);
   slice_inputs_first(scan);
