@@ -40,12 +40,11 @@ def fla(module: str, name: str, case: Case, **options: Any) -> Pass:
     """It gets the case's own inputs, batch first. Its results are views in the case's order."""
     kernel = imported(f"fla.ops.{module}", name)
     given = {n: x.transpose(0, 1).contiguous().requires_grad_() for n, x in case.inputs.items()}
-    spelled = {"r" if n == "q" and module == "rwkv7" else n: x for n, x in given.items()}
+    own_names = {"chunk_rwkv7": {"q": "r"}, "fused_recurrent_gla": {"g": "gk"}}.get(name, {})
 
     def run() -> Tensor:
-        y: Tensor = kernel(**{n: x.squeeze(-1) for n, x in spelled.items()}, scale=1.0, **options)[
-            0
-        ]
+        arguments = {own_names.get(n, n): x.squeeze(-1) for n, x in given.items()}
+        y: Tensor = kernel(**arguments, scale=1.0, **options)[0]
         return y
 
     cotangent = case.cotangent(case.inputs["v"]).transpose(0, 1).contiguous()

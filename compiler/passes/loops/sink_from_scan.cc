@@ -119,13 +119,15 @@ class WideSums {
   explicit WideSums(Scan scan) : scan_(scan), wide_(scan) {
     const auto may_stay = [&](Value x) { return !is_wide(x) || formulas_.contains(x); };
     const auto is_formula = [&](Value x) { return formulas_.contains(x); };
+    const auto goes_on = [&](Value x) { return is_formula(x) || ends_.contains(x); };
     for (const Node& node : scan.body().nodes) {
-      if (!is_cheap(node)) continue;
+      const bool matters = std::ranges::any_of(node.operands, goes_on) ||
+                           std::ranges::any_of(node.results(), [&](Value x) { return is_wide(x); });
+      if (!matters || !is_cheap(node)) continue;
       if (can_run_all(node) && std::ranges::all_of(node.operands, may_stay) &&
           is_wide(node.result()))
         formulas_.insert(node.result());
       const bool ends_one = Reducer::of(node) || is_product(node) || is_view(node);
-      const auto goes_on = [&](Value x) { return is_formula(x) || ends_.contains(x); };
       if (ends_one && std::ranges::all_of(node.operands, may_stay) &&
           std::ranges::any_of(node.operands, goes_on))
         ends_.insert(node.result());
