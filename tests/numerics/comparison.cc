@@ -88,10 +88,7 @@ void expect_language_model_matches(const std::function<Module()>& record,
 }
 
 double noise_for(const std::string& cell, Precision precision) {
-  // With one head, the last three have gates of one number, whose gradient is a sum that cancels.
-  const bool is_sensitive =
-      cell == "layer-norm-lstm" || cell == "mamba2" || cell == "gated-delta" || cell == "mlstm";
-  return is_sensitive ? rounding_noise(precision) : 0;
+  return cell == "layer-norm-lstm" ? rounding_noise(precision) : 0;
 }
 
 void expect_matches_interpreter(const std::function<Module()>& record, const BackEnd& back_end) {
