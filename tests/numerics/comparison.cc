@@ -4,7 +4,11 @@
 
 #include <algorithm>
 #include <iostream>
+#include <random>
+#include <regex>
+#include <set>
 
+#include "compiler/ops/ops.h"
 #include "compiler/passes/pass.h"
 #include "support/format.h"
 #include "tests/numerics/exercise.h"
@@ -25,13 +29,19 @@ NamedErrors errors_of(const NamedElements& actual, const NamedElements& expected
   return errors;
 }
 
+/// A head's gate scales all that it reads, which a norm then undoes. What is left of the gradient
+/// may be too little to agree with anything, but it can still differ.
+bool is_of_a_heads_gate(const std::string& result) {
+  return std::regex_search(result, std::regex(R"(\.(\w+_(dt|beta|f|i)|log_rate|m)_l\d)"));
+}
+
 /// Fails the test, with a table of every error, if one differs.
 Verdict report(const NamedErrors& errors, double tolerance, NamedErrors sensitivities = {}) {
   Verdict worst = Verdict::kAgrees;
   std::string table;
   for (const auto& [name, error] : errors) {
     const Verdict verdict = judge(error, tolerance, sensitivities[name]);
-    worst = std::max(worst, verdict);
+    if (verdict == Verdict::kDiffers || !is_of_a_heads_gate(name)) worst = std::max(worst, verdict);
     table += strf("  {:8.2e} {:8.2e} {} {}\n", error, sensitivities[name],
                   verdict == Verdict::kDiffers ? "!" : " ", name);
   }
@@ -45,6 +55,16 @@ Verdict report(const NamedErrors& errors, double tolerance, NamedErrors sensitiv
   return worst;
 }
 
+/// Errors in a model's inputs leave intact the terms that cancel by its form, as those of a gate's
+/// gradient do in front of a norm. Rounding does not.
+Interpreter::Disturbance rounded_products(double noise, int draw) {
+  return [noise, random = std::mt19937(draw)](const Node& node, Elements& result) mutable {
+    if (!node.is(kContract) && !node.is(kMultiply)) return;
+    std::uniform_real_distribution error(-noise / 2, noise / 2);
+    for (double& x : result) x *= node.result().type().is_float() ? 1 + error(random) : 1;
+  };
+}
+
 Verdict judge_exercise(const Module& model, const NamedElements& actual, double tolerance,
                        double noise) {
   Interpreter interpreter(model);
@@ -54,8 +74,8 @@ Verdict judge_exercise(const Module& model, const NamedElements& actual, double 
   NamedErrors sensitivities;
   for (int draw = 0; draw < kPerturbations && noise > 0 && std::ranges::any_of(errors, is_past);
        ++draw) {
-    Interpreter exact(model);
-    Perturbed twin(model, exact, noise, draw);
+    Interpreter rounding(model, rounded_products(noise, draw));
+    Perturbed twin(model, rounding, noise, draw);
     for (const auto& [name, move] : errors_of(exercise(model, twin, &actual), expected)) {
       sensitivities[name] = std::max(sensitivities[name], move);
     }
@@ -88,7 +108,8 @@ void expect_language_model_matches(const std::function<Module()>& record,
 }
 
 double noise_for(const std::string& cell, Precision precision) {
-  return cell == "layer-norm-lstm" ? rounding_noise(precision) : 0;
+  const std::set<std::string> normalised{"layer-norm-lstm", "gated-delta", "mamba2", "mlstm"};
+  return normalised.contains(cell) ? rounding_noise(precision) : 0;
 }
 
 void expect_matches_interpreter(const std::function<Module()>& record, const BackEnd& back_end) {

@@ -18,7 +18,7 @@ void expect_language_model_matches(const std::function<Module()>& record,
                                    const std::function<CompiledModule(Module)>& compile,
                                    double tolerance, double noise);
 
-/// The noise for a stock cell. Only one that multiplies rounding errors gets any allowance.
+/// The noise for a stock cell. Only one whose norm multiplies rounding errors gets any allowance.
 double noise_for(const std::string& cell, Precision precision);
 
 /// Fails the test for each result of the compiled module that is past the back end's tolerance.

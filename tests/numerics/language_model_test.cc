@@ -79,6 +79,7 @@ std::vector<Trial> all_trials() {
   add({kCpu, kF32}, "lstm", {{1, 1, 1}, {257, 20, 4}});
   // Long enough for rounding errors to outgrow the tolerance.
   add({kCpu, kF32}, "layer-norm-lstm", {{45, 3, 100}});
+  add({kCpu, kF32}, "mlstm", {{33, 1, 4}});  // Its gates' gradients cancel.
   for (const std::string& cell : stock_cells()) {
     add({kCpu, kF64}, cell, {{33, 3, 5, 0.5}});
     if (cell != "lstm") add({kCpu, kF32}, cell, {{17, 20, 3}});

@@ -25,8 +25,9 @@ const Elements& find(const NamedElements& tensors, const std::string& name) {
 /// One call of an entry point.
 class Call {
  public:
-  Call(const Bindings& dimensions, const NamedElements& tensors)
-      : dimensions_(dimensions), tensors_(tensors) {}
+  Call(const Bindings& dimensions, const NamedElements& tensors,
+       const Interpreter::Disturbance& disturb)
+      : dimensions_(dimensions), tensors_(tensors), disturb_(disturb) {}
 
   /// Returns the outputs and what was stored.
   NamedElements run(const Function& function) {
@@ -61,7 +62,9 @@ class Call {
       } else {
         Operation operation{node, dimensions_, {}, extents(node.result())};
         for (Value operand : node.operands) operation.operands.push_back(&values_.at(operand));
-        set(node.result(), compute(operation));
+        Elements result = compute(operation);
+        if (disturb_) disturb_(node, result);
+        set(node.result(), std::move(result));
       }
     }
   }
@@ -99,6 +102,7 @@ class Call {
 
   const Bindings& dimensions_;
   const NamedElements& tensors_;
+  const Interpreter::Disturbance& disturb_;
   NamedElements written_;
   std::unordered_map<Value, Tensor> values_;
 };
@@ -128,7 +132,8 @@ double Interpreter::estimate_seconds(const Module& module) {
   return seconds;
 }
 
-Interpreter::Interpreter(const Module& module) : module_(&module) {
+Interpreter::Interpreter(const Module& module, Disturbance disturb)
+    : module_(&module), disturb_(std::move(disturb)) {
   for (const Global& global : module.globals) {
     if (global.fill.kind != Fill::Kind::kConstant) continue;
     const int64_t size = count(evaluate(global.type.shape, module.dimensions));
@@ -141,7 +146,8 @@ void Interpreter::write(const std::string& tensor, const Elements& elements) {
 }
 
 void Interpreter::run(const std::string& entry) {
-  NamedElements written = Call(module_->dimensions, tensors_).run(module_->function(entry));
+  NamedElements written =
+      Call(module_->dimensions, tensors_, disturb_).run(module_->function(entry));
   for (auto& [name, elements] : written) tensors_[name] = std::move(elements);
 }
 

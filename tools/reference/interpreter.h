@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "compiler/ir/module.h"
 #include "tools/reference/executor.h"
 
@@ -12,7 +14,10 @@ namespace lmc {
 /// must be written. `gradient` ops must have been expanded. The module must outlive this.
 class Interpreter : public Executor {
  public:
-  explicit Interpreter(const Module& module);
+  /// May change what an op has computed, as rounding would.
+  using Disturbance = std::function<void(const Node&, Elements&)>;
+
+  explicit Interpreter(const Module& module, Disturbance disturb = {});
 
   /// Roughly how long one call of each function takes.
   static double estimate_seconds(const Module& module);
@@ -23,6 +28,7 @@ class Interpreter : public Executor {
 
  private:
   const Module* module_;
+  Disturbance disturb_;
   NamedElements tensors_;
 };
 
