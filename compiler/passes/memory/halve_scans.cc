@@ -149,6 +149,9 @@ class Halver {
   Value part_of(Value whole, int64_t axis, Half& half) {
     if (half.values.contains(whole)) return half.values.at(whole);
     const int64_t per_step = whole.shape()[axis].extent() / steps_;
+    // A wide copy of the whole would outlive both halves.
+    if (whole.made_by(kCast) && users_.at(whole).size() == 1)
+      return cast(part_of(whole.node()->operand(0), axis, half), whole.dtype());
     if (!time_axes_.contains(whole))
       return slice(at_hand(whole), axis, half.start * per_step, half.steps * per_step);
     const Node& view = *whole.node();

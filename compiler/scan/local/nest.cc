@@ -12,6 +12,7 @@
 #include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/loops/hoist_from_scan.h"
+#include "compiler/passes/simplify/eliminate_common_subexpressions.h"
 
 namespace lmc {
 namespace {
@@ -66,6 +67,18 @@ class Nest {
   std::vector<Scan> loops_;
 };
 
+/// Has the body compute a choice of what it captures, of those that are not among the `earlier`.
+void take_back(Scan scan, const Values& earlier, const std::function<bool(const Node&)>& wants) {
+  const InsertionPoint start(scan.body(), scan.body().nodes.begin());
+  ValueMap inside;
+  for (const Value value : captures(scan.body())) {
+    if (std::ranges::count(earlier, value) > 0 || !value.node() || !wants(*value.node())) continue;
+    ValueMap unchanged;
+    inside[value] = clone(*value.node(), unchanged).result();
+  }
+  replace_uses(scan.body(), inside);
+}
+
 }  // namespace
 
 bool regroups(const Node& node) {
@@ -73,6 +86,7 @@ bool regroups(const Node& node) {
 }
 
 void trim(Scan scan, const std::optional<Leaving>& leaving) {
+  merge_equal_nodes(scan.body());  // Each copy that left would get a gradient's sum of its own.
   const Values earlier = captures(scan.body());
   if (leaving) {
     hoist_invariants(scan);
@@ -85,13 +99,12 @@ void trim(Scan scan, const std::optional<Leaving>& leaving) {
   for (size_t i = scan.sequence_count(); i-- > 0;) {
     if (!users.contains(scan.slice(i))) scan.erase_sequence(i);
   }
-  const InsertionPoint start(scan.body(), scan.body().nodes.begin());
-  ValueMap inside;
-  for (const Value value : captures(scan.body())) {
-    if (!value.made_by(kBroadcast) || std::ranges::count(earlier, value) > 0) continue;
-    inside[value] = broadcast(value.node()->operand(0), value.shape());
-  }
-  replace_uses(scan.body(), inside);
+  take_back(scan, earlier, [](const Node& node) { return node.is(kBroadcast); });
+  // Parts of one gradient may cancel, which they do with less error before they are summed in time.
+  take_back(scan, earlier, [read = captures(scan.body())](const Node& node) {
+    return node.op().is_elementwise() && !node.op().function.is_defined() &&
+           std::ranges::find_first_of(node.operands, read) != node.operands.end();
+  });
 }
 
 void write_products_as_sums(Scan scan) {
