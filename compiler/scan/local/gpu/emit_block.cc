@@ -1,396 +1,103 @@
 #include "compiler/scan/local/gpu/emit_block.h"
 
 #include <algorithm>
-#include <bit>
 #include <ranges>
-#include <set>
-#include <utility>
 
 #include "compiler/backends/cuda/emit_fused.h"
 #include "compiler/backends/scalar_text.h"
-#include "compiler/backends/source_writer.h"
 #include "compiler/scan/local/gpu/arrays.h"
 #include "compiler/scan/local/gpu/layout.h"
-#include "compiler/scan/local/gpu/runs.h"
 #include "compiler/scan/local/gpu/schedule.h"
+#include "compiler/scan/local/gpu/stretches.h"
+#include "compiler/scan/local/gpu/write_task.h"
 
 namespace lmc::cuda {
 namespace {
 
-using Loop = BlockProgram::Loop;
-using Run = std::vector<ScalarId>;  // loads that one instruction makes
-
-// Registers for loads that are made ahead.
-constexpr int64_t kWordsOfASpanAhead = 64;
-constexpr int64_t kWordsOfStepsAhead = 40;
-constexpr int64_t kMostStepsAhead = 8;
-// A short step runs ahead by this many instructions, which hides a load from shared memory.
-constexpr int64_t kInstructionsAhead = 128;
-constexpr int64_t kMostUnrolledInstructions = 1024;
-constexpr int64_t kMostUnrolledCarries = 12;
-
-/// Of one iteration, without inner loops.
-Extents count_instructions(const BlockProgram& program, const BlockSchedule& schedule) {
-  Extents counts(program.loops.size(), 1);
-  for (const ScalarId id : schedule.live()) ++counts[schedule.loop_of(id)];
-  return counts;
+void write_pointers(const BlockProgram& program, const ArrayPlaces& arrays, size_t last_parameter,
+                    SourceWriter& out) {
+  out.line("extern __shared__ uint4 shared[];");
+  if (arrays.spilled_bytes > 0) {
+    out.line("uint4* const spilled = argument<uint4>(p{}) + i64(blockIdx.x) * {};", last_parameter,
+             arrays.spilled_bytes / 16);
+  }
+  for (int64_t i = 0, parameter = 0; const Argument& argument : program.graph.arguments()) {
+    const std::string type = type_name(argument.dtype);
+    if (program.arrays.contains(i)) {
+      out.line("auto* const a{} = reinterpret_cast<{}*>({} + {});", i, type,
+               arrays.spilled.contains(i) ? "spilled" : "shared", arrays.offsets.at(i) / 16);
+    } else {
+      out.line("auto* const a{} = argument<{}>(p{});", i, type, parameter++);
+    }
+    ++i;
+  }
 }
 
-class BlockWriter {
- public:
-  BlockWriter(const BlockProgram& program, const Target& target)
-      : program_(program),
-        graph_(program.graph),
-        schedule_(program),
-        instructions_(count_instructions(program, schedule_)),
-        arrays_(program, target.shared_bytes_per_block),
-        text_(graph_, [](ScalarId) { return ""; }) {
-    find_load_runs();
+void write_stretch(const BlockProgram& program, const Stretches& stretches, const ScalarText& text,
+                   SourceWriter& out) {
+  const BlockProgram::Loop& loop = program.loops[stretches.loop];
+  const std::string task = strf("(blockIdx.x / {})", stretches.count());
+  std::vector<std::string> starts;
+  for (const int64_t start : stretches.starts) starts.push_back(strf("{}", start));
+  out.line("static constexpr int kStarts[] = {{{}}};", join(starts, ", "));
+  out.line("const int stretch = blockIdx.x % {};", stretches.count());
+  for (const auto& [name, place] : {std::pair("start", "stretch"), {"end", "stretch + 1"}}) {
+    out.line("const int {} = (i64(kStarts[{}]) * {} + {}) / {};", name, place,
+             source_text(loop.steps, "int"), Stretches::kWhole / 2, Stretches::kWhole);
   }
-
-  KernelSource write(Memory& memory) {
-    KernelSource source{.libraries = {"scan/local/gpu/device/block.cuh"},
-                        .kind = "local",
-                        .blocks = program_.blocks(),
-                        .threads = static_cast<int>(program_.threads),
-                        .shared_bytes = arrays_.shared_bytes};
-    if (std::ranges::any_of(program_.arrays | std::views::values,
-                            &BlockProgram::Array::is_multiplied))
-      source.libraries.insert(source.libraries.end(), {"scan/local/gpu/device/tensor_cores.cuh",
-                                                       "scan/local/gpu/device/tiles.cuh"});
-    for (const Argument& argument : program_.parameters())
-      source.arguments.push_back(argument.address);
-    if (arrays_.spilled_bytes > 0) {
-      const Dim bytes = program_.blocks() * arrays_.spilled_bytes;
-      source.arguments.push_back({memory.reserve("spans", bytes, Section::kScratch)});
-    }
-    out_.open("extern \"C\" __global__ void __launch_bounds__({}) {}", program_.threads,
-              kernel_signature(source.arguments.size(), graph_.dimension_count()));
-    write_pointers(source.arguments.size() - 1);
-    write_coordinates();
-    out_.line("await_earlier_commands();");
-    write_body(0);
-    out_.close();
-    source.text = out_.text();
-    return source;
+  for (size_t i = 0; i < loop.carries.size(); ++i)
+    out.line("{} carry{};", text.type(loop.carries[i].final), i);
+  if (!loop.carries.empty()) {
+    out.open("");
+    write_task(stretches.catching_up, task, Stretch{stretches.loop, "0", "start"}, out);
+    out.line("meet<{}, 0>();", program.threads);
+    out.close();
   }
-
- private:
-  void write_pointers(size_t last_parameter) {
-    out_.line("{}", text_.index_type());
-    out_.line("extern __shared__ uint4 shared[];");
-    if (arrays_.spilled_bytes > 0) {
-      out_.line("uint4* const spilled = argument<uint4>(p{}) + i64(blockIdx.x) * {};",
-                last_parameter, arrays_.spilled_bytes / 16);
-    }
-    for (int64_t i = 0, parameter = 0; const Argument& argument : graph_.arguments()) {
-      const std::string type = type_name(argument.dtype);
-      if (program_.arrays.contains(i)) {
-        out_.line("auto* const a{} = reinterpret_cast<{}*>({} + {});", i, type,
-                  arrays_.spilled.contains(i) ? "spilled" : "shared", arrays_.offsets.at(i) / 16);
-      } else {
-        out_.line("auto* const a{} = argument<{}>(p{});", i, type, parameter++);
-      }
-      ++i;
-    }
-  }
-
-  void write_coordinates() {
-    bind(program_.thread, "threadIdx.x");
-    if (program_.worker != program_.thread)
-      bind(program_.worker, strf("threadIdx.x % {}", program_.workers));
-    std::vector<Formula> extents;
-    for (const ScalarId coordinate : program_.task) extents.emplace_back(graph_.extent(coordinate));
-    for (size_t i = 0; const std::string& text : coordinates("blockIdx.x", extents))
-      bind(program_.task[i++], text);
-  }
-
-  void bind(ScalarId id, const std::string& expression) {
-    out_.line("const {} {} = {};", text_.type(id), text_.name(id), expression);
-    defined_.insert(id);
-  }
-
-  // Scalars.
-
-  void find_load_runs() {
-    std::vector<ScalarId> loads;
-    std::vector<Access> accesses;
-    for (const ScalarId id : schedule_.live()) {
-      if (graph_[id].kind != Scalar::Kind::kLoad) continue;
-      loads.push_back(id);
-      accesses.push_back({graph_[id].integer, graph_[id].index});
-    }
-    for (const std::vector<size_t>& places : find_runs(graph_, accesses)) {
-      for (const size_t place : places) {
-        first_of_run_[loads[place]] = loads[places[0]];
-        runs_[loads[places[0]]].push_back(loads[place]);
-      }
-    }
-  }
-
-  std::string read(ScalarId first) {
-    arrays_read_.insert(graph_[first].integer);
-    return strf("read_run<{}>(&{})", runs_.at(first).size(), text_.expression(first));
-  }
-
-  void define(ScalarId id) {
-    if (graph_[id].pattern.starts_with(BlockProgram::kMatmul)) {
-      for (const ScalarId load : graph_[id].operands) arrays_read_.insert(graph_[load].integer);
-      out_.line("const auto {} = {};", text_.name(id), graph_[id].pattern);
-      defined_.insert(id);
-      return;
-    }
-    if (graph_[id].kind != Scalar::Kind::kLoad) {
-      bind(id, text_.expression(id));
-      return;
-    }
-    const ScalarId first = first_of_run_.at(id);
-    if (loaded_.insert(first).second) out_.line("const auto run{} = {};", first, read(first));
-    const Run& run = runs_.at(first);
-    bind(id, strf("element_of<{}>(run{}, {})", text_.type(id), first,
-                  std::ranges::find(run, id) - run.begin()));
-  }
-
-  std::vector<ScalarId> missing(const std::vector<ScalarId>& roots) const {
-    return graph_.needed_by(roots, [&](ScalarId id) { return defined_.contains(id); });
-  }
-
-  /// Those that the roots need, of the loop's own. The assembler keeps shuffles in their order, so
-  /// those that can overlap come together.
-  void define_for(const std::vector<ScalarId>& roots, size_t loop) {
-    std::vector<ScalarId> ids = missing(roots);
-    std::erase_if(ids, [&](ScalarId id) { return schedule_.loop_of(id) != loop; });
-    std::map<ScalarId, int> rounds;
-    for (const ScalarId id : ids) {
-      int round = 0;
-      for (const ScalarId operand : graph_[id].operands) round = std::max(round, rounds[operand]);
-      rounds[id] = round + (graph_[id].pattern.starts_with(BlockProgram::kShuffle) ? 1 : 0);
-    }
-    std::ranges::stable_sort(ids, {}, [&](ScalarId id) { return rounds.at(id); });
-    for (const ScalarId id : ids) define(id);
-  }
-
-  // Statements.
-
-  bool is_for_workers(size_t loop) const {
-    return program_.loops[loop].depth > 1 && program_.workers < program_.threads;
-  }
-
-  void write_barrier(size_t loop) {
-    out_.line("meet<{}, {}>();", is_for_workers(loop) ? program_.workers : program_.threads,
-              is_for_workers(loop) ? 1 : 0);
-  }
-
-  void write_body(size_t loop) {
-    std::set<int64_t> read_earlier = std::exchange(arrays_read_, {});
-    const std::vector<BlockSchedule::Phase>& phases = schedule_.phases_of(loop);
-    for (int phase = 0; phase < std::ssize(phases); ++phase) {
-      if (phase > 0) {
-        write_barrier(loop);
-        read_earlier.merge(std::exchange(arrays_read_, {}));
-      }
-      if (program_.loops[loop].depth > 1) define_phase(loop, phase);
-      for (const BlockProgram::Statement* statement : phases[phase]) {
-        define_for(program_.roots(*statement), loop);
-        statement->loop ? write_loop(*statement->loop) : write_stores(statement->writes);
-      }
-    }
-    replace_carries(loop);
-    const auto is_soon_overwritten = [&](int64_t argument) {
-      const auto array = program_.arrays.find(argument);
-      return array != program_.arrays.end() && array->second.loop == loop &&
-             schedule_.phase_of_array(argument) == 0;
-    };
-    if (loop != 0 && std::ranges::any_of(arrays_read_, is_soon_overwritten)) write_barrier(loop);
-    arrays_read_.merge(read_earlier);
-  }
-
-  // All that follows from the carries is computed as soon as it can be. The assembler moves nothing
-  // across a barrier, so a sum that waited for the step's end would keep all its terms in
-  // registers.
-  void define_phase(size_t loop, int phase) {
-    const BlockSchedule::Phase& statements = schedule_.phases_of(loop)[phase];
-    if (std::ranges::any_of(statements, [](const auto* each) { return each->loop.has_value(); }))
-      return;
-    std::vector<ScalarId> roots;
-    std::ranges::copy_if(schedule_.live(), std::back_inserter(roots), [&](ScalarId id) {
-      return schedule_.loop_of(id) == loop && schedule_.is_fed(id) &&
-             schedule_.phase_of(id) == phase;
-    });
-    for (const BlockProgram::Statement* statement : statements)
-      std::ranges::copy(program_.roots(*statement), std::back_inserter(roots));
-    define_for(roots, loop);
-  }
-
-  // Every scalar is a constant, so one carry can take another's value.
-  void replace_carries(size_t loop) {
-    std::vector<ScalarId> nexts;
-    for (const BlockProgram::Carry& carry : program_.loops[loop].carries)
-      nexts.push_back(carry.next);
-    define_for(nexts, loop);
-    for (const BlockProgram::Carry& carry : program_.loops[loop].carries)
-      out_.line("{} = {};", text_.name(carry.final), text_.name(carry.next));
-  }
-
-  void write_stores(const std::vector<BlockProgram::Write>& writes) {
-    std::map<std::optional<ScalarId>, std::vector<Store>> by_condition;
-    for (const auto& [store, condition] : writes) by_condition[condition].push_back(store);
-    for (const auto& [condition, stores] : by_condition) {
-      std::vector<Access> accesses;
-      for (const Store& store : stores) accesses.push_back({store.argument, store.index});
-      for (const std::vector<size_t>& run : find_runs(graph_, accesses)) {
-        std::vector<std::string> values;
-        for (const size_t place : run) values.push_back(text_.name(stores[place].value));
-        out_.line("{}write_run(&a{}[{}], {});", condition ? strf("if (v{}) ", *condition) : "",
-                  stores[run[0]].argument, text_.index(stores[run[0]].index), join(values, ", "));
-      }
-    }
-  }
-
-  // Loops.
-
-  /// The loads that a loop makes some iterations before it needs them.
-  struct Ahead {
-    std::vector<ScalarId> runs;
-    int64_t iterations = 1;
-  };
-
-  // Its array must not be the loop's own, and its index must follow from the time alone.
-  bool can_load_ahead(ScalarId load, size_t loop) const {
-    const auto array = program_.arrays.find(graph_[load].integer);
-    if (schedule_.loop_of(load) != loop ||
-        (array != program_.arrays.end() && array->second.loop == loop))
-      return false;
-    return std::ranges::all_of(missing(graph_[load].operands),
-                               [&](ScalarId id) { return graph_[id].is_index; });
-  }
-
-  Ahead find_loads_ahead(size_t loop) const {
-    const bool is_step = program_.loops[loop].depth > 1;
-    std::map<int64_t, Ahead> by_argument;
-    std::map<int64_t, int64_t> words;
-    for (const auto& [first, run] : runs_) {
-      if (!can_load_ahead(first, loop)) continue;
-      by_argument[graph_[first].integer].runs.push_back(first);
-      words[graph_[first].integer] += ceil_div(std::ssize(run) * byte_size(graph_[first].dtype), 4);
-    }
-    std::vector<std::pair<int64_t, int64_t>> smallest_first;
-    for (const auto& [argument, count] : words) smallest_first.emplace_back(count, argument);
-    std::ranges::sort(smallest_first);
-    const int64_t room = is_step ? kWordsOfStepsAhead : kWordsOfASpanAhead;
-    Ahead ahead;
-    int64_t taken = 0;
-    for (const auto& [count, argument] : smallest_first) {
-      if (taken + count > room) break;
-      taken += count;
-      std::ranges::copy(by_argument[argument].runs, std::back_inserter(ahead.runs));
-    }
-    if (is_step && taken > 0) {
-      const int64_t useful = std::min(kInstructionsAhead / instructions_[loop], room / taken);
-      ahead.iterations = std::bit_floor<uint64_t>(std::clamp<int64_t>(useful, 1, kMostStepsAhead));
-    }
-    return ahead;
-  }
-
-  void bind_time(const Loop& loop, const std::string& step) {
-    bind(loop.time,
-         loop.reverse ? strf("{} - {}", source_text(loop.steps - 1, "int"), step) : step);
-  }
-
-  void load_ahead(const Loop& loop, const Ahead& ahead, const std::string& step) {
-    if (ahead.runs.empty()) return;
-    const std::set<ScalarId> outside = defined_;
-    out_.open("");
-    bind_time(loop, strf("min({}, {})", step, source_text(loop.steps - 1, "int")));
-    for (const ScalarId first : ahead.runs) {
-      for (const ScalarId id : missing(graph_[first].operands)) define(id);
-      out_.line("ahead{}[turn] = {};", first, read(first));
-    }
-    out_.close();
-    defined_ = outside;
-  }
-
-  /// Short steps overlap with their neighbours.
-  int64_t unrolling(size_t number, const Ahead& ahead) const {
-    const Loop& loop = program_.loops[number];
-    if (loop.depth < 2) return 1;
-    const int64_t fitting = kMostUnrolledInstructions / instructions_[number];
-    if (loop.steps.is_static() && loop.steps.extent() <= fitting) return loop.steps.extent();
-    const bool has_registers = std::ssize(loop.carries) <= kMostUnrolledCarries;
-    return has_registers
-               ? std::bit_floor<uint64_t>(std::clamp<int64_t>(fitting / ahead.iterations, 1, 4))
-               : 1;
-  }
-
-  void write_loop(size_t number) {
-    const Loop& loop = program_.loops[number];
-    const Ahead ahead = find_loads_ahead(number);
-    const std::string steps = source_text(loop.steps, "int");
-    for (const BlockProgram::Carry& carry : loop.carries) {
-      out_.line("{} {} = {};", text_.type(carry.final), text_.name(carry.final),
-                text_.name(carry.initial));
-    }
-    const bool leaves_helpers = is_for_workers(number) && !is_for_workers(loop.parent);
-    out_.open("if ({})",
-              leaves_helpers ? strf("threadIdx.x < {}", program_.workers) : steps + " > 0");
-    for (const ScalarId first : ahead.runs) {
-      out_.line("Run<{}, {}> ahead{}[{}];", text_.type(first), runs_.at(first).size(), first,
-                ahead.iterations);
-    }
-    if (!ahead.runs.empty()) {
-      out_.line("EACH(turn, {})", ahead.iterations);
-      load_ahead(loop, ahead, "turn");
-    }
-    out_.line("#pragma unroll {}", unrolling(number, ahead));
-    out_.open("for (int first = 0; first < {}; first += {}) EACH(turn, {})", steps,
-              ahead.iterations, ahead.iterations);
-    if (!loop.steps.divided_by(ahead.iterations))
-      out_.line("if (first + turn >= {}) break;", steps);
-    for (const ScalarId first : ahead.runs) out_.line("const auto run{0} = ahead{0}[turn];", first);
-    load_ahead(loop, ahead, strf("first + turn + {}", ahead.iterations));
-    loaded_.insert(ahead.runs.begin(), ahead.runs.end());
-    bind_time(loop, "(first + turn)");
-    for (const BlockProgram::Carry& carry : loop.carries)
-      bind(carry.current, text_.name(carry.final));
-    write_body(number);
-    out_.close();
-    out_.close();
-    for (const BlockProgram::Carry& carry : loop.carries) defined_.insert(carry.final);
-    // The next loop's arrays take the place of this one's.
-    if (has_arrays_inside(number)) write_barrier(loop.parent);
-  }
-
-  bool has_arrays_inside(size_t loop) const {
-    return std::ranges::any_of(program_.arrays, [&](const auto& entry) {
-      size_t owner = entry.second.loop;
-      while (owner > loop) owner = program_.loops[owner].parent;
-      return owner == loop;
-    });
-  }
-
-  const BlockProgram& program_;
-  const ScalarGraph& graph_;
-  BlockSchedule schedule_;
-  Extents instructions_;
-  ArrayPlaces arrays_;
-  ScalarText text_;
-  SourceWriter out_;
-  std::map<ScalarId, Run> runs_;  // by their first load
-  std::map<ScalarId, ScalarId> first_of_run_;
-  std::set<ScalarId> defined_;
-  std::set<ScalarId> loaded_;
-  std::set<int64_t> arrays_read_;  // since the last barrier of the loop that is being written
-};
+  const std::string is_last = strf("stretch == {}", stretches.count() - 1);
+  write_task(program, task, Stretch{stretches.loop, "start", "end", true, is_last}, out);
+}
 
 }  // namespace
 
 KernelSource emit(const BlockProgram& program, const Target& target, Memory& memory) {
-  return BlockWriter(program, target).write(memory);
+  const ArrayPlaces arrays(program, target.shared_bytes_per_block);
+  const std::optional<Stretches> stretches = Stretches::of(program, target.multiprocessors);
+  const Dim blocks = program.blocks() * (stretches ? stretches->count() : 1);
+  KernelSource source{.libraries = {"scan/local/gpu/device/block.cuh"},
+                      .kind = "local",
+                      .blocks = blocks,
+                      .threads = static_cast<int>(program.threads),
+                      .shared_bytes = arrays.shared_bytes};
+  if (std::ranges::any_of(program.arrays | std::views::values, &BlockProgram::Array::is_multiplied))
+    source.libraries.insert(source.libraries.end(), {"scan/local/gpu/device/tensor_cores.cuh",
+                                                     "scan/local/gpu/device/tiles.cuh"});
+  for (const Argument& argument : program.parameters())
+    source.arguments.push_back(argument.address);
+  if (arrays.spilled_bytes > 0) {
+    source.arguments.push_back(
+        {memory.reserve("spans", blocks * arrays.spilled_bytes, Section::kScratch)});
+  }
+
+  const ScalarText text(program.graph, [](ScalarId) { return ""; });
+  SourceWriter out;
+  out.open("extern \"C\" __global__ void __launch_bounds__({}) {}", program.threads,
+           kernel_signature(source.arguments.size(), program.graph.dimension_count()));
+  out.line("{}", text.index_type());
+  write_pointers(program, arrays, source.arguments.size() - 1, out);
+  out.line("await_earlier_commands();");
+  if (stretches) {
+    write_stretch(program, *stretches, text, out);
+  } else {
+    write_task(program, "blockIdx.x", std::nullopt, out);
+  }
+  out.close();
+  source.text = out.text();
+  return source;
 }
 
 double microseconds(const BlockProgram& program, const Target& target) {
   constexpr int64_t kLanesOfAMultiprocessor = 4 * kLanes;
-  Extents instructions = count_instructions(program, BlockSchedule(program));
+  Extents instructions = BlockSchedule(program).count_instructions();
   for (size_t loop = instructions.size(); loop-- > 1;) {
     instructions[program.loops[loop].parent] +=
         instructions[loop] * program.loops[loop].steps.bound();
@@ -398,7 +105,9 @@ double microseconds(const BlockProgram& program, const Target& target) {
   const int64_t lanes =
       program.workers * ceil_div(program.blocks().bound(), target.multiprocessors);
   const int64_t cycles = instructions[0] * (1 + ceil_div(lanes, kLanesOfAMultiprocessor));
-  return target.costs.kernel_launch + static_cast<double>(cycles) / target.costs.cycles;
+  const std::optional<Stretches> stretches = Stretches::of(program, target.multiprocessors);
+  return target.costs.kernel_launch +
+         (stretches ? stretches->share : 1) * static_cast<double>(cycles) / target.costs.cycles;
 }
 
 }  // namespace lmc::cuda

@@ -14,6 +14,12 @@ BlockSchedule::BlockSchedule(const BlockProgram& program)
   for (size_t loop = 0; loop < program.loops.size(); ++loop) order(loop);
 }
 
+Extents BlockSchedule::count_instructions() const {
+  Extents counts(program_.loops.size(), 1);
+  for (const ScalarId id : live_) ++counts[loop_of(id)];
+  return counts;
+}
+
 void BlockSchedule::find_loops() {
   for (size_t number = 1; number < program_.loops.size(); ++number) {
     const BlockProgram::Loop& loop = program_.loops[number];

@@ -23,6 +23,9 @@ class BlockSchedule {
   /// Whether it follows from its loop's carries.
   bool is_fed(ScalarId id) const { return scalars_[id].is_fed; }
 
+  /// Of one iteration of each loop, without its inner loops.
+  Extents count_instructions() const;
+
   using Phase = std::vector<const BlockProgram::Statement*>;
   const std::vector<Phase>& phases_of(size_t loop) const { return phases_[loop]; }
   /// The phase that writes the array.
