@@ -74,6 +74,13 @@ std::string explain_scans(Module& module) {
   return text.empty() ? "" : "\nscan strategies\n" + text;
 }
 
+std::string heir_of_saved(const Program& program) {
+  const std::vector<Buffer>& buffers = program.memory.buffers;
+  if (std::ranges::count(buffers, Section::kSaved, &Buffer::section) != 1) return "";
+  const auto heir = std::ranges::find(buffers, Section::kSaved, &Buffer::section)->heir;
+  return heir ? std::ranges::find(program.tensors, *heir, &Tensor::buffer)->name : "";
+}
+
 }  // namespace
 
 Compilation compile(Module module, const CompileOptions& options, Attachments attachments) {
@@ -100,7 +107,8 @@ Compilation compile(Module module, const CompileOptions& options, Attachments at
 
   Compilation result{
       .plan = seal({plan, attachments.weights, attachments.vocabulary}),
-      .explanation = describe_plan(seal({plan}), "the new plan") + explain_scans(module)};
+      .explanation = describe_plan(seal({plan}), "the new plan") + explain_scans(module),
+      .heir = heir_of_saved(program)};
   for (Code::Unit& unit : code.units) {
     result.sources.push_back(
         {strf("kernels{}.{}", result.sources.size(), backend_of(options.target).source_extension),

@@ -22,6 +22,8 @@ struct Compilation {
   std::vector<GeneratedSource> sources;
   /// For each entry point, the knob of each of its commands, or an empty name.
   std::map<std::string, std::vector<std::string>> knobs;
+  /// An output of a backward call that may have the very memory of what was saved, or empty.
+  std::string heir;
 };
 
 /// What a plan may carry besides its model. Each is a file's content, or empty.

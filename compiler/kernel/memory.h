@@ -23,6 +23,8 @@ struct Buffer {
   bool is_padded = false;
   bool needs_zeros = is_padded;
   int64_t offset = 0;  ///< within its section, once the arena is planned
+  /// An output that may lie in the same memory, as the last command to read this one writes it.
+  std::optional<BufferId> heir;
 };
 
 /// A pointer that the runtime works out and hands to a kernel or a library.

@@ -7,6 +7,7 @@
 
 #include "compiler/ir/bounds.h"
 #include "compiler/kernel/elements.h"
+#include "compiler/kernel/heirs.h"
 #include "compiler/kernel/pieces.h"
 #include "compiler/ops/array.h"
 #include "compiler/ops/checks.h"
@@ -195,6 +196,23 @@ void Storage::place_in_whole(Value stack) {
   }
 }
 
+void Storage::place_like_an_heir(Value stack) {
+  const std::vector<Node*>& users = users_[stack];
+  if (home(stack) || users.size() != 1 || !users[0] || !users[0]->is(kScan)) return;
+  for (const Value heir : find_heirs(Scan(*users[0]), stack)) {
+    std::optional<View> place = home(heir) ? home(heir)->reshaped(stack.shape()) : std::nullopt;
+    if (!place || place->dtype != stack.dtype()) continue;
+    const BufferId output = place->base.buffer;
+    const Formula bytes = memory_.buffers[output].size;
+    if (memory_.buffers[output].bytes != stack.type().elements().bound() * byte_size(stack.dtype()))
+      continue;
+    place->base.buffer = memory_.reserve(to_string(stack), bytes, Section::kScratch);
+    memory_.buffers.back().heir = output;
+    homes_.emplace(stack, *place);
+    return;
+  }
+}
+
 void Storage::place_pieces(Value whole, const Function& function) {
   const Values& pieces = whole.node()->operands;
   const auto can_be_inside = [&](Value piece) {
@@ -244,7 +262,10 @@ void Storage::place_opaque(Node& node, size_t loop_depth) {
     homes_.emplace(node.result(), homes_.at(node.operand(0)));
   }
   for (Value result : node.results()) {
-    if (node.is(kScan) && is_on_chip(node)) place_in_whole(result);
+    if (node.is(kScan) && is_on_chip(node)) {
+      place_in_whole(result);
+      place_like_an_heir(result);
+    }
     store(result);
   }
   if (node.is(kScan)) {

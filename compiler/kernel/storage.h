@@ -65,6 +65,7 @@ class Storage {
   bool find_places_inside(Value value, const View& place, Places& places) const;
   bool place_stacks_inside(Value value, const View& place);
   void place_in_whole(Value stack);
+  void place_like_an_heir(Value stack);
   void place(Region& region, size_t loop_depth);
   void place_opaque(Node& node, size_t loop_depth);
   void place_sums(const Node& node);

@@ -115,6 +115,27 @@ class CpuTest(TorchCase):
 class GpuTest(CpuTest):
     device = "cuda"
 
+    def test_a_gradient_takes_the_memory_of_saved_states_unless_the_graph_is_kept(self):
+        with torch.device("cuda"):
+            module = recurrences.Mamba2(2, 64)
+            inputs = module.inputs(1024, 3)
+        inputs |= {name: inputs[name].bfloat16() for name in module.narrow}
+        leaves = [x.requires_grad_() for x in inputs.values()]
+        with (
+            mock.patch.object(recurrences, "scan", lmc.torch.scan),
+            torch.autocast("cuda", torch.bfloat16),
+        ):
+            y = module(**inputs)
+        cotangent, gradients, growths = torch.randn_like(y), [], []
+        for keeps in True, True, False:
+            before = torch.cuda.memory_allocated()
+            torch.cuda.reset_peak_memory_stats()
+            gradients.append(torch.autograd.grad(y, leaves, cotangent, retain_graph=keeps))
+            growths.append(torch.cuda.max_memory_allocated() - before)
+        for each in gradients[1:]:
+            torch.testing.assert_close(each, gradients[0], rtol=0, atol=0)
+        self.assertEqual(growths[1] - growths[2], y.nbytes)
+
 
 def large_test(name):
     @unittest.skipUnless(IS_LARGE, "it needs LMC_TEST_LARGE=1")

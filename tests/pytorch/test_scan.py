@@ -19,7 +19,7 @@ from torch.nn import functional as F
 
 import lmc
 from lmc.torch import scan
-from lmc.torch._running import function
+from lmc.torch._running import function, sized_call
 from lmc.torch._tracing import step as tracing
 from torch_case import TorchCase, loop, plans_compiled, with_gradients
 
@@ -225,6 +225,19 @@ class CpuTest(TorchCase):
             xs = self.randn(steps, batch, 5)
             self.assert_as_loop(step, self.randn(batch, 8), xs, [*cell.parameters()])
         self.assertLessEqual(len(plans), 3)
+
+    def test_a_large_result_takes_no_cotangent_until_it_is_used(self):
+        plans, xs = plans_compiled(self), self.randn(3, 70_001)
+
+        def gradient(run, uses_all):
+            last, ys = run(lambda h, x: (torch.tanh(h + x),) * 2, torch.zeros_like(xs[0]), xs)
+            return with_gradients([last, ys][: 1 + uses_all], [xs])[-1:]
+
+        for uses_all, allocates in (False, False), (False, False), (True, False), (False, True):
+            with mock.patch.object(sized_call, "zero_bytes", wraps=sized_call.zero_bytes) as zeros:
+                self.assert_close(gradient(scan, uses_all), gradient(loop, uses_all))
+            self.assertEqual(zeros.called, allocates)
+        self.assertEqual(len(plans), 2)
 
     def test_a_step_may_compute_with_the_batch(self):
         for batch in 4, 6:

@@ -57,6 +57,8 @@ class Call {
     options.later.insert(later_outputs.begin(), later_outputs.end());
     Compilation compilation = compile(std::move(copy), options);
     explanation = std::move(compilation.explanation);
+    const auto place = std::ranges::find(later_outputs, compilation.heir);
+    if (place != later_outputs.end()) heir = place - later_outputs.begin();
     plan_ = load_plan(compilation.plan, "the compiled step");
     function_ = create_function(*plan_, threads, gpu.value_or(0));
   }
@@ -88,6 +90,7 @@ class Call {
 
   std::string explanation;
   bool has_indices = false;
+  std::optional<size_t> heir;
 
  private:
   PlanHandle plan_;
@@ -106,6 +109,7 @@ void bind_calls(nb::module_& module) {
            "later_outputs"_a, "threads"_a)
       .def_ro("explanation", &Call::explanation)
       .def_ro("has_indices", &Call::has_indices)
+      .def_ro("heir", &Call::heir, "Which later output may have the memory of what is saved.")
       .def("sizes", &Call::sizes, "dims"_a, without_gil,
            "The bytes of what is saved, and of the forward and the backward workspace.")
       .def("forward", &Call::run<lmc_function_forward>, "pointers"_a, "dims"_a, "saved"_a,

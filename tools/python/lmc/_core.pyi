@@ -660,6 +660,10 @@ class _Call:
     @property
     def has_indices(self) -> bool: ...
 
+    @property
+    def heir(self) -> int | None:
+        """Which later output may have the memory of what is saved."""
+
     def sizes(self, dims: Sequence[int]) -> tuple[int, int, int]:
         """
         The bytes of what is saved, and of the forward and the backward workspace.

@@ -35,6 +35,11 @@ def dense_spec(shape: Sequence[int], dtype: torch.dtype = torch.uint8) -> Spec:
     return Spec(tuple(shape), tuple(strides), dtype)
 
 
+def within(memory: Tensor, spec: Spec) -> Tensor:
+    """A tensor on the first of those bytes."""
+    return memory[: spec.size()].view(spec.dtype).view(spec.shape).detach()
+
+
 def zero_bytes(size: int, gpu: int | None) -> Tensor:
     """At least so many, to be read. A few are kept on each GPU, which saves a launch."""
     if gpu is None or size > KEPT_ZEROS:

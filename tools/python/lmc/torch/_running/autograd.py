@@ -75,7 +75,7 @@ class Direct(torch.autograd.Function):
     def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
         saved, *inputs = ctx.saved_tensors
         if not torch.is_grad_enabled():
-            return None, *ctx.call.backward(inputs, saved, cotangents)
+            return None, *ctx.call.backward(inputs, saved, cotangents, is_eager=True)
 
         def gradients(*tensors: Tensor | None) -> Inputs:
             return list(ctx.call.backward(tensors[: len(inputs)], saved, tensors[len(inputs) :]))

@@ -13,7 +13,7 @@ from torch import Tensor
 
 import lmc
 from lmc import _core
-from lmc.torch._running.allocation import dense_spec
+from lmc.torch._running.allocation import KEPT_ZEROS, dense_spec
 from lmc.torch._running.layout import Layout, layout_of
 from lmc.torch._running.sized_call import SizedCall
 from lmc.torch._types import DTYPES, stored_as
@@ -81,6 +81,7 @@ class Function:
         self.plans: OrderedDict[tuple[Variant, Extents, bool], _core._Call] = OrderedDict()
         self._apart = [i for i, (name, _, _) in enumerate(self.outputs) if name.endswith(APART)]
         self._last_ignored: frozenset[int] = frozenset()
+        self._once_used: set[int] = set()
         self._first_extents: Extents | None = None
         self._takes_bounds = True
         self._calls: dict[Hashable, SizedCall] = {}
@@ -148,9 +149,23 @@ class Function:
             is_wide = variant.precision == "f64" and DTYPES[dtype].is_floating_point
             return torch.float64 if is_wide else DTYPES[dtype]
 
-        def replacement(cotangents: Sequence[Tensor | None]) -> SizedCall | None:
-            """Zeros would do for an unused output, but for a NaN where its slope is infinite."""
-            self._last_ignored = frozenset(i for i in self._apart if cotangents[i] is None)
+        outputs = [dense_spec(evaluated(shape), widened(dtype)) for _, dtype, shape in self.outputs]
+        large = [
+            i
+            for i, spec in enumerate(outputs)
+            if i in variant.ignored or (spec.dtype.is_floating_point and spec.size() > KEPT_ZEROS)
+        ]
+
+        def replacement(cotangents: Sequence[Tensor | None], is_eager: bool) -> SizedCall | None:
+            """Zeros would do for an unused output, but for a NaN where its slope is infinite.
+
+            Large ones cost memory and time, so such an output is ignored until it is first used.
+            """
+            self._once_used.update(i for i in large if cotangents[i] is not None)
+            unused = [i for i in large if is_eager and i not in self._once_used]
+            self._last_ignored = frozenset(
+                i for i in (*self._apart, *unused) if cotangents[i] is None
+            )
             if self._last_ignored == variant.ignored:
                 return None
             return self.find_call(variant._replace(ignored=self._last_ignored), extents)
@@ -161,16 +176,14 @@ class Function:
             list(extents) if is_bounded else [],
             variant.device,
             layouts=[given.layout for given in variant.inputs if given],
-            outputs=[
-                dense_spec(evaluated(shape), widened(dtype)) for _, dtype, shape in self.outputs
-            ],
+            outputs=outputs,
             gradients=[
                 dense_spec(evaluated(shape), given.dtype) if given.wants_gradient else None
                 for (_, _, shape), given in zip(self.inputs, variant.inputs, strict=True)
                 if given
             ],
             ignored=variant.ignored,
-            replacement=replacement if self._apart else None,
+            replacement=replacement if self._apart or large else None,
         )
 
     def _plan(self, variant: Variant, extents: Extents) -> tuple[_core._Call, bool]:

@@ -9,10 +9,12 @@ from torch import Tensor
 
 from lmc._core import _Call
 from lmc.torch._running import explain
-from lmc.torch._running.allocation import ALLOCATORS, Spec, dense_spec, zero_bytes
+from lmc.torch._running.allocation import ALLOCATORS, Spec, dense_spec, within, zero_bytes
 from lmc.torch._running.layout import Layout, place
 
 Half = Callable[[list[int], list[int], int, int, int], None]
+
+_keeps_graph = torch._C._autograd._get_current_graph_task_keep_graph
 
 # An index out of range is the caller's to make at any time, so the next call waits for these.
 _unchecked: set[_Call] = set()
@@ -38,7 +40,7 @@ class SizedCall:
         outputs: list[Spec],
         gradients: list[Spec | None],
         ignored: frozenset[int],
-        replacement: Callable[[Sequence[Tensor | None]], "SizedCall | None"] | None,
+        replacement: Callable[[Sequence[Tensor | None], bool], "SizedCall | None"] | None,
     ) -> None:
         """`replacement` gives the call for those cotangents, unless it is this one."""
         self.plan, self.has_gradients = plan, any(gradients)
@@ -53,6 +55,8 @@ class SizedCall:
             for index, spec in enumerate(outputs)
             if spec.dtype.is_floating_point and index not in ignored
         }
+        wanted = [place for place, spec in enumerate(gradients) if spec]
+        self._heir = None if plan.heir is None else wanted[plan.heir]
         self._allocate, self._gpu = ALLOCATORS[device.type], None
         self._has_indices = plan.has_indices
         if device.type == "cuda":
@@ -74,21 +78,36 @@ class SizedCall:
         return results
 
     def backward(
-        self, inputs: Sequence[Tensor], saved: Tensor, cotangents: Sequence[Tensor | None]
+        self,
+        inputs: Sequence[Tensor],
+        saved: Tensor,
+        cotangents: Sequence[Tensor | None],
+        is_eager: bool = False,
     ) -> list[Tensor | None]:
-        """There is a cotangent for each output, and a gradient for each input."""
+        """There is a cotangent for each output, and a gradient for each input.
+
+        An eager call may use up `saved`, unless autograd keeps the graph.
+        """
         if self._gpu is not None and torch._C._cuda_getDevice() != self._gpu:
             with torch.cuda.device(self._gpu):
-                return self.backward(inputs, saved, cotangents)
-        if self._replacement and (other := self._replacement(cotangents)):
-            return other.backward(inputs, other.forward(inputs)[-1], cotangents)
+                return self.backward(inputs, saved, cotangents, is_eager)
+        if self._replacement and (other := self._replacement(cotangents, is_eager)):
+            return other.backward(inputs, other.forward(inputs)[-1], cotangents, is_eager)
         inputs, pointers = place(inputs, self._layouts)
         given, more = place(self._filled(cotangents), None)
-        gradients = [spec and self._allocate(*spec) for spec in self._gradients]
+        gradients = self._new_gradients(saved if is_eager else None)
         pointers += more + [each.data_ptr() for each in gradients if each is not None]
         self._run(self.plan.backward, pointers, saved.data_ptr(), self._backward_workspace)
         del given  # Any copies have had to live until here.
         return gradients
+
+    def _new_gradients(self, spent: Tensor | None) -> list[Tensor | None]:
+        if self._heir is None or spent is None or _keeps_graph():
+            return [spec and self._allocate(*spec) for spec in self._gradients]
+        return [
+            spec and (within(spent, spec) if place == self._heir else self._allocate(*spec))
+            for place, spec in enumerate(self._gradients)
+        ]
 
     def _filled(self, cotangents: Sequence[Tensor | None]) -> list[Tensor]:
         return [
