@@ -46,7 +46,7 @@ class Residuals {
 
   bool is_recomputed(Value value) const {
     const Node* node = value.node();
-    if (!node || (node->notes.saved_as && !node->is(kScan))) return false;
+    if (!node) return false;
     if (forward_.node().notes.recomputes) return true;
     if (is_on_chip(forward_.node())) return !node->is(kScan) && !is_long_sum(*node);
     return wide_.contains(value) && (node->op().is_elementwise() || is_view(*node));

@@ -35,8 +35,7 @@ struct Notes {
   bool is_narrow = false;     ///< a matmul whose result has the 16 bits of its operands
   /// Of a scan and its gradient: only the carries are saved, and each step is computed again.
   bool recomputes = false;
-  /// Of such a scan: the type in which it saves them, if its matmuls round them to that anyway. A
-  /// node of its body that has this is saved too.
+  /// Of such a scan: the type in which it saves them, if its matmuls round them to that anyway.
   std::optional<DType> saved_as;
 
   friend bool operator==(const Notes&, const Notes&) = default;

@@ -129,10 +129,20 @@ ScalarId ScalarGraph::constant(Number number, DType dtype) {
 }
 
 ScalarId ScalarGraph::apply(std::string pattern, std::vector<ScalarId> operands, DType dtype) {
+  if (pattern == "{0}" && is_short_float(dtype) &&
+      scalars_[before_widening(operands[0])].dtype == dtype)
+    return before_widening(operands[0]);
   return intern({.kind = Kind::kApply,
                  .dtype = dtype,
                  .operands = std::move(operands),
                  .pattern = std::move(pattern)});
+}
+
+ScalarId ScalarGraph::before_widening(ScalarId id) const {
+  const Scalar& wide = scalars_[id];
+  const bool is_widened = wide.pattern == "{0}" && wide.dtype == DType::kF32 &&
+                          is_short_float(scalars_[wide.operands[0]].dtype);
+  return is_widened ? wide.operands[0] : id;
 }
 
 ScalarId ScalarGraph::reduce(std::string pattern, double identity, ScalarId operand, int loop,

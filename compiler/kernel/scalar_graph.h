@@ -90,6 +90,8 @@ class ScalarGraph {
   bool depends_on(ScalarId id, ScalarId variable) const {
     return ((*this)[id].variables & (*this)[variable].variables) != 0;
   }
+  /// The short float that the scalar is a copy of, or else the scalar.
+  ScalarId before_widening(ScalarId id) const;
   uint64_t bits_of(const std::vector<ScalarId>& variables) const;
   /// Whether some index needs more than 32 bits.
   bool has_wide_indices() const { return has_wide_indices_; }

@@ -27,6 +27,14 @@ Value run_all(const Runs& runs) {
       .result();
 }
 
+Value run_all_or_once(const Runs& runs) {
+  const Node& node = runs.node;
+  for (size_t i = 0; i < runs.operands.size(); ++i) {
+    if (runs.varies(i)) return run_all(runs);
+  }
+  return create(node.op(), runs.operands, node.attributes, node.result().type()).result();
+}
+
 Axes shifted(Axes axes) {
   for (int64_t& axis : axes) ++axis;
   return axes;

@@ -22,6 +22,8 @@ struct Runs {
 bool can_run_all(const Node& node);
 /// The results of the runs, along a new first axis.
 Value run_all(const Runs& runs);
+/// The same, but if no operand varies, the result of one run.
+Value run_all_or_once(const Runs& runs);
 
 /// The same axes of a value that has one more in front.
 Axes shifted(Axes axes);

@@ -231,6 +231,12 @@ std::vector<Case> kernel_cases() {
     return Step{{column(exp(-exp(x.g + 2.5))) * c[0] + outer(x.k, x.v)}, {read(c[0], x.q)}};
   };
   cases.push_back({"strong_decays", {forgets_at_once, 16}});
+  const Cell scaled_vectors = [](const Values& c, const Inputs& x) {
+    const Value before = read(c[0], -x.q * x.beta);
+    const Value s = column(exp(-exp(x.beta))) * c[0] - outer(0.3 * x.beta * x.k, x.v - before);
+    return Step{{s}, {before, read(s, x.beta * x.g)}};
+  };
+  cases.push_back({"scaled_vectors", {scaled_vectors, 40}});
   // Only `Pitfalls` has these two together, in f32. Rounding such keys to bf16 moves even the exact
   // state by 7% over that many steps.
   const Cell no_decay = with_decay([](const Inputs& x) { return exp(0 * x.beta); });
@@ -271,6 +277,26 @@ TEST_P(Kernel, HasTheMeaningOfItsStepsWhenEmulated) {
 
 INSTANTIATE_TEST_SUITE_P(, Kernel, ::testing::ValuesIn(kernel_cases()),
                          ::testing::PrintToStringParamName());
+
+TEST(Chunks, GiveTheSameBitsInStretches) {
+  if (!compile_for_sm_90(Model{gated_delta}.record(), Precision::kF32))
+    GTEST_SKIP() << "NVRTC is not installed";
+  const Model model{.cell = rwkv7, .steps = 130, .reverse = true, .fills_tiles = true};
+  const auto results_on = [&](int multiprocessors) {
+    CompileOptions options{.target = Target::cuda(90),
+                           .precision = Precision::kBF16,
+                           .scan = kChunked,
+                           .takes_strided_views = false};
+    options.target.multiprocessors = multiprocessors;
+    const auto sources = compile(model.record(), options).sources;
+    const auto catches_up = [](const GeneratedSource& source) {
+      return source.text.find("carry0 =") != std::string::npos;
+    };
+    EXPECT_EQ(std::ranges::any_of(sources, catches_up), multiprocessors > kBatch * kHeads);
+    return results_of(model.record(), EmulatedGpu(model.record(), options));
+  };
+  EXPECT_EQ(results_on(kBatch * kHeads), results_on(3 * kBatch * kHeads));
+}
 
 TEST(Chunks, NameWhatIsInTheWay) {
   const Cell unchanged = [](const Values& c, const Inputs&) { return Step{c}; };

@@ -60,7 +60,9 @@ Verdict report(const NamedErrors& errors, double tolerance, NamedErrors sensitiv
 Interpreter::Disturbance rounded_products(double noise, int draw) {
   return [noise, random = std::mt19937(draw)](const Node& node, Elements& result) mutable {
     if (!node.is(kContract) && !node.is(kMultiply)) return;
-    std::uniform_real_distribution error(-noise / 2, noise / 2);
+    const double size =
+        node.is(kContract) ? noise : std::min(noise, rounding_noise(Precision::kF32));
+    std::uniform_real_distribution error(-size / 2, size / 2);
     for (double& x : result) x *= node.result().type().is_float() ? 1 + error(random) : 1;
   };
 }

@@ -13,6 +13,19 @@
 namespace lmc {
 namespace {
 
+bool is_stack_on_chip(Value x) {
+  const Node* scan = base_of(x).made_by(kScan);
+  return scan && is_on_chip(*scan) && x.dtype() == DType::kF32;
+}
+
+/// Whether it adds what two kernels have found of one gradient.
+bool adds_parts(const Node& node) {
+  return node.is(kAdd) && std::ranges::all_of(node.operands, [](Value x) {
+           const Node* source = base_of(x).node();
+           return source && (is_stack_on_chip(x) || sums_few_parts(*source));
+         });
+}
+
 class Narrower {
  public:
   Narrower(Region& body, DType narrow) : body_(body), narrow_(narrow), users_(find_users(body)) {}
@@ -29,6 +42,8 @@ class Narrower {
       } else if (sums_few_parts(*node) && node->result().dtype() == DType::kF32 &&
                  ends_in_scans_and_casts(node->result())) {
         node->operands[0] = widened(cast(node->operand(0), narrow_));
+      } else if (adds_parts(*node) && ends_in_scans_and_casts(node->result())) {
+        for (Value& x : node->operands) x = is_stack_on_chip(x) ? widened(cast(x, narrow_)) : x;
       } else if (only_rearranges(*node) && std::ranges::all_of(node->operands, has_twin())) {
         Values operands = node->operands;
         for (Value& x : operands) x = twins_.at(x);

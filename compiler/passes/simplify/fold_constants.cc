@@ -88,18 +88,33 @@ std::optional<Values> fold(Node& node) {
   return std::nullopt;
 }
 
-/// (a' b)' is b' a: the gradient of a weight that is used transposed, in the weight's own layout.
+/// (a' b)' is b' a: the gradient of a weight that is used transposed, in the weight's own layout. A
+/// thread block reads its matrices either way, so there it holds for any sum of products.
 bool fold_transposed_products(Region& body) {
   const Users users = find_users(body);
+  const auto is_turned = [](Value x) {
+    return x.made_by(kTranspose) && x.node()->axes("permutation") == Axes{1, 0};
+  };
+  const std::function<bool(Value, const Node&)> folds = [&](Value x, const Node& user) {
+    const auto uses = users.find(x);
+    if (x.region() != user.parent() || uses == users.end() || uses->second.size() != 1 ||
+        uses->second[0] != &user)
+      return false;
+    const bool is_in_block = x.region()->owner && is_on_chip(*x.region()->owner);
+    if (matmul_of(x)) return is_in_block || is_turned(x.node()->operand(0));
+    return is_in_block && x.made_by(kAdd) &&
+           std::ranges::all_of(x.node()->operands, [&](Value y) { return folds(y, *x.node()); });
+  };
+  const std::function<Value(Value)> turned = [&](Value x) {
+    const Value a = x.node()->operand(0);
+    const Value b = x.node()->operand(1);
+    if (!matmul_of(x)) return turned(a) + turned(b);
+    return matmul(transpose(b), is_turned(a) ? a.node()->operand(0) : transpose(a));
+  };
   return rewrite(body, [&](Node& node) -> std::optional<Values> {
-    if (!node.is(kTranspose) || node.axes("permutation") != Axes{1, 0}) return std::nullopt;
-    const Node* product = matmul_of(node.operand(0));
-    if (!product || product->parent() != node.parent()) return std::nullopt;
-    const Node* a = product->operand(0).made_by(kTranspose);
-    if (!a || a->axes("permutation") != Axes{1, 0}) return std::nullopt;
-    const auto uses = users.find(product->result());
-    if (uses == users.end() || uses->second != std::vector{&node}) return std::nullopt;
-    return Values{matmul(transpose(product->operand(1)), a->operand(0))};
+    if (!node.is(kTranspose) || !is_turned(node.result()) || !folds(node.operand(0), node))
+      return std::nullopt;
+    return Values{turned(node.operand(0))};
   });
 }
 

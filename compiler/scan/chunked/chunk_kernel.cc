@@ -1,7 +1,7 @@
 #include "compiler/scan/chunked/chunk_kernel.h"
 
 #include <algorithm>
-#include <bit>
+#include <ranges>
 
 #include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/node_kinds.h"
@@ -12,7 +12,8 @@
 #include "compiler/ops/ops.h"
 #include "compiler/ops/runs.h"
 #include "compiler/passes/loops/scan_span.h"
-#include "compiler/passes/simplify/eliminate_common_subexpressions.h"
+#include "compiler/scan/chunked/chunk_loop.h"
+#include "compiler/scan/chunked/chunk_sizes.h"
 #include "compiler/scan/chunked/tiled_chunk.h"
 #include "compiler/scan/local/gpu/block_plan.h"
 #include "compiler/scan/local/nest.h"
@@ -21,13 +22,8 @@
 namespace lmc {
 namespace {
 
-constexpr int64_t kLongestChunk = 64;
-// A thread has 32 elements of the state, and as many of its gradient.
-constexpr int64_t kMostStateElements = int64_t{32} * cuda::kThreads;
-constexpr int64_t kMostKeys = 256;
-// A matmul takes about as long as its warps take to load their operands.
-constexpr double kMultipliesPerCycle = 400;
-constexpr double kCyclesOfAChunk = 1000;
+// Its matmuls are small, and each waits for the last.
+constexpr int kThreadsOfASolver = 128;
 
 /// Calls visit(value) for each coefficient that is there.
 void each_coefficient(auto& form, const auto& visit) {
@@ -47,41 +43,26 @@ void each_coefficient(auto& form, const auto& visit) {
   }
 }
 
-/// How many of each part a chunk has.
-struct Counts {
-  int64_t feedbacks = 0;
-  int64_t outers;
-  int64_t queries;  ///< of reads and feedbacks
-
-  explicit Counts(const LinearForm& form) : outers(std::ssize(form.outers)) {
-    for (const LinearForm::Outer& outer : form.outers) feedbacks += outer.row.query ? 1 : 0;
-    queries = feedbacks + std::ssize(form.reads);
-  }
-};
-
 class KernelRecorder {
  public:
   KernelRecorder(Scan whole, const LinearForm& form, const CompileOptions& options)
-      : whole_(whole),
-        form_(form),
-        options_(options),
-        counts_(form),
-        keys_(form.axes.whole().end()[-2].extent()),
-        columns_(form.axes.whole().back().extent()),
-        has_vector_decay_(form.decay && form.decay.shape().end()[-2] != 1) {}
+      : whole_(whole), form_(form), options_(options), sizes_(form, options.target) {
+    form_.reads = form.short_reads;
+  }
 
   KernelResults record() {
-    require_form();
-    choose_sizes();
+    if (!form_.decay || !is_exponential(form_.decay))
+      throw Unfit("its decay is not known to be an exponential, a sigmoid or a mask");
     const Scan plain = plain_scan();
-    const Tasks tasks = cut(plain);
+    Tasks tasks = cut(plain);
+    const int64_t blocks = tasks.count().bound();
+    const std::string why = strf(
+        "{}; {}; {} for chunks of {} steps on tensor cores",
+        options_.scan == ScanStrategy::kAuto ? require_a_gain(plain, blocks) : "--scan asks for it",
+        description_, counted(blocks, "task"), sizes_.length);
+    add_squares(plain, tasks);
     const Values results =
-        record_nest(plain, tasks, tasks.cuts.empty() ? Shape{1} : tasks.counts(),
-                    {.strategy = std::string(ScanChoice::kLocal),
-                     .reason = reason(plain, tasks),
-                     .tiling = ThreadLayout::of_tiles({keys_, columns_}, cuda::kThreads).numbers(),
-                     .threads = cuda::kThreads},
-                    [&](Scan part) { return in_chunks(part); });
+        record_tasks(plain, tasks, why, cuda::kThreads, [&](Scan part) { return in_chunks(part); });
     KernelResults found{results[0]};
     for (const size_t place : reads_)
       found.reads.push_back(slice(results[place], 0, 0, whole_.steps()));
@@ -89,41 +70,8 @@ class KernelRecorder {
   }
 
  private:
-  void require_form() const {
-    if (!form_.decay || !is_exponential(form_.decay))
-      throw Unfit("its decay is not known to be an exponential, a sigmoid or a mask");
-    if (counts_.feedbacks > 1) throw Unfit("more than one of its outer products reads the state");
-    if (keys_ > kMostKeys) throw Unfit("its keys have more than {} elements", kMostKeys);
-  }
-
-  int64_t levels() const { return has_vector_decay_ ? std::countr_zero<uint64_t>(length_) : 1; }
-
-  /// The matrices that the gradient's matmuls read, in 16 bits.
-  int64_t matrix_bytes() const {
-    const auto bytes = [](int64_t rows, int64_t columns) { return 2 * rows * (columns + 8); };
-    const int64_t vectors = counts_.queries + counts_.outers;
-    const int64_t squares = counts_.queries * counts_.outers * (levels() + 1) +
-                            3 * counts_.feedbacks * std::countr_zero<uint64_t>(length_);
-    return 2 * bytes(keys_, columns_) + vectors * (levels() + 1) * bytes(length_, keys_) +
-           2 * vectors * bytes(length_, columns_) + squares * bytes(length_, length_);
-  }
-
-  void choose_sizes() {
-    while (keys_ * columns_ > kMostStateElements && columns_ % (2 * kTile) == 0) columns_ /= 2;
-    if (keys_ * columns_ > 2 * kMostStateElements)
-      throw Unfit("its state does not fit a thread block");
-    const bool has_room =
-        !has_vector_decay_ && counts_.feedbacks == 0 && keys_ * columns_ < kMostStateElements;
-    length_ = has_room ? kLongestChunk : kLongestChunk / 2;
-    // The rest is for inputs and partial sums.
-    while (4 * matrix_bytes() > 3 * options_.target.shared_bytes_per_block) {
-      if (length_ == kTile) throw Unfit("the matrices of a chunk do not fit in shared memory");
-      length_ /= 2;
-    }
-  }
-
   /// The step in its standard form, over whole chunks. It also emits the coefficients, so that they
-  /// can be found again in a task. From here on, `form_` has their stacks.
+  /// can be found again in a task. `chunk_` gets their stacks.
   Scan plain_scan() {
     Values wanted;
     each_coefficient(form_, [&](Value x) { wanted.push_back(x); });
@@ -135,12 +83,13 @@ class KernelRecorder {
       if (!needed.contains(argument)) continue;
       const Value sequence = sequence_of(whole_, argument);
       sequences.emplace_back(argument, filled_up(sequence ? sequence : whole_.add_emit(argument),
-                                                 length_, whole_.reverse()));
+                                                 sizes_.length, whole_.reverse()));
     }
-    const Value real = are_real(whole_.steps(), length_);
+    const Value real = are_real(whole_.steps(), sizes_.length);
     const Value first = form_.axes.standard(widened(whole_.initial(form_.carry)));
 
-    Scan scan = Scan::create(divide_up(whole_.steps(), length_) * length_, whole_.reverse());
+    Scan scan =
+        Scan::create(divide_up(whole_.steps(), sizes_.length) * sizes_.length, whole_.reverse());
     const Value state = scan.carry(scan.add_carry(first));
     ValueMap copies;
     for (const auto& [argument, sequence] : sequences)
@@ -154,8 +103,9 @@ class KernelRecorder {
       each_coefficient(form_, [&](Value& x) { x = lookup(copies, x); });
       if (real) add_step_masks(scan.add_sequence(real));
       add_step(scan, state);
+      chunk_ = ChunkForm::of(form_, whole_.reverse());
     }
-    each_coefficient(form_, [&](Value& x) { x = scan.add_emit(x); });
+    chunk_.each([&](Value& x, ChunkForm::Width /*width*/) { x = scan.add_emit(x); });
     trim(scan, Leaving{[](const Node& node) {
            return regroups(node) || is_product(node) || node.is(kGather);
          }});
@@ -172,18 +122,21 @@ class KernelRecorder {
   }
 
   void add_step(Scan scan, Value state) {
-    const auto value_of = [&](const LinearForm::Row& row, Value reached) {
-      Value sum = lmc::sum((row.query ? row.query : zeros(state.type())) * state, {-2}, kKeepAxes);
+    const auto value_of = [&](const LinearForm::Row& row, Value reached, Value s) {
+      Value sum = lmc::sum((row.query ? row.query : zeros(s.type())) * s, {-2}, kKeepAxes);
       if (reached) sum = select(reached > 0, sum, 0);
       return row.value ? sum + row.value : sum;
     };
     Value next = form_.decay * state;
     for (const auto& [key, row] : form_.outers) {
-      if (row.query || row.value) next = next + key * (row.query ? value_of(row, {}) : row.value);
+      if (row.query || row.value)
+        next = next + key * (row.query ? value_of(row, {}, state) : row.value);
     }
     scan.next(0) = next;
-    for (const LinearForm::Read& read : form_.reads)
-      reads_.push_back(scan.add_emit(value_of(read.row, read.reached)).index());
+    for (const LinearForm::Read& read : form_.reads) {
+      const Value value = value_of(read.row, read.reached, read.is_of_next ? next : state);
+      reads_.push_back(scan.add_emit(value).index());
+    }
   }
 
   Tasks cut(Scan plain) const {
@@ -191,123 +144,126 @@ class KernelRecorder {
     Tasks tasks;
     for (Cut& cut : find_cuts(plain)) {
       const int64_t from_end = state.rank() - cut.places.at(state);
-      if (from_end == 2 || (from_end == 1 && cut.extent == columns_)) continue;
-      if (from_end == 1) cut.block = columns_;
+      if (from_end == 2 || (from_end == 1 && cut.extent == sizes_.columns)) continue;
+      if (from_end == 1) cut.block = sizes_.columns;
       tasks.cuts.push_back(std::move(cut));
     }
-    if (tasks.part_type(state).elements() != keys_ * columns_)
+    if (tasks.part_type(state).elements() != sizes_.keys * sizes_.columns)
       throw Unfit("its coefficients mix its rows or its heads");
     return tasks;
   }
 
-  double microseconds(const Tasks& tasks) const {
-    const int64_t with_state = (counts_.queries + counts_.outers) * keys_ * columns_;
-    const int64_t within =
-        counts_.queries * counts_.outers * length_ * (levels() * keys_ + columns_);
-    const int64_t to_solve = counts_.feedbacks * 16 * length_ * length_;
-    const double cycles =
-        kCyclesOfAChunk +
-        static_cast<double>(length_ * (with_state + within + to_solve)) / kMultipliesPerCycle;
-    const int64_t turns = ceil_div(tasks.count().bound(), options_.target.multiprocessors) *
-                          ceil_div(whole_.steps().bound(), length_);
-    return cycles * static_cast<double>(turns) / options_.target.costs.cycles;
+  /// Says how it compares with the steps of a local scan.
+  std::string require_a_gain(Scan plain, int64_t blocks) const {
+    const double own = sizes_.microseconds(blocks, whole_.steps().bound(), options_.target);
+    const std::string estimate = strf("it should take about {:.0f} us in chunks", own);
+    double rival = 0;
+    try {
+      rival = BlockPlan::of(plain, options_.target).microseconds;
+    } catch (const Unfit& unfit) {
+      return strf("{}, and {}", estimate, unfit.what());
+    }
+    if (rival < own) throw Unfit("its steps should be quicker than chunks");
+    return strf("{} and {:.0f} us step by step in registers", estimate, rival);
   }
 
-  std::string reason(Scan plain, const Tasks& tasks) const {
-    std::string why = "--scan asks for it";
-    if (options_.scan == ScanStrategy::kAuto) {
-      why = strf("it should take about {:.0f} us in chunks", microseconds(tasks));
-      try {
-        const double rival = BlockPlan::of(plain, options_.target).microseconds;
-        why += strf(" and {:.0f} us step by step in registers", rival);
-        if (rival < microseconds(tasks)) why.clear();
-      } catch (const Unfit& unfit) {
-        why += strf(", and {}", unfit.what());
+  Values record_tasks(Scan plain, const Tasks& tasks, const std::string& why, int threads,
+                      const std::function<Values(Scan part)>& finish) const {
+    return record_nest(
+        plain, tasks, tasks.cuts.empty() ? Shape{1} : tasks.counts(),
+        {.strategy = std::string(ScanChoice::kLocal),
+         .reason = why,
+         .tiling = ThreadLayout::of_tiles({sizes_.keys, sizes_.columns}, threads).numbers(),
+         .threads = threads},
+        finish);
+  }
+
+  /// Records a nest for the chunks' squares, which the plain scan gets as its last sequences: a row
+  /// of each for each step.
+  void add_squares(Scan plain, Tasks& tasks) const {
+    if (sizes_.squares() == 0) return;
+    const Value state = plain.carry(0);
+    const auto is_of_columns = [&](const Cut& cut) {
+      return cut.places.at(state) == state.rank() - 1;
+    };
+    const auto cut_by_head = [&](Value row) {
+      for (Cut& cut : tasks.cuts) {
+        if (!is_of_columns(cut)) cut.places[row] = cut.places.at(state);
       }
+    };
+    Type row{rounded_, state.shape()};
+    row.shape.end()[-2] = 1;
+    row.shape.back() = sizes_.length;
+    const size_t first = plain.node().results().size();
+    for (int64_t i = 0; i < sizes_.squares(); ++i) {
+      const InsertionPoint end(plain.body());
+      cut_by_head(plain.body().yields[plain.add_emit(zeros(row)).index()]);
     }
-    if (why.empty()) throw Unfit("its steps should be quicker than chunks");
-    return strf("{}; {}; {} for chunks of {} steps on tensor cores", why, description_,
-                counted(tasks.count().bound(), "block"), length_);
+    Tasks heads = tasks;
+    std::erase_if(heads.cuts, is_of_columns);
+    const Values results =
+        record_tasks(plain, heads, "no chunk needs another for its scores",
+                     sizes_.has_vector_decay ? cuda::kThreads : kThreadsOfASolver,
+                     [&](Scan part) { return with_squares(part, first); });
+    for (const Value square : results | std::views::drop(first))
+      cut_by_head(plain.add_sequence(square));
+  }
+
+  Values with_squares(Scan part, size_t first) const {
+    ChunkLoop loop(part, sizes_.length);
+    Values results = part.node().results();
+    const Values stacks = loop.emit([&] {
+      Values squares = record_squares(matrices(loop), rounded_);
+      for (Value& square : squares) square = cast(square, rounded_);
+      return squares;
+    });
+    for (size_t place = first; const Value stack : stacks) {
+      results[place] = reshape(stack, results[place].shape());
+      ++place;
+    }
+    return results;
   }
 
   Values in_chunks(Scan part) const {
-    const Dim count = part.steps().divided_by(length_).value();
-    Values sequences;
-    for (size_t i = 0; i < part.sequence_count(); ++i)
-      sequences.push_back(
-          reshape(part.sequence(i), joined({count, length_}, part.slice(i).shape())));
-    const Value first = reshape(part.initial(0), {keys_, columns_});
-    Scan chunks = Scan::create(count, part.reverse());
-    chunks.node().notes = {
-        .choice = part.node().notes.choice, .recomputes = true, .saved_as = rounded_};
-    chunks.add_carry(first);
-    ValueMap all;
-    for (size_t i = 0; i < sequences.size(); ++i)
-      all[part.slice(i)] = chunks.add_sequence(sequences[i]);
-
-    Values stacks;
-    {
-      const InsertionPoint body(chunks.body());
-      for (const Value read : add_chunk(part, chunks, all)) stacks.push_back(chunks.add_emit(read));
-    }
-    merge_equal_nodes(chunks.body());
+    const Value first = reshape(part.initial(0), {sizes_.keys, sizes_.columns});
+    ChunkLoop loop(part, sizes_.length);
+    loop.chunks.node().notes.saved_as = rounded_;
+    loop.chunks.add_carry(first);
+    const Values stacks = loop.emit([&] {
+      Values squares;
+      for (size_t i = part.sequence_count() - sizes_.squares(); i < part.sequence_count(); ++i)
+        squares.push_back(widened(loop.matrix(part.slice(i), sizes_.length)));
+      auto [state, reads] =
+          record_tiled_chunk(matrices(loop), squares, loop.chunks.carry(0), rounded_);
+      loop.chunks.next(0) = state;
+      return reads;
+    });
     Values results = part.node().results();
-    results[0] = reshape(chunks.final(0), results[0].shape());
+    results[0] = reshape(loop.chunks.final(0), results[0].shape());
     for (size_t i = 0; const size_t place : reads_)
       results[place] = reshape(stacks[i++], results[place].shape());
     return results;
   }
 
-  /// Returns the reads.
-  Values add_chunk(Scan part, Scan chunks, ValueMap& all) const {
-    const std::function<Value(Value)> at_each_step = [&](Value x) {
-      if (all.contains(x)) return all.at(x);
-      if (!part.body().defines(x)) return x;
-      const Node& node = *x.node();
-      Runs runs{node, length_, node.operands};
-      bool varies = false;
-      for (size_t i = 0; i < node.operands.size(); ++i) {
-        runs.operands[i] = at_each_step(node.operand(i));
-        varies |= runs.varies(i);
-      }
-      return all[x] = varies ? run_all(runs)
-                             : create(node.op(), runs.operands, node.attributes, x.type()).result();
-    };
-    const auto matrix = [&](Value stack, int64_t width) -> Value {
-      if (!stack) return {};
-      const Value emit = part.body().yields[stack.index()];
-      const Value rows = broadcast(at_each_step(emit), joined({length_}, emit.shape()));
-      return broadcast(reshape(rows, {length_, emit.type().elements()}), {length_, width});
-    };
-    ChunkForm chunk{log_of_decay(matrix(form_.decay, has_vector_decay_ ? keys_ : 1))};
-    chunk.reverse = part.reverse();
-    for (const auto& [key, row] : form_.outers)
-      chunk.outers.push_back(
-          {matrix(key, keys_), {matrix(row.query, keys_), matrix(row.value, columns_)}});
-    for (const LinearForm::Read& read : form_.reads) {
-      chunk.queries.push_back(read.row.query ? matrix(read.row.query, keys_)
-                                             : zeros({DType::kF32, {length_, keys_}}));
-    }
-    auto [state, reads] = record_tiled_chunk(chunk, chunks.carry(0), rounded_);
-    chunks.next(0) = state;
-    for (size_t i = 0; const LinearForm::Read& read : form_.reads) {
-      if (read.reached) reads[i] = select(matrix(read.reached, 1) > 0, reads[i], 0);
-      if (read.row.value) reads[i] = reads[i] + matrix(read.row.value, columns_);
-      ++i;
-    }
-    return reads;
+  ChunkForm matrices(ChunkLoop& loop) const {
+    using enum ChunkForm::Width;
+    ChunkForm chunk = chunk_;
+    chunk.each([&](Value& x, ChunkForm::Width width) {
+      const int64_t columns = width == kKeys     ? sizes_.keys
+                              : width == kValues ? loop.steps.carry(0).shape().back().extent()
+                                                 : 1;
+      x = loop.matrix(loop.steps.body().yields[x.index()], columns);
+    });
+    return chunk;
   }
 
   Scan whole_;
   LinearForm form_;
+  ChunkForm chunk_;
   const CompileOptions& options_;
   DType rounded_ = short_type_of(options_.precision).value();
-  Counts counts_;
+  ChunkSizes sizes_;
   std::string description_ = form_.describe(whole_);
-  int64_t keys_;
-  int64_t columns_;  // of the state, in one block
-  bool has_vector_decay_;
-  int64_t length_ = 0;
   std::vector<size_t> reads_;  // among the plain scan's results
 };
 

@@ -122,11 +122,11 @@ class Rewriter {
   Node& after(const Values& reads) {
     ValueMap copies;
     Scan scan(clone(before_.node(), copies));
-    for (size_t i = 0; const auto& [result, axes, row, reached] : form_.reads) {
+    for (size_t i = 0; const LinearForm::Read& each : form_.reads) {
       const Value read = scan.add_sequence(reads[i++]);
-      const Value old = copies.at(result);
+      const Value old = copies.at(each.result);
       const InsertionPoint start(scan.body(), scan.body().nodes.begin());
-      replace_uses(scan.body(), {{old, cast(axes.restore(read, old.shape()), old.dtype())}});
+      replace_uses(scan.body(), {{old, cast(each.axes.restore(read, old.shape()), old.dtype())}});
     }
     return scan.node();
   }

@@ -38,7 +38,6 @@ struct NoRead : Unfit {
 Value plus(Value a, Value b) { return a && b ? a + b : a ? a : b; }
 Value times(Value a, Value b) { return b ? a * b : b; }
 
-bool varies_by_key(Value standard) { return standard.shape()[standard.rank() - 2] != 1; }
 bool varies_by_value(Value standard) { return standard.shape().back() != 1; }
 
 bool is_all_zeros(Value x) {
@@ -122,6 +121,15 @@ class Algebra {
     const Values& yields = scan_.body().yields;
     for (size_t i = 0; i < yields.size(); ++i) {
       if (i != carry_) add_reads(yields[i], yields[i], form);
+    }
+
+    known_ = {{next, Known{axes_, {.decay = filled(1)}}}};
+    for (const Node* node : nodes) follow(*node);
+    for (const LinearForm::Read& read : form.reads) {
+      const bool is_of_next = next != state() && known_.contains(read.result) &&
+                              known_.at(read.result).axes == read.axes;
+      form.short_reads.push_back(is_of_next ? read_at(read.result) : read);
+      form.short_reads.back().is_of_next = is_of_next;
     }
     return form;
   }
@@ -257,12 +265,15 @@ class Algebra {
 
   /// Applies the op with the term as that operand. The state's columns must all be scaled alike.
   bool scale(Affine& term, const Node& node, Values operands, size_t place) const {
+    if (node.is(kAdd) || (node.is(kSubtract) && place == 0)) return true;
     const bool by_key = std::ranges::any_of(operands, varies_by_key);
     const bool by_value = std::ranges::any_of(operands, varies_by_value);
     if (by_value && fed_.contains(node.operand(place))) return false;
     const auto apply = [&](Value& factor) {
+      if (!factor) return;
       operands[place] = factor;
-      if (factor) factor = redo(node, operands, dtype_);
+      const bool is_other = node.is(kMultiply) && constant_value(factor) == 1.0;
+      factor = is_other ? operands[1 - place] : redo(node, operands, dtype_);
     };
     apply(term.decay);
     for (auto& [key, row] : term.outers) apply(by_value ? row.value : key);
@@ -290,6 +301,13 @@ class Algebra {
     return x;
   }
 
+  LinearForm::Read read_at(Value x) const {
+    const auto& [axes, form] = known_.at(x);
+    Row row = form.outers.front().row;
+    if (form.reached && row.query) row.query = select(form.reached, row.query, 0);
+    return {x, axes, row, as_mask(form.reached)};
+  }
+
   /// `taker` is the last value on the way here that has no form.
   void add_reads(Value x, Value taker, LinearForm& form) {
     if (x == state())
@@ -297,10 +315,7 @@ class Algebra {
     if (!fed_.contains(x) || !x.node() || !visited_.insert(x).second) return;
     const auto found = known_.find(x);
     if (found != known_.end() && !found->second.axes.has_keys()) {
-      const Value reached = found->second.form.reached;
-      Row row = found->second.form.outers.front().row;
-      if (reached && row.query) row.query = select(reached, row.query, 0);
-      form.reads.push_back({x, found->second.axes, row, as_mask(reached)});
+      form.reads.push_back(read_at(x));
       return;
     }
     for (const Value y : inputs(*x.node())) add_reads(y, found == known_.end() ? x : taker, form);

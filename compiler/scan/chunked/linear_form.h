@@ -31,6 +31,7 @@ struct LinearForm {
     /// 1 for the rows where selects let S through, and else 0; null if they always do. The gradient
     /// of any other row may be NaN, and must not reach S.
     Value reached;
+    bool is_of_next = false;  ///< Its row has the next S in place of S.
   };
 
   size_t carry;
@@ -38,6 +39,8 @@ struct LinearForm {
   Value decay;
   std::vector<Outer> outers;
   std::vector<Read> reads;
+  /// The same, but of the next S where the body reads that. Their rows then hold no update.
+  std::vector<Read> short_reads;
 
   /// Proves the form from the body, whether that is spelled in contractions or in products and
   /// sums. It rewrites the body and adds the coefficients to it. Throws Unfit with the op in the
@@ -47,5 +50,8 @@ struct LinearForm {
   /// "%s decays by a vector, gains 2 outer products (1 of a read of itself), and has 1 read"
   std::string describe(Scan scan) const;
 };
+
+/// Of a coefficient.
+inline bool varies_by_key(Value standard) { return standard.shape().end()[-2] != 1; }
 
 }  // namespace lmc

@@ -1,49 +1,23 @@
 #include "compiler/scan/chunked/tiled_chunk.h"
 
 #include <algorithm>
-#include <unordered_map>
 
-#include "compiler/analysis/constants.h"
-#include "compiler/analysis/dataflow.h"
-#include "compiler/analysis/node_kinds.h"
-#include "compiler/ir/rewrite.h"
 #include "compiler/ops/ops.h"
 
 namespace lmc {
 namespace {
 
-constexpr double kLeastDecay = 1e-30;
-// Its exponential is 0 in f32, and a chunk's sum of it keeps three decimals.
-constexpr double kLogOfZero = -104;
-
 Value plus(Value a, Value b) { return a && b ? a + b : a ? a : b; }
 
-bool keeps_signs(const Node& node) {
-  return only_rearranges(node) ||
-         (node.op().is_elementwise() && node.op().linear != Linear::kNowhere && !node.is(kNegate) &&
-          !node.is(kSubtract));
-}
+Value scaled(Value scale, Value x) { return scale ? scale * x : x; }
 
-/// Null for 0.
-Value exponent_of(Value decay) {
-  const Node* node = decay.node();
-  if (constant_value(decay) == 1.0) return {};
-  if (decay.made_by(kExp)) return node->operand(0);
-  if (decay.made_by(kMultiply))
-    return plus(exponent_of(node->operand(0)), exponent_of(node->operand(1)));
-  if (node && is_view(*node)) {
-    const Value inner = exponent_of(node->operand(0));
-    return inner ? create(node->op(), {inner}, node->attributes, decay.type()).result() : inner;
-  }
-  const Value is_zero = decay < kLeastDecay;
-  return select(is_zero, kLogOfZero, log(select(is_zero, 1, decay)));
-}
+Value rows_by_rows(Value a, Value b) { return matmul(a, transpose(b)); }
+Value columns_by_columns(Value a, Value b) { return matmul(transpose(a), b); }
 
 class TiledChunk {
  public:
-  TiledChunk(const ChunkForm& form, Value state, DType rounded)
+  TiledChunk(const ChunkForm& form, DType rounded)
       : form_(form),
-        state_(state),
         rounded_(rounded),
         length_(form.log_decay.shape()[0].extent()),
         width_(form.log_decay.shape()[1].extent()),
@@ -51,34 +25,87 @@ class TiledChunk {
         column_(iota({DType::kI32, {length_, length_}}, 1)),
         is_later_(form.reverse ? row_ < column_ : column_ < row_),
         after_(running_sums(form.log_decay)),
-        before_(after_ - form.log_decay),
-        total_(slice(after_, 0, form.reverse ? 0 : length_ - 1, 1)) {}
+        before_(after_ - form.log_decay) {
+    for (const ChunkForm::Outer& outer : form.outers) {
+      if (outer.row.query) queries_.push_back({&outer.row, false});
+    }
+    for (const ChunkForm::Read& read : form.reads) {
+      if (read.row.query) queries_.push_back({&read.row, read.is_of_next});
+    }
+  }
 
-  ChunkStep record() {
-    for (const ChunkForm::Outer& outer : form_.outers) written_.push_back(outer.row.value);
-    for (size_t i = 0; i < written_.size(); ++i) {
-      const auto& [key, row] = form_.outers[i];
-      if (!row.query) continue;
-      written_[i] = {};
-      written_[i] = solve(scores(row.query, key), plus(read(row.query), row.value));
+  Values record_squares() {
+    Values squares;
+    Value solver;
+    for (size_t reader = 0; reader < queries_.size(); ++reader) {
+      for (size_t i = 0; i < form_.outers.size(); ++i) {
+        const Value scores = form_.has_vector_decay
+                                 ? scores_by_halves(reader, i)
+                                 : scaled_scores(queries_[reader], form_.outers[i].key);
+        if (form_.has_vector_decay) squares.push_back(scores);
+        if (queries_[reader].row == &form_.outers[i].row) solver = stop_gradient(solver_of(scores));
+      }
     }
-    ChunkStep step{reshape(exp(total_), {width_, 1}) * state_};
-    const Value rest = exp(total_ - after_);
-    for (size_t i = 0; i < written_.size(); ++i) {
-      const Value key = form_.outers[i].key;
-      if (!written_[i]) continue;
-      step.state = step.state + (width_ == 1 ? matmul(transpose(key), rest * written_[i])
-                                             : matmul(transpose(rest * key), written_[i]));
+    if (solver) squares.push_back(solver);
+    return squares;
+  }
+
+  ChunkStep record(const Values& squares, Value state) {
+    auto square = squares.begin();
+    Values written;  // by each outer product's key
+    for (const ChunkForm::Outer& outer : form_.outers) written.push_back(outer.row.value);
+    ChunkStep step;
+    for (const Query& query : queries_) {
+      Value sum = from_state(query, state);
+      Value own_scores;
+      Value* own = nullptr;
+      for (size_t i = 0; i < written.size(); ++i) {
+        const Value scores =
+            form_.has_vector_decay ? *square++ : scaled_scores(query, form_.outers[i].key);
+        if (query.row == &form_.outers[i].row) {
+          own_scores = scores;
+          own = &written[i];
+        } else if (written[i]) {
+          sum = sum + matmul(scores, written[i]);
+        }
+      }
+      if (own) {
+        *own = solve(own_scores, squares.back(), plus(sum, *own));
+      } else {
+        step.reads.push_back(sum);
+      }
     }
-    for (const Value query : form_.queries) step.reads.push_back(read(query));
+    step.state = next_state(state, written);
+    finish_reads(step.reads, state.shape()[1]);
     return step;
   }
 
  private:
-  /// Many matmuls give it, and it is small, so the gradient does not compute it again.
-  Value saved(Value x) const {
-    x.node()->notes.saved_as = rounded_;
-    return x;
+  struct Query {
+    const ChunkForm::Row* row;
+    bool is_of_next;
+  };
+
+  Value next_state(Value state, const Values& written) const {
+    const Value total = slice(after_, 0, form_.reverse ? 0 : length_ - 1, 1);
+    const Value rest = exp(total - after_);
+    Value next = reshape(exp(total), {width_, 1}) * state;
+    for (size_t i = 0; i < written.size(); ++i) {
+      const Value key = form_.outers[i].key;
+      if (!written[i]) continue;
+      next = next + (width_ == 1 ? columns_by_columns(key, rest * written[i])
+                                 : columns_by_columns(rest * key, written[i]));
+    }
+    return next;
+  }
+
+  /// Given the sums of those that have a query.
+  void finish_reads(Values& sums, const Dim& columns) const {
+    for (size_t i = 0; const auto& [row, reached, is_of_next] : form_.reads) {
+      if (!row.query) sums.insert(sums.begin() + i, zeros({after_.dtype(), {length_, columns}}));
+      Value& sum = sums[i++];
+      sum = plus(reached ? select(reached > 0, sum, 0) : sum, row.value);
+    }
   }
 
   Value running_sums(Value x) const {
@@ -95,14 +122,10 @@ class TiledChunk {
     });
   }
 
-  /// From the first state, and from what is written so far.
-  Value read(Value query) {
-    if (!so_far_) so_far_ = exp(before_);
-    Value sum = width_ == 1 ? so_far_ * matmul(query, state_) : matmul(so_far_ * query, state_);
-    for (size_t i = 0; i < written_.size(); ++i) {
-      if (written_[i]) sum = sum + matmul(scores(query, form_.outers[i].key), written_[i]);
-    }
-    return sum;
+  Value from_state(const Query& query, Value state) const {
+    const Value so_far = scaled(query.row->scale, exp(query.is_of_next ? after_ : before_));
+    return width_ == 1 ? so_far * matmul(query.row->query, state)
+                       : matmul(so_far * query.row->query, state);
   }
 
   /// Whether a row and a column lie in different spans of that many steps.
@@ -110,27 +133,39 @@ class TiledChunk {
     return not_equal(quotient(row_, span), quotient(column_, span));
   }
 
-  /// [t, s]: how much of what step s writes step t reads.
-  Value scores(Value query, Value key) {
-    Value all = matmul(query, transpose(key));
-    if (width_ == 1) {
-      if (!between_) between_ = exp(select(is_later_, before_ - transpose(after_), kLogOfZero));
-      return all * between_;
-    }
+  /// [t, s]: how much of what step s writes step t reads, with one decay for all keys.
+  Value scaled_scores(const Query& query, Value key) const {
+    const Value unseen = constant(kLogOfZero, {after_.dtype(), row_.shape()});
+    const Value others = query.is_of_next ? select(equal(row_, column_), 0, unseen) : unseen;
+    const Value between = (query.is_of_next ? after_ : before_) - transpose(after_);
+    return rows_by_rows(query.row->query, key) *
+           scaled(query.row->scale, exp(select(is_later_, between, others)));
+  }
+
+  /// The same with a vector of decays.
+  Value scores_by_halves(size_t reader, size_t writer) const {
+    const Value key = form_.outers[writer].key;
+    Value all = rows_by_rows(query_of_earlier_state(reader), key);
     // No decay lies between neighbours. Two factors of 1 would give it a gradient by rounding.
     const Value has_decay = logical_or(row_ > column_ + 1, column_ > row_ + 1);
     for (int64_t half = 2; half < length_; half *= 2) {
-      const Value factor = to_the_middle(half);
       all = select(logical_and(are_apart(half), has_decay),
-                   matmul(factor * query, transpose(factor * key)), all);
+                   rows_by_rows(at_the_middle(reader, half), at_the_middle(writer, half)), all);
     }
-    return saved(select(is_later_, all, 0));
+    all = select(is_later_, all, 0);
+    if (!queries_[reader].is_of_next) return all;
+    return select(equal(row_, column_), rows_by_rows(queries_[reader].row->query, key), all);
   }
 
-  /// Each step's decay to or from the middle of its span of two halves. The middle's own sum
-  /// cancels in each score, so it has no gradient.
-  Value to_the_middle(int64_t half) {
-    if (factors_.contains(half)) return factors_.at(half);
+  Value query_of_earlier_state(size_t reader) const {
+    const Query& query = queries_[reader];
+    return query.is_of_next ? exp(form_.log_decay) * query.row->query : query.row->query;
+  }
+
+  /// In each span of two halves, only the late steps' queries meet the early steps' keys. So one
+  /// matrix has both, each with its decay to or from the middle. The middle's own sum cancels in
+  /// each score, so it has no gradient.
+  Value at_the_middle(size_t number, int64_t half) const {
     const Shape spans{length_ / (2 * half), 2 * half, width_};
     const Value last_early =
         slice(reshape(stop_gradient(after_), spans), 1, form_.reverse ? half : half - 1, 1);
@@ -138,65 +173,47 @@ class TiledChunk {
     const Value step = iota({DType::kI32, after_.shape()}, 0);
     const Value is_upper = not_equal(quotient(step, half), 2 * quotient(step, 2 * half));
     const Value is_late = form_.reverse ? logical_not(is_upper) : is_upper;
-    return factors_[half] = exp(select(is_late, before_ - middle, middle - after_));
+    const Value query = query_of_earlier_state(std::min(number, queries_.size() - 1));
+    const Value key = form_.outers[std::min(number, form_.outers.size() - 1)].key;
+    return exp(select(is_late, before_ - middle, middle - after_)) * select(is_late, query, key);
   }
 
-  /// (I - scores)^-1 x
-  Value solve(Value scores, Value x) const {
-    Value inverse = select(are_apart(2), 0, scores) + cast(equal(row_, column_), x.dtype());
+  /// (I - scores)^-1
+  Value solver_of(Value scores) const {
+    Value inverse = select(are_apart(2), 0, scores) + cast(equal(row_, column_), scores.dtype());
     for (int64_t half = 2; half < length_; half *= 2) {
       const Value across =
           select(logical_and(are_apart(half), logical_not(are_apart(2 * half))), scores, 0);
       inverse = inverse + matmul(matmul(inverse, across), inverse);
     }
-    inverse = saved(inverse);
+    return inverse;
+  }
+
+  static Value solve(Value scores, Value inverse, Value x) {
     return custom_gradient(matmul(inverse, x), {x, scores}, [&](Value y, Value dy) {
-      const Value dx = matmul(transpose(inverse), dy);
-      return Values{dx, matmul(dx, transpose(y))};
+      const Value dx = columns_by_columns(inverse, dy);
+      return Values{dx, rows_by_rows(dx, y)};
     });
   }
 
   const ChunkForm& form_;
-  Value state_;
   DType rounded_;
   int64_t length_;
   int64_t width_;  // of a decay
   Value row_, column_, is_later_;
-  Value after_, before_, total_;  // sums of log-decays: with a step's own, without it, and of all
-  Value so_far_, between_;
-  std::unordered_map<int64_t, Value> factors_;
-  Values written_;  // by each outer product's key
+  Value after_, before_;        // sums of log-decays: with a step's own, and without it
+  std::vector<Query> queries_;  // The feedback's comes first.
 };
 
 }  // namespace
 
-ChunkStep record_tiled_chunk(const ChunkForm& form, Value state, DType rounded) {
-  return TiledChunk(form, state, rounded).record();
+Values record_squares(const ChunkForm& form, DType rounded) {
+  return TiledChunk(form, rounded).record_squares();
 }
 
-Value log_of_decay(Value decay) {
-  const Value exponent = exponent_of(decay);
-  return exponent ? select(exponent < kLogOfZero, kLogOfZero, exponent) : zeros(decay.type());
-}
-
-bool is_exponential(Value decay) {
-  const auto is = [](Value x, double number) { return constant_value(base_of(x)) == number; };
-  bool is_so = true;
-  reachable({decay}, [&](Value x) -> Values {
-    if (x.dtype() == DType::kBool || x.made_by(kExp) || x.made_by(kSigmoid) ||
-        constant_value(x).value_or(-1) >= 0)
-      return {};
-    const Node* node = x.node();
-    if (x.made_by(kSubtract)) {
-      if (is(node->operand(1), 0)) return {node->operand(0)};
-      is_so &= is(node->operand(0), 1) && base_of(node->operand(1)).made_by(kSigmoid);
-      return {};
-    }
-    is_so &=
-        node ? keeps_signs(*node) : x.region()->owner && sequence_of(Scan(*x.region()->owner), x);
-    return is_so ? sources(x) : Values();
-  });
-  return is_so;
+ChunkStep record_tiled_chunk(const ChunkForm& form, const Values& squares, Value state,
+                             DType rounded) {
+  return TiledChunk(form, rounded).record(squares, state);
 }
 
 }  // namespace lmc

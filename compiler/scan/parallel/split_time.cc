@@ -89,13 +89,8 @@ class Splitter {
   }
 
   void run_node(const Node& node, Values operands, ValueMap& values) const {
-    const Runs runs{node, chunks_, std::move(operands)};
-    bool varies = false;
-    for (size_t i = 0; i < node.operands.size(); ++i) varies |= runs.varies(i);
     const Origin origin(node);
-    values[node.result()] =
-        varies ? run_all(runs)
-               : create(node.op(), runs.operands, node.attributes, node.result().type()).result();
+    values[node.result()] = run_all_or_once({node, chunks_, std::move(operands)});
   }
 
   /// Records the step for all chunks, from these carries. Returns the final ones.

@@ -30,6 +30,12 @@ std::vector<Scan> grid_of(Scan nest) {
   }
 }
 
+bool is_sum_of_products(Value value) {
+  return value.made_by(kAdd) && std::ranges::all_of(value.node()->operands, [](Value term) {
+           return term.made_by(kContract) || is_sum_of_products(term);
+         });
+}
+
 /// A view that starts `offset` elements later.
 struct Place {
   View view;
@@ -293,8 +299,9 @@ class ProgramBuilder : ElementBuilder {
     if (value.made_by(kScan))
       return threads_.fetch(shelves_.at(value), at[0], {at.begin() + 1, at.end()});
     const bool is_in_step = placements_.is_step(*value.region());
+    if (!is_in_step && is_read_by_tiles(value, at)) return staged_element(value, at);
     if (is_in_step ? comes_from_other_threads(value, at)
-                   : shared_.contains(value) || is_read_by_tiles(value, at))
+                   : shared_.contains(value) || is_sum_of_other_tiles(value, at))
       return graph_.load(share(value), at);
     if (!value.node()) {
       Indices now = at;
@@ -318,6 +325,25 @@ class ProgramBuilder : ElementBuilder {
   bool is_read_by_tiles(Value value, const Indices& at) {
     return placements_.has_tiles() && !value.node() && task().defines(value) &&
            value.region() != &task() &&
+           !threads_.register_of(placements_.of(value, *value.region()), at);
+  }
+
+  // It takes half the room if it was widened from 16 bits.
+  ScalarId staged_element(Value input, const Indices& at) {
+    if (!staged_.contains(input)) {
+      const ScalarId first =
+          element(input, threads_.element_in(placements_.of(input, *input.region()), 0));
+      const View view = in_array(input, graph_[graph_.before_widening(first)].dtype);
+      staged_.emplace(input, view);
+    }
+    const View& view = staged_.at(input);
+    const ScalarId loaded = graph_.load(view, at);
+    return view.dtype == input.dtype() ? loaded : graph_.apply("{0}", {loaded}, input.dtype());
+  }
+
+  // One array then serves for all its terms.
+  bool is_sum_of_other_tiles(Value value, const Indices& at) {
+    return is_sum_of_products(value) &&
            !threads_.register_of(placements_.of(value, *value.region()), at);
   }
 
@@ -462,6 +488,7 @@ class ProgramBuilder : ElementBuilder {
   std::unordered_map<Value, Held> held_;
   std::unordered_map<Value, Shelf> shelves_;
   std::unordered_map<Value, View> shared_;
+  std::unordered_map<Value, View> staged_;
 };
 
 }  // namespace

@@ -115,7 +115,11 @@ Values in_shared_spans(Scan part, const BlockPlan& plan) {
     if (!spans.is(kScan) || &spans == &part.node()) continue;
     spans.notes.recomputes = plan.recomputes;
     const Scan steps(spans.body->nodes.back());
-    const Leaving small_work{[](const Node& node) { return !is_view(node); }, is_small_in(steps)};
+    const Values& arguments = steps.body().arguments();
+    const ValueSet varying = with_dependents({arguments.begin(), arguments.end()}, steps.body());
+    const Leaving small_work{
+        [&](const Node& node) { return !is_view(node) && varying.contains(node.result()); },
+        is_small_in(steps)};
     hoist_sequence_work(steps, small_work);
     eliminate_dead_code(steps.body());
     sink_emitted_work(steps, small_work);
