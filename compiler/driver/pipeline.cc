@@ -41,9 +41,9 @@ std::vector<Phase> phases(const Target& target) {
   // second choice of strategies is for the bodies as padding has left them.
   return {
       {"prepare", "every extent is a number or bounded, and gradients are ordinary ops",
-       expand(target, {"drop-training", "bind-dimensions", "expand-convolutions", "widen-floats",
-                       kBeforeGradients, "recompute-in-spans", "hoist-from-scan", "differentiate",
-                       "drop-stop-gradients", "simplify"})},
+       expand(target, {"drop-training", "bind-dimensions", kAfterBinding, "expand-convolutions",
+                       "widen-floats", kBeforeGradients, "recompute-in-spans", "hoist-from-scan",
+                       "differentiate", "drop-stop-gradients", "simplify"})},
       {"place",
        "a scan holds only what its carries feed, and the work fits the rank and the budget",
        expand(target, {"hoist-from-scan", "sink-from-scan", "widen-reductions", "simplify",

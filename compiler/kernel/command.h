@@ -70,6 +70,12 @@ class OwnKernel {
                              const CompileOptions& options) const = 0;
 };
 
+/// A `cudnn_convolution`. Its views are dense.
+struct Convolution {
+  const Node* node;
+  View input, weight, output;
+};
+
 /// A `cudnn_layer` or its gradient, with a view for each operand and each result.
 struct CudnnCall {
   const Node* layer;
@@ -95,7 +101,7 @@ bool overlap(const std::set<T>& a, const std::set<T>& b) {
 /// One thing for the runtime to do.
 struct Command {
   using Action = std::variant<Launch, Product, PartialSoftmax, Loop,
-                              std::shared_ptr<const OwnKernel>, CudnnCall, Collective>;
+                              std::shared_ptr<const OwnKernel>, CudnnCall, Collective, Convolution>;
 
   std::string label;
   Action action;

@@ -9,6 +9,7 @@
 #include "compiler/ops/collectives.h"
 #include "compiler/ops/contraction.h"
 #include "compiler/ops/convolution.h"
+#include "compiler/ops/cudnn_convolution.h"
 #include "compiler/ops/cudnn_layer.h"
 #include "compiler/ops/ops.h"
 #include "support/error.h"
@@ -195,6 +196,8 @@ class RegionFuser {
       add_scatter(node);
     } else if (is_collective(node)) {
       add_collective(node);
+    } else if (node.is(kCudnnConvolution)) {
+      add_convolution(node);
     } else if (is_convolution(node)) {
       throw Error("no kernel runs {}: run expand-convolutions first", node);
     } else {
@@ -319,6 +322,17 @@ class RegionFuser {
     command.label = to_string(node) + (more > 0 ? strf(" and {} more", more) : "");
     command.action = std::move(collective);
     grouping_.add(std::move(command));
+  }
+
+  void add_convolution(const Node& node) {
+    const auto [input, weight, output] = ConvolutionTensors::of(node);
+    require_elements(input.shape(), to_string(node));
+    const auto buffer = [&](Value x) { return storage_.view(x).base.buffer; };
+    grouping_.add(Command{
+        to_string(node),
+        Convolution{&node, storage_.view(input), storage_.view(weight), storage_.view(output)},
+        {buffer(node.operand(0)), buffer(node.operand(1))},
+        {buffer(node.result())}});
   }
 
   void add_cudnn(const Node& node) {

@@ -13,6 +13,7 @@
 #include "compiler/ops/checks.h"
 #include "compiler/ops/collectives.h"
 #include "compiler/ops/contraction.h"
+#include "compiler/ops/cudnn_convolution.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/windows.h"
 #include "support/error.h"
@@ -60,6 +61,10 @@ int64_t innermost_axis(const Shape& shape) {
 bool rounds_to_16_bits(const Node& node) {
   return node.is(kCast) && node.operand(0).dtype() == DType::kF32 &&
          is_short_float(node.result().dtype());
+}
+
+bool needs_alignment(const Node& node) {
+  return node.is(kPartialSoftmax) || node.is(kCudnnConvolution);
 }
 
 bool is_slice(const Node* node) { return node && node->is(kSlice); }
@@ -272,10 +277,10 @@ void Storage::place_opaque(Node& node, size_t loop_depth) {
     place_scan(Scan(node), loop_depth);
   } else if (!node.is(kScatterAdd)) {
     for (Value operand : node.operands) {
-      require(operand, is_batched(node)           ? Layout::kMatrices
-                       : is_product(node)         ? Layout::kMatrix
-                       : node.is(kPartialSoftmax) ? Layout::kAligned
-                                                  : Layout::kDense);
+      require(operand, is_batched(node)        ? Layout::kMatrices
+                       : is_product(node)      ? Layout::kMatrix
+                       : needs_alignment(node) ? Layout::kAligned
+                                               : Layout::kDense);
     }
   }
 }
@@ -332,8 +337,8 @@ void Storage::place_emit(Scan scan, size_t index, size_t loop_depth) {
     return;
   if (is_view(*node) || is_opaque(*node)) return;
   const auto multiplies = [&](const Node* user) {
-    return user && user->parent() == &scan.body() && is_product(*user) &&
-           has_elements(user->result());
+    return user && user->parent() == &scan.body() &&
+           (is_product(*user) || user->is(kCudnnConvolution)) && has_elements(user->result());
   };
   if (std::ranges::any_of(users_[emit], multiplies)) homes_.emplace(emit, slot);
 }

@@ -19,16 +19,6 @@ bool is_known_below(const Dim& extent, int64_t limit) { return is_known_negative
 
 Shape spatial_extents(Value x) { return {x.shape().begin() + 2, x.shape().end()}; }
 
-Windows windows_of(const Node& node) {
-  Windows along;
-  for (size_t i = 0; const Dim& size : spatial_extents(node.operand(1))) {
-    along.push_back({size, node.axes("strides")[i], node.axes("dilations")[i],
-                     node.axes("before")[i], node.axes("after")[i]});
-    ++i;
-  }
-  return along;
-}
-
 /// Axes of extent 1 would only give sums of one term, and batches of one matrix.
 Factor without_ones(Value x, const std::string& letters) {
   Factor factor;
@@ -234,6 +224,16 @@ const RegisteredOp kTransposedConvolution({
     .axes = keep_batch,
     .linear = Linear::kInEach,
 });
+
+Windows windows_of(const Node& node) {
+  Windows along;
+  for (size_t i = 0; const Dim& size : spatial_extents(node.operand(1))) {
+    along.push_back({size, node.axes("strides")[i], node.axes("dilations")[i],
+                     node.axes("before")[i], node.axes("after")[i]});
+    ++i;
+  }
+  return along;
+}
 
 bool is_convolution(const Node& node) {
   return node.is(kConvolution) || node.is(kTransposedConvolution);

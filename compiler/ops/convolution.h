@@ -19,6 +19,7 @@ extern const RegisteredOp kConvolution, kTransposedConvolution;
 inline constexpr int64_t kMaxSpatialAxes = 3;
 
 bool is_convolution(const Node& node);
+Windows windows_of(const Node& convolution);
 
 /// The sizes in `along` are ignored, since the weights have them. The padding must be static.
 Value record_convolution(const OpDef& op, Value x, Value weight, const Windows& along,

@@ -23,6 +23,7 @@ struct Pass {
 
 /// The places in the pipeline where a back end or a scan strategy runs passes of its own.
 enum class Hook {
+  kAfterBinding,  ///< every extent is known, and convolutions are still whole
   kBeforeGradients,
   kAfterChoice,   ///< each scan has a strategy, and nothing is padded yet
   kAfterPadding,  ///< before the strategies are chosen again

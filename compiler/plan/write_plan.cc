@@ -204,6 +204,8 @@ class PlanWriter {
         out.action.AsLoop()->body = commands_of(loop->body);
       } else if (const auto* call = std::get_if<CudnnCall>(&command.action)) {
         call->is_gradient ? out.action.Set(backward_of(*call)) : out.action.Set(forward_of(*call));
+      } else if (const auto* convolution = std::get_if<Convolution>(&command.action)) {
+        out.action.Set(convolution_of(*convolution));
       } else if (const auto* collective = std::get_if<Collective>(&command.action)) {
         out.action.Set(collective_of(*collective));
       } else {
@@ -269,6 +271,29 @@ class PlanWriter {
       transfer.dtype = as<plan::DType>(source.dtype);
       transfer.count = product(source.extents).extent();
     }
+    return out;
+  }
+
+  plan::ConvolutionT convolution_of(const Convolution& convolution) {
+    libraries_.insert("cudnn");
+    const Node& node = *convolution.node;
+    const auto tensor_of = [&](const View& view) {
+      auto tensor = std::make_unique<plan::DenseTensorT>();
+      tensor->view = view_of(view.start(), size_of_);
+      for (const Dim& extent : view.extents) tensor->shape.push_back(size_of_(extent));
+      return tensor;
+    };
+    plan::ConvolutionT out;
+    out.gives = node.text("gives") == "input"    ? plan::ConvolutionPart::Input
+                : node.text("gives") == "weight" ? plan::ConvolutionPart::Weight
+                                                 : plan::ConvolutionPart::Output;
+    out.dtype = as<plan::DType>(convolution.input.dtype);
+    out.input = tensor_of(convolution.input);
+    out.weight = tensor_of(convolution.weight);
+    out.output = tensor_of(convolution.output);
+    out.strides = node.axes("strides");
+    out.dilations = node.axes("dilations");
+    out.padding = node.axes("padding");
     return out;
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -155,6 +156,26 @@ struct CudnnBackward {
   std::vector<View> dweights;
 };
 
+enum class ConvolutionPart { kInput, kWeight, kOutput };
+
+/// One that has a single spatial axis has a first one of extent 1 here.
+struct ConvolutionForm {
+  using Shape = std::array<int, 4>;  ///< with the channels last
+  using Pair = std::array<int, 2>;
+
+  ConvolutionPart gives;
+  lmc_dtype dtype;
+  Shape input, weight, output;
+  Pair strides, dilations, padding;
+
+  friend auto operator<=>(const ConvolutionForm&, const ConvolutionForm&) = default;
+};
+
+struct Convolution {
+  ConvolutionForm form;
+  View input, weight, output;
+};
+
 struct Transfer {
   View source;
   View target;
@@ -176,7 +197,7 @@ struct Loop {
 
 struct Command {
   std::string label;
-  std::variant<Launch, Product, Loop, CudnnForward, CudnnBackward, Collective> action;
+  std::variant<Launch, Product, Loop, CudnnForward, CudnnBackward, Collective, Convolution> action;
   uint32_t lane;
   std::vector<uint32_t> after;
 };

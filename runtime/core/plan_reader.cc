@@ -351,6 +351,7 @@ class PlanReader : PartReader {
     if (const auto* forward = command.action_as_CudnnForward()) return read(*forward);
     if (const auto* backward = command.action_as_CudnnBackward()) return read(*backward);
     if (const auto* collective = command.action_as_Collective()) return read(*collective);
+    if (const auto* convolution = command.action_as_Convolution()) return read(*convolution);
     throw Error("its action is missing or unknown");
   }
 
@@ -498,6 +499,42 @@ class PlanReader : PartReader {
       collective.transfers.push_back(transfer);
     }
     return collective;
+  }
+
+  Convolution read(const fb::Convolution& source) const {
+    require(plan_.device == DeviceKind::kCuda, "only a GPU takes a convolution");
+    const size_t axes = items(source.strides()).size();
+    require(axes == 1 || axes == 2, "it has {} spatial axes", axes);
+    const auto pair_of = [&](const flatbuffers::Vector<int64_t>* given, int least) {
+      ConvolutionForm::Pair pair{least, least};
+      require(items(given).size() == axes, "it lacks a number for each spatial axis");
+      for (size_t i = 2 - axes; const int64_t number : items(given)) {
+        require(number >= least && number <= kMaxExtent,
+                "it has a stride, dilation or padding of {}", number);
+        pair[i++] = static_cast<int>(number);
+      }
+      return pair;
+    };
+    ConvolutionForm form{.gives = choice<ConvolutionPart>(source.gives(), "part"),
+                         .dtype = choice<lmc_dtype>(source.dtype(), "dtype"),
+                         .strides = pair_of(source.strides(), 1),
+                         .dilations = pair_of(source.dilations(), 1),
+                         .padding = pair_of(source.padding(), 0)};
+    require(is_float(form.dtype) && form.dtype != LMC_F64, "it is of {}", name_of(form.dtype));
+    const auto view_of = [&](const fb::DenseTensor* table, ConvolutionForm::Shape& shape) {
+      std::vector<int64_t> extents = size_(items(present(table, "a tensor").shape()));
+      require(extents.size() == axes + 2, "a tensor has {} axes", extents.size());
+      if (axes == 1) extents.insert(extents.begin() + 1, 1);
+      for (size_t i = 0; i < shape.size(); ++i)
+        shape[i] = static_cast<int>(extent(extents[i], "an extent"));
+      return read(table->view(), multiply({shape[0], shape[1], shape[2], shape[3]}),
+                  size_of(form.dtype));
+    };
+    // cuDNN checks that the shapes fit each other.
+    const View input = view_of(source.input(), form.input);
+    const View weight = view_of(source.weight(), form.weight);
+    const View output = view_of(source.output(), form.output);
+    return {form, input, weight, output};
   }
 
   View read_sequence(const fb::View* view, const CudnnLayer& layer, int64_t width) const {

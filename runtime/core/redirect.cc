@@ -172,6 +172,10 @@ class Redirector {
     }
   }
 
+  void redirect(Convolution& call) {
+    for (View* view : {&call.input, &call.weight, &call.output}) redirect_dense({view, 1});
+  }
+
   void redirect(Collective& collective) {
     for (Transfer& transfer : collective.transfers) {
       for (View* view : {&transfer.source, &transfer.target}) redirect_dense({view, 1});

@@ -8,6 +8,7 @@
 #include "runtime/core/error_context.h"
 #include "runtime/cuda/capture.h"
 #include "runtime/cuda/cublas_products.h"
+#include "runtime/cuda/cudnn_convolutions.h"
 #include "runtime/cuda/kernels.h"
 #include "runtime/cuda/lanes.h"
 #include "support/arithmetic.h"
@@ -57,7 +58,7 @@ class Queue {
     for (const Command& outermost : entry.commands) {
       int64_t& bytes = bytes_of_lane[outermost.lane];
       for_each_command({&outermost, 1}, [&](const Command& command) {
-        bytes = std::max(bytes, prepare(command, entry));
+        bytes = std::max(bytes, prepare(command, entry, outermost.lane));
       });
     }
     int64_t total = 0;
@@ -107,13 +108,17 @@ class Queue {
   };
 
   /// Returns the bytes of workspace that it needs.
-  int64_t prepare(const Command& command, const Entry& entry) {
+  int64_t prepare(const Command& command, const Entry& entry, uint32_t lane) {
     const auto* product = std::get_if<Product>(&command.action);
+    const auto* convolution = std::get_if<Convolution>(&command.action);
     if (product != nullptr && !products_)
       products_ = load_cublas(plan_.precision, describe(command, entry));
+    if (convolution != nullptr && !convolutions_)
+      convolutions_ = load_convolutions(plan_.precision, describe(command, entry));
     const auto prepare_action = [&]() -> int64_t {
       if (const auto* launch = std::get_if<Launch>(&command.action))
         kernels_.check_residency(*launch);
+      if (convolution != nullptr) return convolutions_->workspace_bytes(*convolution, lane);
       return product != nullptr ? products_->workspace_bytes(*product) : 0;
     };
     return in_context(prepare_action, "{} in @{}", command.label, entry.name);
@@ -159,6 +164,8 @@ class Queue {
       const auto enqueue_action = [&] {
         if (const auto* launch = std::get_if<Launch>(&command.action))
           return kernels_.enqueue(*launch, site);
+        if (const auto* convolution = std::get_if<Convolution>(&command.action))
+          return convolutions_->enqueue(*convolution, site, workspace);
         products_->enqueue(std::get<Product>(command.action), site, workspace);
       };
       in_context(enqueue_action, "{} in @{}", command.label, call.entry.name);
@@ -168,7 +175,8 @@ class Queue {
   const Plan& plan_;
   Kernels kernels_;
   std::unique_ptr<Products> products_;
-  /// Where each lane's share of a workspace starts, for cuBLAS.
+  std::unique_ptr<Convolutions> convolutions_;
+  /// Where each lane's share of a workspace starts, for the libraries.
   std::map<const Entry*, std::map<uint32_t, int64_t>> library_offsets_;
   Lanes own_lanes_;
   std::map<CUstream, Lanes> joining_lanes_;

@@ -1,68 +1,15 @@
 #include "runtime/cuda/cudnn_layers.h"
 
-#include <cudnn.h>
-
 #include <array>
 #include <map>
 #include <vector>
 
 #include "runtime/core/dtype.h"
+#include "runtime/cuda/cudnn_library.h"
 
 namespace lmc::runtime::cuda {
 
-template <>
-std::string explain(cudnnStatus_t status);
-
 namespace {
-
-struct Cudnn {
-  SharedLibrary library;
-  LMC_LIBRARY_CALL(cudnnCreate);
-  LMC_LIBRARY_CALL(cudnnDestroy);
-  LMC_LIBRARY_CALL(cudnnSetStream);
-  LMC_LIBRARY_CALL(cudnnGetErrorString);
-  LMC_LIBRARY_CALL(cudnnGetLastErrorString);
-  LMC_LIBRARY_CALL(cudnnCreateTensorDescriptor);
-  LMC_LIBRARY_CALL(cudnnDestroyTensorDescriptor);
-  LMC_LIBRARY_CALL(cudnnSetTensorNdDescriptor);
-  LMC_LIBRARY_CALL(cudnnCreateDropoutDescriptor);
-  LMC_LIBRARY_CALL(cudnnDestroyDropoutDescriptor);
-  LMC_LIBRARY_CALL(cudnnSetDropoutDescriptor);
-  LMC_LIBRARY_CALL(cudnnCreateRNNDescriptor);
-  LMC_LIBRARY_CALL(cudnnDestroyRNNDescriptor);
-  LMC_LIBRARY_CALL(cudnnSetRNNDescriptor_v8);
-  LMC_LIBRARY_CALL(cudnnCreateRNNDataDescriptor);
-  LMC_LIBRARY_CALL(cudnnDestroyRNNDataDescriptor);
-  LMC_LIBRARY_CALL(cudnnSetRNNDataDescriptor);
-  LMC_LIBRARY_CALL(cudnnGetRNNWeightSpaceSize);
-  LMC_LIBRARY_CALL(cudnnGetRNNTempSpaceSizes);
-  LMC_LIBRARY_CALL(cudnnGetRNNWeightParams);
-  LMC_LIBRARY_CALL(cudnnRNNForward);
-  LMC_LIBRARY_CALL(cudnnRNNBackwardData_v8);
-  LMC_LIBRARY_CALL(cudnnRNNBackwardWeights_v8);
-};
-
-const Cudnn& cudnn(std::string_view needed_by = "a cuDNN layer") {
-  static const auto* const table =
-      new Cudnn{SharedLibrary(request_for(NvidiaLibrary::kCudnn, needed_by))};
-  return *table;
-}
-
-cudnnDataType_t data_type(lmc_dtype dtype) {
-  if (dtype == LMC_BF16) return CUDNN_DATA_BFLOAT16;
-  if (dtype == LMC_F16) return CUDNN_DATA_HALF;
-  return dtype == LMC_F64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
-}
-
-/// The default lets cuDNN round f32 to tf32.
-cudnnMathType_t math_type(lmc_dtype dtype, Precision precision) {
-  if (is_short_float(dtype)) return CUDNN_TENSOR_OP_MATH;
-  return dtype == LMC_F32 && precision != Precision::kTF32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
-}
-
-Owned<cudnnTensorDescriptor_t> new_tensor_descriptor() {
-  return create(cudnn().cudnnCreateTensorDescriptor, cudnn().cudnnDestroyTensorDescriptor);
-}
 
 Owned<cudnnDropoutDescriptor_t> describe_no_dropout(cudnnHandle_t handle) {
   auto dropout =
@@ -225,29 +172,18 @@ class LoadedLayers final : public CudnnLayers {
  private:
   template <class Call>
   void route(const Call& call, const Site& site) {
-    Owned<cudnnHandle_t>& handle = handles_[site.lane];
-    if (!handle) handle = create(cudnn().cudnnCreate, cudnn().cudnnDestroy);
-    cudnn().cudnnSetStream(handle.get(), site.stream);
+    cudnnHandle_t handle = handles_.at(site);
     const CudnnLayer& layer = plan_.cudnn_layers[call.layer];
-    layers_.try_emplace(call.layer, handle.get(), layer, plan_.precision, site.stream)
-        .first->second.enqueue(handle.get(), call, site);
+    layers_.try_emplace(call.layer, handle, layer, plan_.precision, site.stream)
+        .first->second.enqueue(handle, call, site);
   }
 
   const Plan& plan_;
-  /// One for each lane, since a handle has streams and a workspace of its own.
-  std::map<uint32_t, Owned<cudnnHandle_t>> handles_;
+  CudnnHandles handles_;
   std::map<size_t, Layer> layers_;
 };
 
 }  // namespace
-
-template <>
-std::string explain(cudnnStatus_t status) {
-  std::array<char, 512> detail{};
-  cudnn().cudnnGetLastErrorString.unchecked(detail.data(), detail.size() - 1);
-  const char* name = cudnn().cudnnGetErrorString.unchecked(status);
-  return detail[0] == '\0' ? name : strf("{} ({})", name, std::string_view(detail.data()));
-}
 
 std::unique_ptr<CudnnLayers> load_cudnn(const Plan& plan, std::string_view needed_by) {
   cudnn(needed_by);

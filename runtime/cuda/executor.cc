@@ -60,6 +60,8 @@ void Executor::warm_up(const Command& command, const Entry& entry, uint32_t lane
     if (!products_) products_ = load_cublas(plan_.precision, user);
   } else if (std::holds_alternative<Collective>(command.action)) {
     if (!collectives_) collectives_ = load_nccl(world_, user);
+  } else if (std::holds_alternative<Convolution>(command.action)) {
+    if (!convolutions_) convolutions_ = load_convolutions(plan_.precision, user);
   } else if (!layers_) {
     layers_ = load_cudnn(plan_, user);
   }
@@ -76,6 +78,8 @@ void Executor::dispatch(const Command& command, const Entry& entry, const Site& 
       products_->enqueue(*product, site);
     } else if (const auto* collective = std::get_if<Collective>(&command.action)) {
       collectives_->enqueue(*collective, site);
+    } else if (const auto* convolution = std::get_if<Convolution>(&command.action)) {
+      convolutions_->enqueue(*convolution, site);
     } else if (const auto* forward = std::get_if<CudnnForward>(&command.action)) {
       layers_->enqueue(*forward, site);
     } else {

@@ -8,6 +8,7 @@
 
 #include "runtime/core/plan.h"
 #include "runtime/cuda/cublas_products.h"
+#include "runtime/cuda/cudnn_convolutions.h"
 #include "runtime/cuda/cudnn_layers.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/kernels.h"
@@ -67,6 +68,7 @@ class Executor {
   Kernels kernels_;
   std::unique_ptr<Products> products_;
   std::unique_ptr<CudnnLayers> layers_;
+  std::unique_ptr<Convolutions> convolutions_;
   std::unique_ptr<Collectives> collectives_;  ///< outlives the graphs
   std::map<const Entry*, Owned<CUgraphExec>> graphs_;
   std::map<const Entry*, TimedGraph> timed_graphs_;

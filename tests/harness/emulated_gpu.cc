@@ -167,6 +167,8 @@ void EmulatedGpu::run(const std::vector<Command>& commands) {
       iterations_.pop_back();
     } else if (const auto* product = std::get_if<Product>(&command.action)) {
       multiply(*product);
+    } else if (const auto* convolution = std::get_if<Convolution>(&command.action)) {
+      convolve(*convolution);
     } else {
       launch(code_.calls.at(&command));
     }
@@ -187,6 +189,46 @@ void EmulatedGpu::launch(const Code::Call& call) {
     if (!run_block(function, arguments.data(), block, kernel.source.threads))
       throw Error("block {} of {} waits for ever", block, kernel.symbol);
   }
+}
+
+void EmulatedGpu::convolve(const Convolution& convolution) {
+  const Node& node = *convolution.node;
+  const std::array views{convolution.input, convolution.weight, convolution.output};
+  const size_t given = node.text("gives") == "input" ? 0 : node.text("gives") == "weight" ? 1 : 2;
+  std::array<Extents, 3> shapes;
+  std::array<Elements, 3> tensors;
+  for (size_t i = 0; i < views.size(); ++i) {
+    for (const Dim& extent : views[i].extents) shapes[i].push_back(value_of(extent));
+    tensors[i].resize(product(shapes[i]));
+    for (size_t k = 0; i != given && k < tensors[i].size(); ++k)
+      tensors[i][k] = load_element(pointer_to(views[i].start()), views[i].dtype, k);
+  }
+  const auto& [input, weight, output] = shapes;
+  const int64_t outputs_of_a_group = output.back() / node.integer("groups");
+  const int64_t terms = product(weight) / weight[0];
+  for (int64_t term = 0; term < product(output) * terms; ++term) {
+    const int64_t channel = term / terms % output.back();
+    int64_t place = channel / outputs_of_a_group * weight.back() + term % weight.back();
+    int64_t position = term / terms / output.back(), tap = term % terms / weight.back();
+    int64_t stride = input.back();
+    bool is_inside = true;
+    for (size_t axis = input.size() - 2; axis > 0; stride *= input[axis--]) {
+      const int64_t at = position % output[axis] * node.axes("strides")[axis - 1] +
+                         tap % weight[axis] * node.axes("dilations")[axis - 1] -
+                         node.axes("padding")[axis - 1];
+      is_inside &= at >= 0 && at < input[axis];
+      place += at * stride;
+      position /= output[axis];
+      tap /= weight[axis];
+    }
+    if (!is_inside) continue;
+    const std::array places{place + position * stride, channel * terms + term % terms,
+                            term / terms};
+    const auto factor = [&](size_t i) { return tensors[i % 3][places[i % 3]]; };
+    tensors[given][places[given]] += factor(given + 1) * factor(given + 2);
+  }
+  for (size_t k = 0; k < tensors[given].size(); ++k)
+    store_element(pointer_to(views[given].start()), views[given].dtype, k, tensors[given][k]);
 }
 
 void EmulatedGpu::multiply(const Product& product) {

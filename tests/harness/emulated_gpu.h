@@ -10,7 +10,7 @@ namespace lmc::testing {
 /// Runs a module's commands for an H100 on the CPU, so that CI checks what their kernels compute.
 ///
 /// It takes plans with no persistent kernel, and no f16. Kernels are the generated CUDA source,
-/// built on emulated_cuda.inl, and matmuls are plain loops. Fresh memory is NaN.
+/// built on emulated_cuda.inl, and matmuls and convolutions are plain loops. Fresh memory is NaN.
 class EmulatedGpu : public Executor {
  public:
   /// `dimensions` are those of every call, if the options have bounds.
@@ -28,6 +28,7 @@ class EmulatedGpu : public Executor {
   void run(const std::vector<Command>& commands);
   void launch(const Code::Call& call);
   void multiply(const Product& product);
+  void convolve(const Convolution& convolution);
   int64_t value_of(const Formula& formula) const;
   std::byte* pointer_to(const Address& address);
   const Tensor& find(const std::string& name) const;

@@ -16,8 +16,6 @@
 #include "tests/harness/emulated_gpu.h"
 #include "tests/numerics/comparison.h"
 #include "tools/check/deviation.h"
-#include "tools/reference/interpreter.h"
-#include "tools/reference/samples.h"
 
 namespace lmc::testing {
 namespace {
@@ -87,33 +85,11 @@ struct Model {
     };
     const Step results = scan(first, sequences, body, options);
     if (watches_emits) std::ranges::copy(results.emits, std::back_inserter(sources));
-    Value loss = constant(0, {DType::kF32});
-    int count = 0;
-    for (const Values& group : {results.carries, results.emits}) {
-      for (const Value y : group) {
-        entry.output(strf("result{}", count), y);
-        loss = loss + sum(y * entry.input(strf("probe{}", count++), y.type()));
-      }
-    }
-    for (const Value each : gradient(loss, sources))
-      entry.output(strf("gradient{}", count++), each);
+    Values all = results.carries;
+    std::ranges::copy(results.emits, std::back_inserter(all));
+    output_with_gradients(entry, all, sources);
   }
 };
-
-NamedElements results_of(const Module& module, Executor&& executor) {
-  const Function& function = module.functions.front();
-  for (const Value x : function.body.arguments())
-    executor.write(x.name(), sample_floats(x.name(), x.type().elements().extent(), -1, 1));
-  executor.run(function.name);
-  NamedElements results;
-  for (const std::string& name : function.output_names) results[name] = executor.read(name);
-  return results;
-}
-
-NamedElements interpret(Module module) {
-  run_pass("differentiate", module, {});
-  return results_of(module, Interpreter(module));
-}
 
 Module in_chunks(const Model& model) {
   Module module = model.record();

@@ -123,6 +123,31 @@ void expect_matches_interpreter(const std::function<Module()>& record, const Bac
     EXPECT_FALSE(finding.differs()) << finding.explain();
 }
 
+void output_with_gradients(EntryPoint& entry, const Values& results, const Values& sources) {
+  Value loss = constant(0, {DType::kF32});
+  int count = 0;
+  for (const Value y : results) {
+    entry.output(strf("result{}", count), y);
+    loss = loss + sum(y * entry.input(strf("probe{}", count++), y.type()));
+  }
+  for (const Value each : gradient(loss, sources)) entry.output(strf("gradient{}", count++), each);
+}
+
+NamedElements results_of(const Module& module, Executor&& executor) {
+  const Function& function = module.functions.front();
+  for (const Value x : function.body.arguments())
+    executor.write(x.name(), sample_floats(x.name(), x.type().elements().extent(), -1, 1));
+  executor.run(function.name);
+  NamedElements results;
+  for (const std::string& name : function.output_names) results[name] = executor.read(name);
+  return results;
+}
+
+NamedElements interpret(Module module) {
+  run_pass("differentiate", module, {});
+  return results_of(module, Interpreter(module));
+}
+
 std::string identifier(std::string text) {
   std::ranges::replace(text, '-', '_');
   return text;

@@ -18,7 +18,8 @@ std::optional<KernelSource> emit(const Command& command, const History& history,
 }  // namespace
 
 const Backend kCudaBackend{
-    .passes = {{Hook::kBeforeFusion, "summarise-logits"},
+    .passes = {{Hook::kAfterBinding, "convolve-with-cudnn"},
+               {Hook::kBeforeFusion, "summarise-logits"},
                {Hook::kSchedule, "place-collectives"},
                {Hook::kSchedule, "limit-overlap"},
                {Hook::kSchedule, "assign-lanes"},

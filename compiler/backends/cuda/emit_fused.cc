@@ -11,6 +11,9 @@ namespace {
 constexpr int64_t kMaxHeldTrips = 12;
 constexpr int64_t kMaxColumnLanes = 32;
 constexpr int64_t kMaxScatteredColumns = 8;
+constexpr int64_t kSectorBytes = 32;
+// Fewer wait on latency rather than on the cache.
+constexpr int64_t kLeastTransposedPoints = 1 << 17;
 
 // A thread has one point, or kMaxVector neighbouring ones. `lanes_` threads share each point's
 // loops.
@@ -42,7 +45,7 @@ class KernelWriter : VectorWriter {
     // A thread without a point must still take part in the reductions' barriers.
     if (kernel_.loops.empty()) out_.line("if (!is_real) return;");
     out_.line("const index_t point = min_<index_t>(wanted, {});", source_text(points_ - 1));
-    bind(kernel_.parallel, "point");
+    bind_point();
 
     load_settled();
     out_.line("await_earlier_commands();");
@@ -94,9 +97,44 @@ class KernelWriter : VectorWriter {
     while (lanes_ * 2 <= most && lanes_ < longest && wants_more()) lanes_ *= 2;
   }
 
+  /// A parallel variable along which a load runs through memory, though the stores run along the
+  /// last, and how many of its elements fill a sector.
+  std::optional<std::pair<size_t, int64_t>> find_transpose() const {
+    if (!kernel_.loops.empty() || points_.bound() < kLeastTransposedPoints) return std::nullopt;
+    for (const ScalarId load : loads_over(graph_.bits_of(kernel_.parallel))) {
+      const int64_t count = kSectorBytes / byte_size(graph_[load].dtype);
+      const std::map<ScalarId, Dim>& terms = graph_[load].index.terms;
+      for (size_t axis = 0; axis + 1 < kernel_.parallel.size(); ++axis) {
+        const ScalarId variable = kernel_.parallel[axis];
+        if (terms.contains(variable) && terms.at(variable) == 1 &&
+            graph_.extent(variable).divided_by(count))
+          return std::pair(axis, count);
+      }
+    }
+    return std::nullopt;
+  }
+
+  // In a transpose, neighbouring threads share a sector of the load, and a warp still stores whole
+  // ones.
+  void bind_point() {
+    const auto transpose = find_transpose();
+    if (!transpose) return bind(kernel_.parallel, "point");
+    const auto [axis, count] = *transpose;
+    Shape extents = space(kernel_.parallel);
+    extents[axis] = extents[axis].divided_by(count).value();
+    extents.emplace_back(count);
+    std::vector<std::string> at = coordinates("point", {extents.begin(), extents.end()});
+    at[axis] = strf("{} * {} + {}", at[axis], count, at.back());
+    at.pop_back();
+    bind(kernel_.parallel, at);
+  }
+
   void bind(const std::vector<ScalarId>& variables, const std::string& flat) {
     const Shape extents = space(variables);
-    const std::vector<std::string> at = coordinates(flat, {extents.begin(), extents.end()});
+    bind(variables, coordinates(flat, {extents.begin(), extents.end()}));
+  }
+
+  void bind(const std::vector<ScalarId>& variables, const std::vector<std::string>& at) {
     for (size_t axis = 0; axis < at.size(); ++axis) {
       const int64_t count = width(variables[axis]);
       assign(variables[axis], count > 1 ? strf("{} * {} + l", at[axis], count) : at[axis]);

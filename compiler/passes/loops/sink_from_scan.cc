@@ -9,6 +9,7 @@
 #include "compiler/analysis/wide_values.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/contraction.h"
+#include "compiler/ops/cudnn_convolution.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/runs.h"
 #include "compiler/passes/pass.h"
@@ -46,9 +47,7 @@ class Accumulator {
     const Value final = scan_.final(index_);
     Value products;
     for (const Node* product : products_) {
-      const auto [a, b, result] = as_stored(*product);
-      const Factor all_a = a.stacked(collect(scan_, a.value));
-      const Value term = contract({all_a, b.stacked(collect(scan_, b.value)), result});
+      const Value term = summed_over_steps(*product);
       products = products ? products + term : term;
     }
     // The old final value is redirected everywhere, so it joins the total only after that.
@@ -65,6 +64,22 @@ class Accumulator {
  private:
   bool is_used_once(Value value) const { return users_.at(value).size() == 1; }
 
+  Value summed_over_steps(const Node& product) const {
+    if (product.is(kCudnnConvolution)) {
+      const auto as_one_batch = [&](Value x) {
+        Shape shape = x.shape();
+        shape[0] = shape[0] * scan_.steps();
+        return reshape(collect(scan_, x), shape);
+      };
+      const auto [input, weight, output] = ConvolutionTensors::of(product);
+      return record_cudnn_convolution({as_one_batch(input), {}, as_one_batch(output)},
+                                      weight.shape(), product.attributes);
+    }
+    const auto [a, b, result] = as_stored(product);
+    const Factor all_a = a.stacked(collect(scan_, a.value));
+    return contract({all_a, b.stacked(collect(scan_, b.value)), result});
+  }
+
   /// With the left operand before its transpose, which need not be stored for each step.
   static Contraction as_stored(const Node& node) {
     Contraction c = Contraction::of(node);
@@ -76,7 +91,11 @@ class Accumulator {
   }
 
   /// As the gradient of a weight does. Any other would store more for each step than it saves.
-  static bool sums_outer_products(const Node& node) {
+  bool sums_outer_products(const Node& node) const {
+    if (node.is(kCudnnConvolution)) {
+      const auto fits = [&](Value x) { return fits_cudnn(x.type().elements() * scan_.steps()); };
+      return node.text("gives") == "weight" && std::ranges::all_of(node.operands, fits);
+    }
     if (!node.is(kContract)) return false;
     const Contraction c = as_stored(node);
     const std::string summed = c.summed();

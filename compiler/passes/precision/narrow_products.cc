@@ -5,6 +5,7 @@
 #include "compiler/analysis/dead_code.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/contraction.h"
+#include "compiler/ops/cudnn_convolution.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/pass.h"
 
@@ -60,6 +61,13 @@ const RegisteredPass kPass({
 
 void narrow_products(Function& function, DType dtype) {
   Copies copies(dtype);
+  rewrite(function.body, [&](Node& node) -> std::optional<Values> {
+    if (!node.is(kCudnnConvolution) || node.result().dtype() != DType::kF32) return std::nullopt;
+    const Values operands{copies.narrow(node.operand(0)), copies.narrow(node.operand(1))};
+    const Type type{dtype, node.result().shape()};
+    return Values{widened(
+        create(node.op(), operands, node.attributes, type).result().named(node.result().name()))};
+  });
   walk(function.body, [&](Node& node) {
     if (!node.is(kContract) || node.operand(0).dtype() != DType::kF32) return;
     const Contraction c = Contraction::of(node);

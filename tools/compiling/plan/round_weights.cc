@@ -65,6 +65,7 @@ class Uses {
   void add(const runtime::Loop&) {}
   void add(const runtime::CudnnForward&) {}
   void add(const runtime::CudnnBackward&) {}
+  void add(const runtime::Convolution&) {}
 
   std::set<uint32_t> exact_;
   std::map<uint32_t, std::vector<runtime::Matrix>> rounded_;

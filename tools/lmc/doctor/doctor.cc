@@ -41,7 +41,7 @@ class Examination {
     add(examine_library(kNvrtc, "NVRTC", "compiling for a GPU"));
     add(examine_library(kCublas, "cuBLAS", "products on a GPU"));
     add(examine_library(kCurand, "cuRAND", "drawing initial weights on a GPU"));
-    add(examine_library(kCudnn, "cuDNN", "--scan cudnn alone"));
+    add(examine_library(kCudnn, "cuDNN", "large convolutions and --scan cudnn"));
     add(examine_library(kNccl, "NCCL", "training on several GPUs alone"));
     add(examine_open_mpi());
     for (int ordinal = 0; has_driver && examine_gpu(ordinal);) ++ordinal;
