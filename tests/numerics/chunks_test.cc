@@ -30,6 +30,7 @@ constexpr int64_t kBatch = 2, kHeads = 3, kKeys = 4, kValues = 5;
 /// heads share and which have length 1.
 struct Inputs {
   Value q, k, v, g, beta;
+  Value fixed;  ///< [heads, 17], the same at every step
 };
 
 using Cell = std::function<Step(const Values& carries, const Inputs& x)>;
@@ -72,6 +73,7 @@ struct Model {
     Values sequences{keys / norm(keys, {3}, kKeepAxes)};
     for (const int64_t width : {kKeys, kValues, kKeys, int64_t{1}})
       sequences.push_back(input({steps, kBatch, kHeads, width}, 3));
+    const Value fixed = input({kHeads, 17}, 2);
     ScanOptions options{.reverse = reverse};
     if (has_lengths)
       options.lengths = constant_array(Extents{steps - 4, 0}, {DType::kI32, {kBatch}});
@@ -81,7 +83,7 @@ struct Model {
     }
     const ScanBody body = [&](const Values& all) {
       const auto x = all.end() - 5;
-      return cell({all.begin(), x}, {x[1], broadcast(x[0], x[1].shape()), x[2], x[3], x[4]});
+      return cell({all.begin(), x}, {x[1], broadcast(x[0], x[1].shape()), x[2], x[3], x[4], fixed});
     };
     const Step results = scan(first, sequences, body, options);
     if (watches_emits) std::ranges::copy(results.emits, std::back_inserter(sources));
@@ -213,6 +215,13 @@ std::vector<Case> kernel_cases() {
     return Step{{s}, {before, read(s, x.beta * x.g)}};
   };
   cases.push_back({"scaled_vectors", {scaled_vectors, 40}});
+  for (const int64_t width : {1, 16}) {
+    const Cell learned_by_heads = [=](const Values& c, const Inputs& x) {
+      const Value s = column(sigmoid(slice(x.fixed, 1, 1, width))) * c[0] + outer(x.k, x.v);
+      return Step{{s}, {read(s, x.q * slice(x.fixed, 1, 0, 1))}};
+    };
+    cases.push_back({strf("fixed_decays_of_width_{}", width), {learned_by_heads, 64}});
+  }
   // Only `Pitfalls` has these two together, in f32. Rounding such keys to bf16 moves even the exact
   // state by 7% over that many steps.
   const Cell no_decay = with_decay([](const Inputs& x) { return exp(0 * x.beta); });
@@ -237,7 +246,8 @@ TEST_P(Kernel, HasTheMeaningOfItsStepsOnAGpu) {
 TEST_P(Kernel, HasTheMeaningOfItsStepsWhenEmulated) {
   const Model& model = GetParam().model;
   const bool is_sampled = GetParam().name == "all_options" || GetParam().name == "strong_decays" ||
-                          GetParam().name == "extreme_scalars";
+                          GetParam().name == "extreme_scalars" ||
+                          GetParam().name == "fixed_decays_of_width_1";
   if (!is_sampled && (!std::getenv("LMC_TEST_LARGE") || model.steps > 100))
     GTEST_SKIP() << "it is slow, so CI runs only some";
   const auto compilation = compile_for_sm_90(model.record(), Precision::kBF16, kChunked);
@@ -272,6 +282,40 @@ TEST(Chunks, GiveTheSameBitsInStretches) {
     return results_of(model.record(), EmulatedGpu(model.record(), options));
   };
   EXPECT_EQ(results_on(kBatch * kHeads), results_on(3 * kBatch * kHeads));
+}
+
+// A learned rate's gradient is a carry that reads the saved states, so a block that catches up on
+// it reads those of other blocks.
+TEST(Chunks, LeaveNoHeirToStatesThatStretchesShare) {
+  const auto heir_for = [](bool learns_rate) -> std::optional<std::string> {
+    std::set<std::string> later{"dy"};
+    Builder model;
+    model.entry_point("run", [&](EntryPoint& entry) {
+      const Type type{DType::kBF16, {1024, kBatch, kHeads, 64}};
+      const Values xs{entry.input("q", type), entry.input("k", type), entry.input("v", type),
+                      entry.input("dt", {DType::kF32, {1024, kBatch, kHeads, 1}})};
+      const Value rate = entry.input("rate", {DType::kF32, {kHeads, 1}});
+      const auto step = [&](Value s, Value q, Value k, Value v, Value dt) {
+        s = column(exp(-exp(dt) * exp(rate))) * s + outer(widened(k), widened(v));
+        return Step{{s}, {read(s, widened(q))}};
+      };
+      const Value y = scan({zeros({DType::kF32, {kBatch, kHeads, 64, 64}})}, xs, step).emits[0];
+      entry.output("y", y);
+      Values sources = xs;
+      if (learns_rate) sources.push_back(rate);
+      for (const Value each : gradient(sum(y * entry.input("dy", y.type())), sources))
+        entry.output(*later.insert(strf("d{}", later.size())).first, each);
+    });
+    const auto compilation = compile_with_nvrtc(model.finish(), {.target = Target::cuda(90),
+                                                                 .precision = Precision::kBF16,
+                                                                 .is_stateless = true,
+                                                                 .later = later});
+    return compilation ? std::optional(compilation->heir) : std::nullopt;
+  };
+  const std::optional<std::string> heir = heir_for(false);
+  if (!heir) GTEST_SKIP() << "NVRTC is not installed";
+  EXPECT_NE(heir, "");
+  EXPECT_EQ(heir_for(true), "");
 }
 
 TEST(Chunks, NameWhatIsInTheWay) {

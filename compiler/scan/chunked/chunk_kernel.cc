@@ -139,6 +139,17 @@ class KernelRecorder {
     }
   }
 
+  /// One that is the same at every step is hoisted, and then nothing ties it to the state.
+  static bool cut_coefficients(Scan plain, int64_t from_end, Cut& cut) {
+    return std::ranges::all_of(plain.body().yields, [&](Value x) {
+      const int64_t axis = x.rank() - from_end;
+      if (axis < 0 || x.shape()[axis] != cut.extent || cut.places.contains(x)) return true;
+      std::optional<AxisFollower::Places> more = AxisFollower(plain, x, axis).find_cuts();
+      if (more) cut.places.merge(*more);
+      return more.has_value();
+    });
+  }
+
   Tasks cut(Scan plain) const {
     const Value state = plain.carry(0);
     Tasks tasks;
@@ -146,7 +157,7 @@ class KernelRecorder {
       const int64_t from_end = state.rank() - cut.places.at(state);
       if (from_end == 2 || (from_end == 1 && cut.extent == sizes_.columns)) continue;
       if (from_end == 1) cut.block = sizes_.columns;
-      tasks.cuts.push_back(std::move(cut));
+      if (cut_coefficients(plain, from_end, cut)) tasks.cuts.push_back(std::move(cut));
     }
     if (tasks.part_type(state).elements() != sizes_.keys * sizes_.columns)
       throw Unfit("its coefficients mix its rows or its heads");

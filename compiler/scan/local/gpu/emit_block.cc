@@ -86,6 +86,7 @@ KernelSource emit(const BlockProgram& program, const Target& target, Memory& mem
   write_pointers(program, arrays, source.arguments.size() - 1, out);
   out.line("await_earlier_commands();");
   if (stretches) {
+    for (const BufferId buffer : stretches->reread) memory.buffers[buffer].heir.reset();
     write_stretch(program, *stretches, text, out);
   } else {
     write_task(program, "blockIdx.x", std::nullopt, out);

@@ -55,15 +55,13 @@ class CarrySlice {
     return part;
   }
 
-  /// One block would then read what another may have replaced.
-  bool reads_a_result() const {
-    const std::vector<Argument>& arguments = program_.graph.arguments();
-    return std::ranges::any_of(loaded_, [&](int64_t read) {
-      return !program_.arrays.contains(read) &&
-             std::ranges::any_of(arguments, [&](const Argument& other) {
-               return other.is_written && other.address.buffer == arguments[read].address.buffer;
-             });
-    });
+  std::set<BufferId> buffers() const {
+    std::set<BufferId> buffers;
+    for (const int64_t read : loaded_) {
+      if (!program_.arrays.contains(read))
+        buffers.insert(program_.graph.arguments()[read].address.buffer);
+    }
+    return buffers;
   }
 
  private:
@@ -121,7 +119,12 @@ std::optional<Stretches> Stretches::of(const BlockProgram& program, int64_t mult
   if (most < 2) return std::nullopt;
 
   const CarrySlice slice(program, loop);
-  if (slice.reads_a_result()) return std::nullopt;
+  const std::set<BufferId> reread = slice.buffers();
+  // One block would read what another may have replaced.
+  if (std::ranges::any_of(program.graph.arguments(), [&](const Argument& argument) {
+        return argument.is_written && reread.contains(argument.address.buffer);
+      }))
+    return std::nullopt;
   BlockProgram catching_up = slice.pruned();
   const auto work_of = [&](const BlockProgram& each) {
     return work_of_an_iteration(each, BlockSchedule(each), loop);
@@ -137,7 +140,7 @@ std::optional<Stretches> Stretches::of(const BlockProgram& program, int64_t mult
   if (1 / ends.back() > kMostShare) return std::nullopt;
   std::vector<int64_t> starts{0};
   for (const double end : ends) starts.push_back(std::llround(kWhole * end / ends.back()));
-  return Stretches{loop, std::move(starts), 1 / ends.back(), std::move(catching_up)};
+  return Stretches{loop, std::move(starts), 1 / ends.back(), std::move(catching_up), reread};
 }
 
 }  // namespace lmc

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "compiler/scan/local/gpu/block_program.h"
@@ -20,6 +21,7 @@ struct Stretches {
   std::vector<int64_t> starts;  ///< of each stretch, and then the loop's end
   double share;                 ///< of the time that one block would take
   BlockProgram catching_up;
+  std::set<BufferId> reread;  ///< a block reads other stretches' parts of these
 
   int64_t count() const { return std::ssize(starts) - 1; }
 
