@@ -1,6 +1,7 @@
 """lmc.torch under PyTorch's own features: compiling, exporting, transforms and other ranks."""
 
 import copy
+import gc
 import io
 import tempfile
 import unittest
@@ -118,6 +119,26 @@ class Cases:
 
         self.assert_same(ours, theirs, Model.forward, with_hooks)
 
+    def test_checkpoints_of_layers_that_use_other_results(self):
+        xs, w, v = self.randn(3, 5, 4), self.randn(4, 4), self.randn(4, 4)
+
+        def step(h, x):
+            gate = torch.sigmoid(h @ v + x)
+            return torch.tanh(h @ w + x) * gate, gate
+
+        def gradients(scan):
+            def layer(xs, uses_both):
+                h, ys = scan(step, torch.zeros_like(xs[0]), xs)
+                return h + (ys if uses_both else xs)
+
+            y = xs
+            for uses_both in True, False:
+                y = checkpoint(layer, y, uses_both, use_reentrant=False)
+            return with_gradients(y, [xs, w, v])
+
+        for _ in range(2):
+            self.assert_close(gradients(lmc.torch.scan), gradients(loop))
+
     def test_results_may_change_in_place_and_be_differentiated_twice_over(self):
         ours, theirs = twins(self.device)
         x = self.randn(3, 4, 8)
@@ -225,6 +246,10 @@ class GpuTest(Cases, TorchCase):
             with_gradients(ours(x), [x, *ours.parameters()])
         with torch.cuda.graph(graph, stream=side):
             found = with_gradients(ours(x), [x, *ours.parameters()])
+        # As after hundreds of other steps.
+        lmc.torch._running.function.Function._known.clear()
+        lmc.torch._scan.history_of.cache_clear()
+        gc.collect()
         for _ in range(2):
             x.data.normal_()
             graph.replay()

@@ -39,8 +39,13 @@ def apply(function: Function, inputs: Inputs, extents: Extents, precision: str) 
     if is_transformed or is_dispatched:
         return _through_operators(function, inputs, extents, precision, is_transformed)
     tensors = [x for x in inputs if x is not None]
-    call = function.call_for(inputs, tensors, extents, precision)
-    return _apply_directly(call, *tensors) if call.has_gradients else call.forward(tensors)[:-1]
+    # A checkpoint's hooks drop what is saved, and have it computed again.
+    is_hooked = torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
+    call = function.call_for(inputs, tensors, extents, precision, may_repeat=is_hooked)
+    if not call.has_gradients:
+        return call.forward(tensors)[:-1]
+    outputs: Sequence[Tensor] = _apply_directly((call, not is_hooked), *tensors)
+    return outputs
 
 
 def _has_tangent(x: Tensor | None) -> bool:
@@ -64,9 +69,9 @@ class Unmapped(torch.autograd.Function):
 
 class Direct(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, call: SizedCall, *inputs: Tensor) -> tuple[Tensor, ...]:
-        *outputs, saved = call.forward(inputs)
-        ctx.call = call
+    def forward(ctx: Any, how: tuple[SizedCall, bool], *inputs: Tensor) -> tuple[Tensor, ...]:
+        ctx.call, ctx.is_eager = how
+        *outputs, saved = ctx.call.forward(inputs)
         ctx.save_for_backward(saved, *inputs)
         ctx.set_materialize_grads(False)
         return tuple(outputs)
@@ -75,7 +80,7 @@ class Direct(torch.autograd.Function):
     def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
         saved, *inputs = ctx.saved_tensors
         if not torch.is_grad_enabled():
-            return None, *ctx.call.backward(inputs, saved, cotangents, is_eager=True)
+            return None, *ctx.call.backward(inputs, saved, cotangents, ctx.is_eager)
 
         def gradients(*tensors: Tensor | None) -> Inputs:
             return list(ctx.call.backward(tensors[: len(inputs)], saved, tensors[len(inputs) :]))

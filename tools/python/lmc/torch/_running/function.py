@@ -108,12 +108,15 @@ class Function:
         tensors: Sequence[Tensor],
         extents: Extents,
         precision: str,
+        may_repeat: bool,
     ) -> SizedCall:
-        """`tensors` are the inputs that are there."""
+        """`tensors` are the inputs that are there. A call that may be repeated for its saved bytes
+        must get the same plan then, so it does not guess which outputs go unused."""
         device, records = tensors[0].device, torch.is_grad_enabled()
+        guess = self._last_ignored if records and not may_repeat else None
         # This takes a fraction of the time that a Variant does, and decides it.
         key = (
-            *(device, precision, extents, records and self._last_ignored),
+            *(device, precision, extents, records, guess),
             *map(type, inputs),
             *map(_traits_of, tensors),
             all(map(Tensor.is_contiguous, tensors)) or tuple(map(layout_of, tensors)),
@@ -125,7 +128,7 @@ class Function:
             for x in inputs
         )
         is_differentiated = any(each and each.wants_gradient for each in given)
-        ignored = self._last_ignored if is_differentiated else frozenset()
+        ignored = guess if guess and is_differentiated else frozenset()
         call = self._calls[key] = self.find_call(
             Variant(device, precision, given, ignored), extents
         )
@@ -163,12 +166,12 @@ class Function:
             """
             self._once_used.update(i for i in large if cotangents[i] is not None)
             unused = [i for i in large if is_eager and i not in self._once_used]
-            self._last_ignored = frozenset(
+            ignored = self._last_ignored = frozenset(
                 i for i in (*self._apart, *unused) if cotangents[i] is None
             )
-            if self._last_ignored == variant.ignored:
+            if ignored == variant.ignored:
                 return None
-            return self.find_call(variant._replace(ignored=self._last_ignored), extents)
+            return self.find_call(variant._replace(ignored=ignored), extents)
 
         plan, is_bounded = self._plan(variant, extents)
         return SizedCall(

@@ -18,6 +18,8 @@ _keeps_graph = torch._C._autograd._get_current_graph_task_keep_graph
 
 # An index out of range is the caller's to make at any time, so the next call waits for these.
 _unchecked: set[_Call] = set()
+# A CUDA graph holds a plan's kernels, and may be replayed after the caches have let go of the plan.
+_captured: set[_Call] = set()
 _on_gpus: "weakref.WeakSet[SizedCall]" = weakref.WeakSet()
 
 
@@ -119,8 +121,9 @@ class SizedCall:
         stream, is_watched = 0, False
         if self._gpu is not None:
             stream = torch._C._cuda_getCurrentRawStream(self._gpu)
-            if _unchecked or self._has_indices:
-                is_watched = not torch.cuda.is_current_stream_capturing()
+            is_watched = not torch._C._cuda_isCurrentStreamCapturing()
+            if not is_watched:
+                _captured.add(self.plan)
             while is_watched and _unchecked:
                 _unchecked.pop().check(wait=True)
             self.plan.check(False)
