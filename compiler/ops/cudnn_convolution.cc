@@ -1,11 +1,16 @@
 #include "compiler/ops/cudnn_convolution.h"
 
+#include <algorithm>
+#include <array>
+
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/windows.h"
 
 namespace lmc {
 namespace {
+
+constexpr std::array<std::string_view, 3> kPartNames{"input", "weight", "output"};
 
 Types infer(const Node& node) {
   require_operands(node, 2);
@@ -39,9 +44,7 @@ Values gradient_of(const Node& node, const Values& result_gradients) {
   for (size_t i = 0; i < 2; ++i) {
     Values all = node.operands;
     all[i] = {};
-    const std::string& gives = node.text("gives");
-    const int place = gives == "input" ? 0 : gives == "weight" ? 1 : 2;
-    all.insert(all.begin() + place, result_gradients[0]);
+    all.insert(all.begin() + static_cast<int>(part_given_by(node)), result_gradients[0]);
     gradients.push_back(record_cudnn_convolution({all[0], all[1], all[2]}, node.operand(i).shape(),
                                                  node.attributes));
   }
@@ -50,7 +53,8 @@ Values gradient_of(const Node& node, const Values& result_gradients) {
 
 AxisMap keep_batch(const Node& node, size_t operand) {
   AxisMap map(node.operand(operand).rank());
-  if (operand == (node.text("gives") == "input" ? 1 : 0) && node.text("gives") != "weight")
+  const ConvolutionPart gives = part_given_by(node);
+  if (gives != ConvolutionPart::kWeight && operand == (gives == ConvolutionPart::kInput ? 1 : 0))
     map[0] = AxisUse::kept(0);
   return map;
 }
@@ -65,17 +69,22 @@ const RegisteredOp kCudnnConvolution({.name = "cudnn_convolution",
                                       .axes = keep_batch,
                                       .linear = Linear::kInEach});
 
+ConvolutionPart part_given_by(const Node& node) {
+  const int64_t place = std::ranges::find(kPartNames, node.text("gives")) - kPartNames.begin();
+  if (place == std::ssize(kPartNames))
+    reject(node, "'{}' is not input, weight or output", node.text("gives"));
+  return static_cast<ConvolutionPart>(place);
+}
+
 ConvolutionTensors ConvolutionTensors::of(const Node& node) {
-  const std::string& gives = node.text("gives");
-  if (gives == "input") return {node.result(), node.operand(0), node.operand(1)};
-  if (gives == "weight") return {node.operand(0), node.result(), node.operand(1)};
-  if (gives != "output") reject(node, "'{}' is not input, weight or output", gives);
-  return {node.operand(0), node.operand(1), node.result()};
+  Values all = node.operands;
+  all.insert(all.begin() + static_cast<int>(part_given_by(node)), node.result());
+  return {all.at(0), all.at(1), all.at(2)};
 }
 
 Value record_cudnn_convolution(const ConvolutionTensors& known, Shape shape,
                                Attributes attributes) {
-  attributes["gives"] = std::string(!known.input ? "input" : !known.weight ? "weight" : "output");
+  attributes["gives"] = std::string(kPartNames.at(!known.input ? 0 : !known.weight ? 1 : 2));
   Values operands{known.input, known.weight, known.output};
   std::erase(operands, Value());
   return create(kCudnnConvolution, operands, attributes,

@@ -18,6 +18,9 @@ namespace lmc {
 /// `padding` with a number for each of one or two spatial axes.
 extern const RegisteredOp kCudnnConvolution;
 
+enum class ConvolutionPart { kInput, kWeight, kOutput };
+ConvolutionPart part_given_by(const Node& node);
+
 /// Those of such a node, of which one is its result.
 struct ConvolutionTensors {
   Value input, weight, output;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/ops/cudnn_convolution.h"
 #include "compiler/plan/size_table.h"
 #include "schema/envelope.h"
 #include "schema/plan_generated.h"
@@ -284,9 +285,7 @@ class PlanWriter {
       return tensor;
     };
     plan::ConvolutionT out;
-    out.gives = node.text("gives") == "input"    ? plan::ConvolutionPart::Input
-                : node.text("gives") == "weight" ? plan::ConvolutionPart::Weight
-                                                 : plan::ConvolutionPart::Output;
+    out.gives = as<plan::ConvolutionPart>(part_given_by(node));
     out.dtype = as<plan::DType>(convolution.input.dtype);
     out.input = tensor_of(convolution.input);
     out.weight = tensor_of(convolution.weight);

@@ -72,6 +72,12 @@ std::vector<Case> all_cases() {
         custom_gradient(tanh(y), {y}, [](Value, Value dy) { return Values{2 * dy}; });
     return {convolution(bent + stop_gradient(y), input({8, 8, 2}))};
   };
+  const auto of_a_final = [](const Input& input) -> Values {
+    Values finals;
+    recurrent_layer(input, input({2, 2, 8, 4, 5}), finals, false);
+    const Value y = convolution(finals[0], stop_gradient(input({8, 8, 3, 3})));
+    return {stop_gradient(gradient(sum(y), {finals[0]})[0]) * finals[1]};
+  };
   return {
       {"strided", single({3, 8, 9, 8}, {16, 8, 3, 2}, {.stride = {2, 3}, .padding = {1, 0}})},
       {"dilated", single({2, 16, 23}, {8, 16, 3}, {.padding = {2}, .dilation = {4}})},
@@ -81,6 +87,7 @@ std::vector<Case> all_cases() {
       {"causal", single({2, 8, 12}, {8, 8, 3}, {.padding = {2, 0}}), false},
       {"two_recurrent_layers", two_layers},
       {"own_gradient", own_gradient},
+      {"gradient_of_a_final_carry", of_a_final},
   };
 }
 

@@ -37,7 +37,7 @@ void ChannelsLast::spread_from_convolutions(Region& body) {
       kept_.insert(node.operands.begin(), node.operands.end());
   });
   for (Node* node : convolutions) {
-    Value& images = node->operands[node->text("gives") == "output" ? 0 : 1];
+    Value& images = node->operands[part_given_by(*node) == ConvolutionPart::kOutput ? 0 : 1];
     images = twin_of(images.node()->operand(0));
   }
   turn_emits(body);
@@ -90,7 +90,7 @@ Value ChannelsLast::twin_in_scan(Value x) {
     return emit.rank() > spatial_ ? scan.add_emit(twin_of(emit)) : Value();
   }
   const size_t old = x.index();
-  if (kept_.contains(scan.carry(old))) return {};
+  if (kept_.contains(scan.carry(old)) || kept_.contains(scan.final(old))) return {};
   const size_t twin = scan.add_carry(twin_of(scan.initial(old)));
   twins_[scan.carry(old)] = scan.carry(twin);
   twins_[scan.final(old)] = scan.final(twin);

@@ -94,7 +94,8 @@ class Accumulator {
   bool sums_outer_products(const Node& node) const {
     if (node.is(kCudnnConvolution)) {
       const auto fits = [&](Value x) { return fits_cudnn(x.type().elements() * scan_.steps()); };
-      return node.text("gives") == "weight" && std::ranges::all_of(node.operands, fits);
+      return part_given_by(node) == ConvolutionPart::kWeight &&
+             std::ranges::all_of(node.operands, fits);
     }
     if (!node.is(kContract)) return false;
     const Contraction c = as_stored(node);

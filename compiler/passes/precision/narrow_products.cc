@@ -63,6 +63,9 @@ void narrow_products(Function& function, DType dtype) {
   Copies copies(dtype);
   rewrite(function.body, [&](Node& node) -> std::optional<Values> {
     if (!node.is(kCudnnConvolution) || node.result().dtype() != DType::kF32) return std::nullopt;
+    // cuDNN's result has its operands' type, and a sum over all steps and positions outgrows f16.
+    if (dtype == DType::kF16 && part_given_by(node) == ConvolutionPart::kWeight)
+      return std::nullopt;
     const Values operands{copies.narrow(node.operand(0)), copies.narrow(node.operand(1))};
     const Type type{dtype, node.result().shape()};
     return Values{widened(
