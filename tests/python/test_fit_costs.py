@@ -13,7 +13,7 @@ class FitCostsTest(ToolCase):
         kernels = []
         for hidden, steps in (16, 5), (16, 50), (64, 20):
             self.new(hidden=hidden, steps=steps)
-            done = execute(self.folder, "time_tilings", "model.fbs", "cuda:sm_90", 0, "count")
+            done = execute(self.folder, "time_tilings", "cuda:sm_90", "count", "model.fbs", 0)
             if "NVRTC" in done.stderr:
                 self.skipTest("NVRTC is not installed")
             lines = [json.loads(line) for line in done.stdout.splitlines()]

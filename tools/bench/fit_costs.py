@@ -20,8 +20,12 @@ from typing import Any
 
 Kernel = dict[str, Any]  # a line of time_tilings
 
-CELLS = ["lstm", "gru", "layer-norm-lstm", "elman"]
-SHAPES = [(32, 8), (96, 256), (200, 20), (256, 1), (650, 20), (650, 96), (1024, 32), (1500, 8)]
+CELLS = ["lstm", "gru", "layer-norm-lstm"]
+SHAPES = [
+    *((32, 8), (128, 64), (128, 640), (200, 20), (256, 1), (256, 256), (256, 512), (512, 32)),
+    *((650, 20), (650, 128), (1024, 32), (1500, 8)),
+]
+RANKS = [0, 1, 3, 7, 15, 31]
 # How hard each cost is held to its present value, where the timings cannot tell it from another.
 PULL = 0.02
 
@@ -32,22 +36,26 @@ def time_kernels(args: argparse.Namespace, folder: str) -> list[Kernel]:
         models.append(f"{cell}-{hidden}-{batch}")
         settings = [f"cell={cell}", f"hidden={hidden}", f"batch={batch}", "layers=1"]
         new = [args.bin / "lmc", "new", "ptb-medium", "-o", f"{folder}/{models[-1]}"]
-        subprocess.run([*new, *(f"--set={pair}" for pair in settings)], check=True)
+        subprocess.run(
+            [*new, *(f"--set={pair}" for pair in settings)], check=True, stdout=subprocess.DEVNULL
+        )
 
-    def run(job: tuple[str, int], mode: str) -> list[Kernel]:
-        model, rank = job
-        command = [args.bin / "time_tilings", f"{folder}/{model}", args.target, str(rank), mode]
+    def run(mode: str, *jobs: tuple[str, int]) -> list[Kernel]:
+        words = [word for model, rank in jobs for word in (f"{folder}/{model}", str(rank))]
+        command = [args.bin / "time_tilings", args.target, mode, *words]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode != 0:
-            print(f"{model} is left out: {done.stderr.splitlines()[:1]}", file=sys.stderr)
-        return [json.loads(line) | {"model": model} for line in done.stdout.splitlines()]
+            print(f"Some kernels are left out: {done.stderr.splitlines()[:1]}", file=sys.stderr)
+        return [json.loads(line) for line in done.stdout.splitlines()]
 
-    # Compiling fills the kernel cache, side by side. Only then is the GPU used, by one at a time.
-    jobs = list(itertools.product(models, range(args.tilings)))
+    # Counting fills the kernel cache, side by side. Only then is the GPU used.
+    jobs = list(itertools.product(models, RANKS))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        counted = list(pool.map(lambda job: run(job, "count"), jobs))
-    distinct = {json.dumps(lines): job for job, lines in zip(jobs, counted, strict=True) if lines}
-    return [kernel for job in distinct.values() for kernel in run(job, "time")]
+        counted = dict(zip(jobs, pool.map(lambda job: run("count", job), jobs), strict=True))
+    distinct = {json.dumps(lines): job for job, lines in counted.items() if lines}.values()
+    kernels = [kernel | {"model": job[0]} for job in distinct for kernel in counted[job]]
+    # After a failure, those that were timed before it still count.
+    return [a | b for a, b in zip(kernels, run("time", *distinct), strict=False)]
 
 
 def fit(kernels: list[Kernel]) -> list[float]:
@@ -85,7 +93,6 @@ def main() -> None:
     add("--bin", type=Path, default=Path(__file__).resolve().parents[2] / "build/bin")
     add("--target", default="cuda:sm_90", help="this machine's GPU, by name")
     add("--cells", nargs="+", default=CELLS)
-    add("--tilings", type=int, default=10, help="the most for each scan")
     args = parser.parse_args()
     if args.action == "time":
         with tempfile.TemporaryDirectory() as folder:

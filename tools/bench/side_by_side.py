@@ -14,7 +14,7 @@ Job = Callable[[str, Lock], Iterator[str | None]]
 def run_side_by_side(job: Job, names: Sequence[str], stages: int) -> list[str]:
     """All jobs finish a stage before any starts the next, and they take the last stage in turn.
 
-    Each gets a lock for anything else that needs the GPU alone. Returns the rows of those that end.
+    Each gets a lock for anything else that needs the GPU alone. The row of one that fails is empty.
     """
     context = multiprocessing.get_context("fork")
     barrier, lock, rows = context.Barrier(len(names)), context.Lock(), context.SimpleQueue()
@@ -27,7 +27,15 @@ def run_side_by_side(job: Job, names: Sequence[str], stages: int) -> list[str]:
     found = dict(rows.get() for _ in workers)
     for worker in workers:
         worker.join()
-    return [found[name] for name in names if found[name]]
+    return [found[name] or "" for name in names]
+
+
+def print_table(columns: Sequence[str], rows: Sequence[str]) -> None:
+    """In Markdown. Exits if a job failed."""
+    print(f"| {' | '.join(columns)} |\n| --- |" + " ---: |" * (len(columns) - 1))
+    print(*filter(None, rows), sep="\n", flush=True)
+    if not all(rows):
+        raise SystemExit("some cases failed")
 
 
 def _work(

@@ -19,7 +19,7 @@ from unittest import mock
 import torch
 from torch import Tensor
 
-from side_by_side import run_side_by_side
+from side_by_side import print_table, run_side_by_side
 from timed_case import Case, Pass, compiled_by_lmc
 from torch_timing import graphed, milliseconds, peak_megabytes, worst_error
 
@@ -154,15 +154,11 @@ def main() -> None:
         parser.error(f"there is no case {unknown.pop()}")
     os.environ.setdefault("TRITON_CACHE_AUTOTUNING", "1")
     job = functools.partial(compare, args.steps, args.batch)
-    rows = run_side_by_side(job, args.cases, stages=3)
-    print(
-        "| case | peer, ms | lmc, ms | speed-up | peer's error | lmc's error "
-        "| peer's MiB | lmc's MiB | first call, s | GPU |\n| --- |" + " ---: |" * 9,
-        *rows,
-        sep="\n",
-    )
-    if len(rows) < len(args.cases):
-        raise SystemExit("some cases failed")
+    columns = [
+        *("case", "peer, ms", "lmc, ms", "speed-up", "peer's error", "lmc's error"),
+        *("peer's MiB", "lmc's MiB", "first call, s", "GPU"),
+    ]
+    print_table(columns, run_side_by_side(job, args.cases, stages=3))
 
 
 if __name__ == "__main__":

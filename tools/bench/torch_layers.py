@@ -2,18 +2,21 @@
 """Times lmc.torch's LSTM and GRU beside PyTorch's, forward and backward, at common shapes.
 
 With PyTorch's defaults, both sides use TF32 and are called from Python. In 16 bits, both replay as
-CUDA graphs: lmc on bf16 tensors, and cuDNN on f16 ones, which is its fastest form.
+CUDA graphs: lmc on bf16 tensors, and cuDNN on f16 ones, which is its fastest form. With
+--layer-norm, the peer is lmc's own LSTM, beside its layer-norm LSTM, both in bf16.
 """
 
 import argparse
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from multiprocessing.synchronize import Lock
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 import lmc.torch
+from side_by_side import print_table, run_side_by_side
 from torch_timing import graphed, milliseconds, peak_megabytes, worst_error
 
 
@@ -79,41 +82,58 @@ def narrow_passes(
     return [make_pass(module, x, cotangent) for module in (copy.deepcopy(peer).half(), ours)]
 
 
-def compare(name: str, only_compiles: bool) -> None:
+def cell_pass(name: str, cell: str) -> Pass:
+    shape = SHAPES[name]
+    module = lmc.torch.Recurrent(
+        cell, shape.width, shape.hidden, shape.layers, bidirectional=shape.directions > 1
+    )
+    return make_pass(module.to("cuda", torch.bfloat16), *make_case(name)[1:])
+
+
+def compare_cells(name: str, _: Lock) -> Iterator[str | None]:
+    torch.cuda.set_stream(torch.cuda.Stream())
+    passes = [graphed(cell_pass(name, cell)) for cell in ("lstm", "layer-norm-lstm")]
+    yield None
+
+    plain, normed = map(milliseconds, passes)
+    figures = f"{plain:.2f} | {normed:.2f} | {normed / plain:.2f}"
+    yield f"| {name} | {figures} | {torch.cuda.get_device_name()} |"
+
+
+def compare(name: str, _: Lock) -> Iterator[str | None]:
+    torch.cuda.set_stream(torch.cuda.Stream())
     case = make_case(name)
     usual, narrow = usual_passes(*case), narrow_passes(*case)
     difference = worst_error(usual[1](), usual[0]())
     narrow[1]()
-    if only_compiles:
-        return
+    yield None
+
     figures = [
         *(f"{milliseconds(call):.2f}" for call in usual),
         *(f"{peak_megabytes(call):.0f}" for call in usual),
         *(f"{milliseconds(graphed(call)):.2f}" for call in narrow),
         *(f"{peak_megabytes(call):.0f}" for call in narrow),
     ]
-    print(f"| {name} | {' | '.join(figures)} | {difference:.1e} |", flush=True)
+    yield f"| {name} | {' | '.join(figures)} | {difference:.1e} | {torch.cuda.get_device_name()} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", default=list(SHAPES), help=", ".join(SHAPES))
-    parser.add_argument("--compile", action="store_true", help="only fill lmc's cache")
+    parser.add_argument("--layer-norm", action="store_true", help="compare lmc's two cells")
     args = parser.parse_args()
     if unknown := set(args.shapes) - set(SHAPES):
         parser.error(f"there is no shape {unknown.pop()}")
-    torch.cuda.set_stream(torch.cuda.Stream())
     columns = [
         f"{side}, {precision}, {unit}"
         for precision in ("TF32", "16 bits")
         for unit in ("ms", "MiB")
         for side in ("cuDNN", "lmc")
-    ]
-    print(f"| {torch.cuda.get_device_name()} | {' | '.join(columns)} | difference in TF32 |")
-    print("| --- |" + " ---: |" * 9)
-    for name in args.shapes:
-        compare(name, args.compile)
-        torch.cuda.empty_cache()
+    ] + ["difference in TF32"]
+    if args.layer_norm:
+        columns = ["LSTM, ms", "layer-norm LSTM, ms", "ratio"]
+    job = compare_cells if args.layer_norm else compare
+    print_table(["shape", *columns, "GPU"], run_side_by_side(job, args.shapes, stages=2))
 
 
 if __name__ == "__main__":
