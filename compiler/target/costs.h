@@ -33,6 +33,7 @@ enum class Delay {
   kSplitByte,
   kReductionTurn,
   kGridReductionTurn,
+  kCrewByte,  // of an operand in shared memory that another crew reads too
   kCount,
 };
 
@@ -71,8 +72,9 @@ inline constexpr Costs kH100Costs{
     .bytes = 2.8e6,
     .cycles = 1750,
     .multiplies = {1.5e7, 1.5e7, 1.5e8, 3e8},
-    .nanoseconds = {3090, 1000, 40e-3, 64.4, 304,     387,     158, 2.81,  14.2e-3, 199e-6, 77.2,
-                    2.69, 200,  0.727, 2.14, 3.11e-3, 3.49e-3, 292, 53e-3, 380,     20.4},
+    .nanoseconds = {3090,    1000,   24.2e-3, 78.2, 264, 390,    76.6, 1.28,
+                    28.5e-3, 164e-6, 75.2,    2.21, 24,  1.26,   2.14, 3.51e-3,
+                    9.47e-3, 243,    50.4e-3, 275,  36,  5.87e-3},
 };
 
 }  // namespace lmc

@@ -6,6 +6,7 @@
 #include "compiler/analysis/dataflow.h"
 #include "compiler/driver/pipeline.h"
 #include "compiler/passes/pass.h"
+#include "compiler/scan/strategy.h"
 #include "models/stock.h"
 #include "tests/harness/back_end.h"
 #include "tests/numerics/comparison.h"
@@ -20,7 +21,15 @@ using Link = cuda::Teams::Link;
 struct Kind {
   std::string name;
   bool (*accepts)(const cuda::Teams& teams);
+  std::string hidden = "45";
+  std::string batch = "11";
 };
+
+// Blocks then have so many rows that a thread takes runs of units.
+template <Link kLink, int64_t kGroups>
+bool has_crews(const cuda::Teams& t) {
+  return t.link == kLink && t.groups <= kGroups && t.blocks <= 2 && t.crews > 1;
+}
 
 const Kind kKinds[] = {
     {"block", [](const cuda::Teams& t) { return t.link == Link::kBlock; }},
@@ -28,6 +37,9 @@ const Kind kKinds[] = {
     {"grid", [](const cuda::Teams& t) { return t.link == Link::kGrid && t.cluster == 1; }},
     {"split", [](const cuda::Teams& t) { return t.link == Link::kGrid && t.cluster == 4; }},
     {"one_group", [](const cuda::Teams& t) { return t.link == Link::kGrid && t.groups == 1; }},
+    {"crews_in_a_block", has_crews<Link::kBlock, 2>, "44", "15"},
+    {"crews_in_a_cluster", has_crews<Link::kCluster, 2>, "44", "29"},
+    {"crews_in_a_grid", has_crews<Link::kGrid, 1>, "44", "13"},
 };
 
 struct Trial {
@@ -38,9 +50,9 @@ struct Trial {
   // An odd batch of more than one tile, and a window of more than one lap of a mailbox.
   Module record() const {
     Module model = record_stock_model("ptb-small", {{"cell", cell},
-                                                    {"hidden", "45"},
+                                                    {"hidden", kind.hidden},
                                                     {"layers", "1"},
-                                                    {"batch", "11"},
+                                                    {"batch", kind.batch},
                                                     {"steps", "4"},
                                                     {"dropout", "0.25"}});
     model.dimensions.at("vocab") = 31;
@@ -54,34 +66,29 @@ void PrintTo(const Trial& trial, std::ostream* out) {
   *out << identifier(strf("{}_{}_{}", trial.kind.name, trial.cell, trial.precision));
 }
 
-/// The teams of each scan, by its knob.
-std::map<std::string, cuda::Teams> teams_under(Module model, const CompileOptions& options) {
-  run_pipeline(model, options);
-  std::map<std::string, cuda::Teams> teams;
-  for (Function& function : model.functions) {
-    for (Scan scan : scans_inside_out(function.body)) {
-      const ScanChoice& choice = scan.node().notes.choice.value();
-      teams[choice.knob] = cuda::Teams::of(choice.tiling);
-    }
-  }
-  return teams;
-}
-
 /// Turns each knob until its scan has teams of the trial's kind.
 void turn_knobs(const Trial& trial, const Bindings& dimensions, CompileOptions& options) {
-  constexpr int kMostRanks = 1000;
-  for (int rank = 1; rank < kMostRanks; ++rank) {
-    bool is_done = true;
+  const auto suits = [&](const auto& choice) {
+    return trial.kind.accepts(cuda::Teams::of(choice.tiling));
+  };
+  for (bool is_done = false; !std::exchange(is_done, true);) {
     Module model = trial.record();
     model.dimensions = dimensions;
-    for (const auto& [knob, teams] : teams_under(std::move(model), options)) {
-      if (trial.kind.accepts(teams)) continue;
-      options.ranks[knob] = rank;
-      is_done = false;
+    run_pipeline(model, options);
+    for (Function& function : model.functions) {
+      for (Scan scan : scans_inside_out(function.body)) {
+        const ScanChoice& choice = scan.node().notes.choice.value();
+        if (suits(choice)) continue;
+        const std::vector<Candidate> all =
+            find_strategy(choice.strategy).propose(ScanForm(scan), options);
+        const auto next =
+            std::find_if(all.begin() + options.rank(choice.knob) + 1, all.end(), suits);
+        ASSERT_NE(next, all.end()) << choice.knob << " has no such tiling";
+        options.ranks[choice.knob] = static_cast<int>(next - all.begin());
+        is_done = false;
+      }
     }
-    if (is_done) return;
   }
-  FAIL() << "some scan has no such tiling";
 }
 
 std::vector<Trial> all_trials() {
@@ -92,6 +99,8 @@ std::vector<Trial> all_trials() {
     trials.push_back({kind, "layer-norm-lstm", Precision::kF32});
     trials.push_back({kind, "projected-lstm", Precision::kTF32});
   }
+  trials.push_back(
+      {{"runs_of_four", has_crews<Link::kBlock, 2>, "44", "39"}, "lstm", Precision::kBF16});
   return trials;
 }
 
@@ -101,7 +110,7 @@ TEST_P(Teams, MatchTheInterpreter) {
   const Trial& trial = GetParam();
   const BackEnd back_end{kCuda, trial.precision, ScanStrategy::kPersistent};
   if (const auto obstacle = back_end.obstacle()) GTEST_SKIP() << *obstacle;
-  const bool needs_clusters = trial.kind.name == "cluster" || trial.kind.name == "split";
+  const bool needs_clusters = trial.kind.name.ends_with("cluster") || trial.kind.name == "split";
   if (needs_clusters && back_end.options().target.max_cluster_blocks == 1)
     GTEST_SKIP() << "this GPU has no clusters";
 

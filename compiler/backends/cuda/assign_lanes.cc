@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "compiler/backends/cuda/order.h"
 #include "compiler/passes/pass.h"
@@ -29,6 +30,15 @@ std::vector<bool> longest_chain(const std::vector<Command>& commands, const Memo
   return is_on_chain;
 }
 
+/// The scan that runs beside this one on the GPU's second half, or else this one.
+size_t partner_of(size_t scan, const std::vector<Command>& commands) {
+  size_t next = scan + 1;
+  while (next < commands.size() && !commands[next].claims_gpu()) ++next;
+  const bool is_beside = commands[scan].claim == Command::Claim::kFirstHalf &&
+                         next < commands.size() && !commands[next].follows.contains(scan);
+  return is_beside ? next : scan;
+}
+
 // Side work that starts early takes multiprocessors from the chain. Beside a persistent scan it has
 // those that the scan leaves idle, so it is made to wait for what the chain's next scan waits for.
 void defer_side_work(std::vector<Command>& commands, const Memory& memory,
@@ -36,12 +46,16 @@ void defer_side_work(std::vector<Command>& commands, const Memory& memory,
   const std::vector<bool> is_on_chain = longest_chain(commands, memory, options);
   std::vector<size_t> new_order;
   for (size_t scan = 0, start = 0; scan < commands.size(); ++scan) {
-    if (!is_on_chain[scan] || !commands[scan].claims_gpu()) continue;
+    if (!commands[scan].claims_gpu()) continue;
+    const size_t first = std::exchange(scan, partner_of(scan, commands));
+    if (!is_on_chain[first] && !is_on_chain[scan]) continue;
     std::vector<size_t> deferred;
     Buffers signal;
     for (size_t i = start; i < scan; ++i) {
-      (commands[scan].follows.contains(i) ? new_order : deferred).push_back(i);
-      if (is_on_chain[i]) signal = commands[i].writes;
+      const bool is_needed =
+          i == first || commands[first].follows.contains(i) || commands[scan].follows.contains(i);
+      (is_needed ? new_order : deferred).push_back(i);
+      if (is_on_chain[i] && i < first) signal = commands[i].writes;
     }
     signal.erase(Memory::kFaultBuffer);
     new_order.push_back(scan);

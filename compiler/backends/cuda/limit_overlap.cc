@@ -37,11 +37,14 @@ void add_waits(std::vector<Command>& commands, const Memory& memory) {
   Buffers dead;
   Buffers awaited;
   int64_t lingering_bytes = 0;
+  bool awaits_second_half = false;  // which must not wait for the first
   for (size_t i = 0; i < commands.size(); ++i) {
-    if (lingering_bytes > kMostLingeringBytes) {
+    if (lingering_bytes > kMostLingeringBytes && !awaits_second_half) {
       awaited.merge(dead);
       lingering_bytes = 0;
     }
+    if (commands[i].claims_gpu())
+      awaits_second_half = commands[i].claim == Command::Claim::kFirstHalf;
     if (allocates[i]) commands[i].succeeds = awaited;
     for (const BufferId id : by_last_use[i]) {
       dead.insert(id);

@@ -40,8 +40,9 @@ const char* class_of(const Recurrence::Exchange& exchange) {
 }
 
 // A step's time is that of its exchanges, one after another. All else that can is done in their
-// shadow, between sending and receiving: the loads of the next step, and the stores of this one.
-// What is computed after the last exchange is stored in the next step's shadow.
+// shadow, between sending and receiving: the loads of the next trip, which is mostly one step, and
+// the stores of this step. What is computed after the last exchange is stored in the next step's
+// shadow.
 //
 // Every scalar is an array with an element for each of the thread's items.
 class PersistentWriter {
@@ -80,8 +81,17 @@ class PersistentWriter {
     for (const std::string& member : members) out_.line("{}", member);
     write_prologue();
     out_.line("#pragma unroll 1");
-    out_.open("for (int step = 0; step < {}; ++step)", source_text(steps_, "int"));
+    out_.open("for (int first = 0; first <= {}; first += {})", last_step_, tiling_.trip);
+    for (ScalarId id : early_) {
+      declare_trip("loaded", id);
+      out_.line("EACH(k, {1}) EACH(l, {2}) loaded{0}[k][l] = early{0}[k][l];", id, tiling_.trip,
+                items_ / run_of(id));
+    }
+    out_.open("EACH(k, {})", tiling_.trip);
+    out_.line("const int step = first + k;");
+    out_.line("if (k > 0 && step > {}) break;", last_step_);
     write_step();
+    out_.close();
     out_.close();
     defined_ = invariants_;
     at_step(last_step_, [&] { store(late_emits_, "late"); });
@@ -175,8 +185,8 @@ class PersistentWriter {
               layout.is_on_tensor_cores
                   ? strf("TensorTile<T, {}>", layout.chains)
                   : strf("ExactTile<T, {}>", std::min<int64_t>(tiling_.rows, 8)));
-    out_.line("static constexpr int kSplit = {}, kInRegisters = {}, kWindow = {};", layout.split,
-              layout.in_registers, layout.window);
+    out_.line("static constexpr int kSplit = {}, kCrews = {}, kInRegisters = {}, kWindow = {};",
+              layout.split, layout.crews, layout.in_registers, layout.window);
     out_.line("static constexpr int kOperandStride = {}, kResultStride = {};",
               weights.operand_stride, weights.result_stride);
     out_.line("static constexpr bool kHasAlignedPieces = {}, kHasAlignedPairs = {};",
@@ -185,10 +195,11 @@ class PersistentWriter {
               is_aligned(exchange.results, weights.result_stride, weights.operand_stride, 2));
   }
 
-  // A new parameter of the kernel, which points to that many words for each team. They are not
-  // scratch, since the kernel uses them before earlier commands have ended.
-  std::string workspace(std::string name, int64_t words, bool needs_zeros = false) {
-    const BufferId buffer = memory_.reserve(std::move(name), teams_ * (words * 8), Section::kState);
+  // A new parameter of the kernel, which points to that many words for each team. The kernel may
+  // use any but scratch before earlier commands have ended.
+  std::string workspace(std::string name, int64_t words, Section section,
+                        bool needs_zeros = false) {
+    const BufferId buffer = memory_.reserve(std::move(name), teams_ * (words * 8), section);
     memory_.buffers[buffer].needs_zeros = needs_zeros;
     return strf("a{}", graph_.output({.buffer = buffer}, DType::kI64));
   }
@@ -198,9 +209,9 @@ class PersistentWriter {
     constexpr std::array kLinks{"kBlock", "kCluster", "kGrid"};
     const bool is_grid = tiling_.link == Link::kGrid;
     const std::string team =
-        strf("Team<Link::{}, {}, {}, {}, {}, {}, {}, {}>",
+        strf("Team<Link::{}, {}, {}, {}, {}, {}, {}, {}, {}>",
              kLinks.at(static_cast<size_t>(tiling_.link)), tiling_.blocks, tiling_.rows, scan_.rows,
-             scan_.heads, tiling_.units, scan_.steps, tiling_.lap);
+             scan_.heads, tiling_.units, tiling_.run, scan_.steps, tiling_.lap);
     std::vector<std::string> lines{
         strf("using Blocks = {};", batch_.is_static() ? team : strf("BoundedTeam<{}>", team)),
         strf("Blocks team(a{}, {}, {}{});",
@@ -208,16 +219,18 @@ class PersistentWriter {
              memory_.fault_code(
                  "block {} of a persistent kernel waited in vain for the others; if other "
                  "programs share this GPU, compile with --scan stepwise"),
-             is_grid ? workspace("arrivals", kCacheLineWords, /*needs_zeros=*/true) : "nullptr",
+             is_grid ? workspace("arrivals", kCacheLineWords, Section::kState, /*needs_zeros=*/true)
+                     : "nullptr",
              batch_.is_static() ? "" : ", " + source_text(batch_, "int"))};
+    const Section section = tiling_.has_scratch_mailboxes ? Section::kScratch : Section::kState;
     int64_t offset = 0;
     for (size_t i = 0; i < scan_.exchanges.size(); ++i) {
       const Tiling::Exchange& layout = tiling_.exchanges[i];
       const int64_t words = tiling_.lap * tiling_.slot_bytes(layout) / tiling_.teams() / 8;
-      lines.push_back(strf("{}<Blocks, {}_Layout{}, {}Mailbox> x{}(team, shared + {}, (uint4*){});",
-                           class_of(scan_.exchanges[i]), KernelSource::kSymbol, i,
-                           is_grid ? "Global" : "Shared", i, offset,
-                           is_grid && words > 0 ? workspace("mailbox", words) : "nullptr"));
+      lines.push_back(strf(
+          "{}<Blocks, {}_Layout{}, {}Mailbox> x{}(team, shared + {}, (uint4*){});",
+          class_of(scan_.exchanges[i]), KernelSource::kSymbol, i, is_grid ? "Global" : "Shared", i,
+          offset, is_grid && words > 0 ? workspace("mailbox", words, section) : "nullptr"));
       lines.push_back(
           strf("static_assert(decltype(x{})::kSharedSize == {});", i, layout.shared_pieces));
       offset += layout.shared_pieces;
@@ -225,9 +238,13 @@ class PersistentWriter {
     return lines;
   }
 
-  void write_prologue() {
+  void open_mailboxes() {
     for (size_t i = 0; i < scan_.exchanges.size(); ++i) out_.line("x{}.open();", i);
     out_.line("team.arrive();");
+  }
+
+  void write_prologue() {
+    if (!tiling_.has_scratch_mailboxes) open_mailboxes();
     const bool are_settled =
         std::ranges::none_of(scan_.exchanges, [&](const Recurrence::Exchange& exchange) {
           return exchange.weights &&
@@ -241,6 +258,7 @@ class PersistentWriter {
       }
     }
     if (are_settled) out_.line("await_earlier_commands();");
+    if (tiling_.has_scratch_mailboxes) open_mailboxes();
 
     declare("v", scan_.row);
     declare("v", scan_.head);
@@ -269,7 +287,7 @@ class PersistentWriter {
     });
     invariants_ = defined_;
     find_early_scalars();
-    for (ScalarId id : early_) declare("early", id);
+    for (ScalarId id : early_) declare_trip("early", id);
     for (ScalarId id : late_values()) declare("late", id);
     prefetch("0");
 
@@ -287,7 +305,10 @@ class PersistentWriter {
     bind_time("step");
     for (ScalarId id : early_) {
       declare("v", id);
-      out_.line("EACH(l, {0}) v{1}[l] = early{1}[l];", items_, id);
+      out_.line(run_of(id) > 1
+                    ? "EACH(l, {0}) v{1}[l] = element_of<{2}>(loaded{1}[k][l / {3}], l % {3});"
+                    : "EACH(l, {0}) v{1}[l] = loaded{1}[k][l];",
+                items_, id, text_.type(id), run_of(id));
       defined_.insert(id);
     }
     for (int level = 1; level <= levels_; ++level) write_exchanges(level);
@@ -368,7 +389,10 @@ class PersistentWriter {
   }
 
   void write_shadow(int level) {
-    if (level == 0) prefetch(strf("min(step + 1, {})", last_step_));
+    if (level == 0 && !early_.empty()) {
+      out_.line("if (k == 0)");
+      prefetch(strf("step + {}", tiling_.trip));
+    }
     if (level == 0 && !late_emits_.empty()) {
       out_.line("if (step > 0)");
       at_step("step - 1", [&] { store(late_emits_, "late"); });
@@ -378,7 +402,8 @@ class PersistentWriter {
         scan_.emits, std::back_inserter(ready),
         [&](const Recurrence::Output& emit) { return graph_[emit.store.value].level == level; });
     store(ready);
-    if (level == 0) warm_up(strf("min(step + {}, {})", kStepsToWarmAhead, last_step_));
+    if (level == 0 && tiling_.trip == 1)
+      warm_up(strf("min(step + {}, {})", kStepsToWarmAhead, last_step_));
   }
 
   BufferId buffer_of(int64_t argument) const { return graph_.arguments()[argument].address.buffer; }
@@ -397,7 +422,8 @@ class PersistentWriter {
     if (loads.empty()) return;
     at_step(step, [&] {
       for_each_item(terms, [&] {
-        for (ScalarId id : loads) out_.line("warm_up(&{});", text_.expression(id));
+        for (ScalarId id : loads)
+          out_.line("if (l % {} == 0) warm_up(&{});", tiling_.run, text_.expression(id));
       });
     });
   }
@@ -425,13 +451,55 @@ class PersistentWriter {
     });
   }
 
-  void prefetch(const std::string& step) {
-    if (early_.empty()) return;
-    at_step(step, [&] {
-      for_each_item(early_, [&] {
-        for (ScalarId id : early_) out_.line("early{0}[l] = v{0}[l];", id);
+  // For the trip that starts at `first`.
+  void prefetch(const std::string& first) {
+    std::vector<ScalarId> needed;
+    for (ScalarId id : early_)
+      std::ranges::copy(run_of(id) > 1 ? graph_[id].operands : std::vector{id},
+                        std::back_inserter(needed));
+    out_.line("EACH(ahead, {})", tiling_.trip);
+    at_step(strf("min({} + ahead, {})", first, last_step_), [&] {
+      for_each_item(needed, [&] {
+        for (ScalarId id : early_) {
+          out_.line(run_of(id) > 1
+                        ? "if (l % {1} == 0) early{0}[ahead][l / {1}] = read_run<{1}>(&{2});"
+                        : "early{0}[ahead][l] = v{0}[l];",
+                    id, run_of(id), text_.expression(id));
+        }
       });
     });
+  }
+
+  // A run stays packed, since a thread that unpacked it would wait for its load.
+  void declare_trip(std::string_view prefix, ScalarId id) {
+    out_.line(run_of(id) > 1 ? "Run<{0}, {1}> {2}{3}[{4}][{5}];" : "{0} {2}{3}[{4}][{5}];",
+              text_.type(id), run_of(id), prefix, id, tiling_.trip, items_ / run_of(id));
+  }
+
+  /// How many items one instruction can move there: a run, if they lie side by side, or one.
+  int64_t run_at(int64_t argument, const Index& index) const {
+    const auto keeps_alignment = [&](const Dim& stride) {
+      return known_factor(stride) % tiling_.run == 0;
+    };
+    int neighbours = 0;
+    for (const auto& [term, stride] : index.terms) {
+      const auto unit = std::ranges::find_if(scan_.units, [&, id = term](const auto& each) {
+        return each.first > 1 && graph_.depends_on(id, each.second);
+      });
+      if (unit == scan_.units.end() ? !keeps_alignment(stride)
+                                    : unit->second != term || stride != 1)
+        return 1;
+      neighbours += unit != scan_.units.end() ? 1 : 0;
+    }
+    const Argument& tensor = graph_.arguments()[argument];
+    const bool is_aligned = keeps_alignment(index.constant) && tensor.address.is_aligned() &&
+                            tiling_.run * byte_size(tensor.dtype) <= kPieceBytes;
+    return neighbours == 1 && is_aligned ? tiling_.run : 1;
+  }
+
+  int64_t run_of(ScalarId id) const {
+    return graph_[id].kind == Scalar::Kind::kLoad ? run_at(graph_[id].integer, graph_[id].index)
+                                                  : 1;
   }
 
   // `kept` names arrays that already hold the values.
@@ -444,8 +512,15 @@ class PersistentWriter {
     }
     for_each_item(needed, [&] {
       for (const auto& [width, store] : outputs) {
-        out_.line("if (team.owns<{}, {}>(l)) a{}[{}] = {}{}[l];", width, tiling_.shares.at(width),
-                  store.argument, text_.index(store.index), kept.empty() ? "v" : kept, store.value);
+        // The run's last item stores it, when all are computed.
+        const int64_t count = run_at(store.argument, store.index);
+        std::vector<std::string> values;
+        for (int64_t back = count; back-- > 0;)
+          values.push_back(
+              strf("{}{}[max(l - {}, 0)]", kept.empty() ? "v" : kept, store.value, back));
+        out_.line("if (l % {0} == {1} && team.owns<{2}, {3}>(l)) write_run(&a{4}[{5}] - {1}, {6});",
+                  count, count - 1, width, tiling_.shares.at(width), store.argument,
+                  text_.index(store.index), join(values, ", "));
       }
     });
   }
@@ -497,7 +572,7 @@ class PersistentWriter {
   void for_each_item(const std::vector<ScalarId>& roots, Body body) {
     const std::vector<ScalarId> scalars = missing(roots);
     for (ScalarId id : scalars) declare("v", id);
-    out_.open("EACH(l, {}) if (Blocks::has(l))", items_);
+    out_.open("EACH_ITEM(l, Blocks)");
     for (ScalarId id : scalars) out_.line("{} = {};", text_.name(id), text_.expression(id));
     defined_.insert(scalars.begin(), scalars.end());
     body();
@@ -519,7 +594,7 @@ class PersistentWriter {
   int levels_ = 0;
   std::set<ScalarId> defined_;
   std::set<ScalarId> invariants_;  // with the carries: all that is in scope outside the loop
-  std::vector<ScalarId> early_;    // computed a step ahead
+  std::vector<ScalarId> early_;    // computed a trip ahead
   Outputs late_emits_;             // stored a step behind
 };
 

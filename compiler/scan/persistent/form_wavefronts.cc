@@ -7,19 +7,17 @@
 
 #include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/dead_code.h"
-#include "compiler/analysis/forward_nodes.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/loops/scan_span.h"
 #include "compiler/passes/pass.h"
-#include "compiler/scan/persistent/tiling.h"
+#include "compiler/scan/persistent/halves.h"
 
 namespace lmc {
 namespace {
 
 constexpr int64_t kMostSpans = 8;
-constexpr double kLeastGain = 1.1;
 // A shorter last span needs a kernel of its own, which a small gain is not worth compiling.
 constexpr double kUnevenPenalty = 1.05;
 
@@ -63,8 +61,8 @@ class Stack {
     double best = 0;
     for (Scan layer : layers_) {
       const Recurrence sketch = Recurrence::sketch(layer);
-      best += quickest(sketch, options).microseconds / kLeastGain;
-      halves.emplace_back(sketch, quickest(sketch, half));
+      best += quickest_tiling(sketch, options).microseconds / kLeastGainFromHalves;
+      halves.emplace_back(sketch, quickest_tiling(sketch, half));
     }
     const int64_t steps = layers_[0].steps().extent();
     std::optional<int64_t> chosen;
@@ -124,10 +122,6 @@ class Stack {
     ValueMap values;  ///< its part of each stacked value
   };
 
-  static cuda::Tiling quickest(const Recurrence& sketch, const CompileOptions& options) {
-    return std::ranges::min(cuda::find_tilings(sketch, options), {}, &cuda::Tiling::microseconds);
-  }
-
   bool is_fed(const Values& values) const {
     return std::ranges::any_of(values, [&](Value x) { return fed_.contains(x); });
   }
@@ -184,29 +178,14 @@ const RegisteredPass kPass({
 
 }  // namespace
 
-CompileOptions on_half_the_gpu(CompileOptions options) {
-  options.target.multiprocessors = std::max(options.target.multiprocessors / 2, 1);
-  return options;
-}
-
 void form_wavefronts(Function& function, const CompileOptions& options) {
-  if (options.target.multiprocessors < 2) return;
-  std::vector<Scan> scans;
-  for (Node& node : function.body.nodes) {
-    if (node.notes.choice && node.notes.choice->strategy == ScanStrategy::kPersistent.name)
-      scans.emplace_back(node);
-  }
-  for (size_t i = 0; i + 1 < scans.size(); ++i) {
-    Stack stack(scans[i], scans[i + 1]);
-    const auto forward = forward_nodes(function, options.later);
-    const bool share_a_call = options.later.empty() || forward.contains(&scans[i].node()) ==
-                                                           forward.contains(&scans[i + 1].node());
-    if (!share_a_call || !stack.can_overlap()) continue;
-    if (const std::optional<int64_t> span = stack.best_span(options)) {
-      stack.cut(*span);
-      ++i;
-    }
-  }
+  join_neighbouring_scans(function, options, [&](Scan first, Scan second, bool /*is_backward*/) {
+    Stack stack(first, second);
+    const std::optional<int64_t> span =
+        stack.can_overlap() ? stack.best_span(options) : std::nullopt;
+    if (span) stack.cut(*span);
+    return span.has_value();
+  });
   eliminate_dead_code(function.body);
 }
 

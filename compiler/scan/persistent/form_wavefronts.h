@@ -23,7 +23,4 @@ namespace lmc {
 /// Run `choose-scan-strategy` before and after.
 void form_wavefronts(Function& function, const CompileOptions& options);
 
-/// What each scan that keeps to a `half` may use.
-CompileOptions on_half_the_gpu(CompileOptions options);
-
 }  // namespace lmc

@@ -54,22 +54,25 @@ class Tally {
 
   void add_pointwise_work() {
     constexpr int64_t kInstructionsPerAccess = 3;
-    int64_t instructions = kInstructionsPerAccess * std::ssize(scan_.emits);
+    int64_t accesses = std::ssize(scan_.emits);
+    int64_t instructions = 0;
     for (ScalarId id = 0; id < scan_.graph.size(); ++id) {
       const Scalar& scalar = scan_.graph[id];
       if ((scalar.variables & scan_.variables_of_terms()) != 0) continue;
       if (scalar.kind == Scalar::Kind::kApply) instructions += scalar.dtype == DType::kF64 ? 8 : 1;
-      if (scalar.kind == Scalar::Kind::kLoad || scalar.kind == Scalar::Kind::kExternal)
-        instructions += kInstructionsPerAccess;
+      if (scalar.kind == Scalar::Kind::kLoad || scalar.kind == Scalar::Kind::kExternal) ++accesses;
     }
-    each_step(kItem, tiling_.items());
+    instructions += kInstructionsPerAccess * accesses / tiling_.run;
+    each_step(kItem, tiling_.items() / tiling_.run);
     each_step(kInstruction, instructions * ceil_div(tiling_.rows * tiling_.units, kThreads / 2));
   }
 
   void add_transfer(const Tiling::Exchange& layout) {
     const int64_t bytes = 4 * layout.chunks() * tiling_.rows * kPieceBytes;
     if (tiling_.link == Link::kCluster) each_step(kClusterByte, bytes);
-    if (tiling_.link == Link::kGrid) each_step(kL2ByteOfAnyBlock, bytes * all_blocks());
+    if (tiling_.link == Link::kGrid)
+      each_step(kL2ByteOfAnyBlock, layout.crews * bytes * all_blocks());
+    if (tiling_.link != Link::kGrid) each_step(kCrewByte, (layout.crews - 1) * bytes);
   }
 
   void add_product(const Tiling::Exchange& layout, DType dtype) {

@@ -9,7 +9,7 @@
 #include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
 #include "compiler/scan/persistent/emit_persistent.h"
-#include "compiler/scan/persistent/form_wavefronts.h"
+#include "compiler/scan/persistent/halves.h"
 
 namespace lmc {
 namespace {
@@ -72,12 +72,12 @@ std::vector<Candidate> propose(const ScanForm& form, const CompileOptions& optio
   if (!options.target.is_cuda()) throw Unfit("the target is not a GPU");
   const Scan scan = form.scan;
   const std::optional<ScanChoice>& earlier = scan.node().notes.choice;
-  const bool is_span = earlier && earlier->half;
+  const bool has_half = earlier && earlier->half;
   const std::string remark =
-      is_span ? strf("; a wavefront in spans of {} steps", scan.steps()) : "";
+      has_half ? strf("; for {} steps it shares the GPU with another scan", scan.steps()) : "";
   std::vector<Candidate> candidates;
   for (const cuda::Tiling& tiling :
-       ranked_tilings(sketch_of(form), is_span ? on_half_the_gpu(options) : options)) {
+       ranked_tilings(sketch_of(form), has_half ? on_half_the_gpu(options) : options)) {
     candidates.push_back({tiling.microseconds, to_string(tiling) + remark, tiling.numbers()});
   }
   return candidates;
@@ -118,7 +118,7 @@ Command lower(Scan scan, const Storage& storage) {
 extern const Strategy kPersistentStrategy{
     .name = ScanStrategy::kPersistent.name,
     .manner = "on chip",
-    .passes = {{Hook::kAfterPadding, "form-wavefronts"}},
+    .passes = {{Hook::kAfterPadding, "form-wavefronts"}, {Hook::kAfterPadding, "pair-scans"}},
     .propose = propose,
     .lower = lower,
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <numeric>
 
 #include "compiler/scan/persistent/scan_time.h"
@@ -21,12 +22,15 @@ constexpr int64_t kWordsToPlaceAnItem = 3;
 constexpr int64_t kMaxRows = 64;
 constexpr int64_t kL2LoadsInFlight = 12;
 constexpr int64_t kLeastLoadsInFlight = 4;
-constexpr int64_t kMailboxBytes = 10 << 20;  // A lap should stay in the L2 cache.
-constexpr int64_t kCallersMailboxBytes = 4
-                                         << 20;  // A stateless call has one for each of its scans.
+constexpr int64_t kMailboxBytes = 10 << 20;        // A lap should stay in the L2 cache.
+constexpr int64_t kCallersMailboxBytes = 4 << 20;  // These add to its peak.
 constexpr int64_t kLongestLap = 512;
 // However short a call is, it takes the memory of a whole lap, and the time to empty it.
 constexpr int64_t kLongestBoundedLap = 32;
+// A quicker step would wait for a load that was made one step ahead.
+constexpr double kLoadMicroseconds = 0.6;
+constexpr int64_t kLongTrip = 4;
+constexpr int64_t kLeastTrips = 16;  // Their code takes that much longer to compile.
 
 int64_t per_piece(DType dtype) { return kPieceBytes / byte_size(dtype); }
 
@@ -36,18 +40,18 @@ class Tiler {
       : recurrence_(recurrence),
         target_(options.target),
         precision_(options.precision),
-        mailbox_bytes_(options.is_stateless ? kCallersMailboxBytes : kMailboxBytes) {
+        is_stateless_(options.is_stateless) {
     const uint64_t in_terms = recurrence.variables_of_terms();
     for (ScalarId id = 0; id < recurrence.graph.size(); ++id) {
       const Scalar& scalar = recurrence.graph[id];
       const int64_t words = ceil_div(byte_size(scalar.dtype), 4);
       if (scalar.is_draw()) reserved_ = kRegistersForAddresses + kRegistersForRandomKeys;
       if ((scalar.variables & in_terms) != 0) continue;
-      if (scalar.kind == Scalar::Kind::kLoad) words_per_item_ += 2 * words;
+      if (scalar.kind == Scalar::Kind::kLoad) loaded_words_ += words;
       if (scalar.kind == Scalar::Kind::kExternal) words_per_item_ += words;
     }
-    words_per_item_ +=
-        std::ssize(recurrence.emits) + 2 * std::ssize(recurrence.exchanges) + kWordsToPlaceAnItem;
+    words_per_item_ += 2 * loaded_words_ + std::ssize(recurrence.emits) +
+                       2 * std::ssize(recurrence.exchanges) + kWordsToPlaceAnItem;
   }
 
   int64_t registers_without_weights() const { return reserved_ + words_per_item_; }
@@ -64,12 +68,18 @@ class Tiler {
   std::optional<Tiling> tile(const Teams& teams, int64_t loads, bool must_do) const {
     Tiling tiling{teams, ceil_div(recurrence_.rows, teams.groups), recurrence_.heads};
     if (!share_units(tiling)) return std::nullopt;
+    tiling.run = longest_run(tiling);
     for (const Recurrence::Exchange& exchange : recurrence_.exchanges) {
       tiling.exchanges.push_back(exchange.weights     ? lay_out_product(exchange, tiling, loads)
                                  : exchange.terms     ? lay_out_terms(exchange, tiling)
                                  : exchange.group > 0 ? lay_out_groups(exchange, tiling)
                                                       : lay_out_reduction(exchange, tiling));
     }
+    const auto has_all_crews = [&](const Tiling::Exchange& each) {
+      return each.crews == teams.crews;
+    };
+    if (teams.crews > 1 && !must_do && std::ranges::none_of(tiling.exchanges, has_all_crews))
+      return std::nullopt;
     if (!place_weights(tiling, must_do)) return std::nullopt;
 
     int64_t step_bytes = 1;
@@ -78,10 +88,22 @@ class Tiler {
     }
     const int64_t longest =
         recurrence_.graph.extent(recurrence_.time).is_static() ? kLongestLap : kLongestBoundedLap;
-    tiling.lap =
-        std::min(recurrence_.steps, std::clamp<int64_t>(mailbox_bytes_ / step_bytes, 8, longest));
+    tiling.lap = std::min(
+        recurrence_.steps,
+        std::clamp<int64_t>((is_stateless_ ? kCallersMailboxBytes : kMailboxBytes) / step_bytes, 8,
+                            longest));
+    tiling.has_scratch_mailboxes =
+        is_stateless_ && tiling.link == Link::kGrid && tiling.lap < recurrence_.steps;
     tiling.microseconds = persistent_microseconds(recurrence_, tiling, target_);
+    if (suits_long_trips(tiling)) tiling.trip = kLongTrip;
     return tiling;
+  }
+
+  bool suits_long_trips(const Tiling& tiling) const {
+    const auto steps = static_cast<double>(recurrence_.steps);
+    return tiling.link == Link::kBlock && recurrence_.steps >= kLeastTrips * kLongTrip &&
+           tiling.microseconds < kLoadMicroseconds * steps &&
+           tiling.spare_registers >= 2 * (kLongTrip - 1) * loaded_words_ * tiling.items();
   }
 
   // False if the last block, or cluster of a grid, would be idle. In a cluster it must also send,
@@ -113,6 +135,22 @@ class Tiler {
     });
   }
 
+  // A run shares its loads, its stores and their addresses, but must not leave many threads idle.
+  int64_t longest_run(const Tiling& tiling) const {
+    const auto suits = [&](int64_t run) {
+      const auto is_divided = [&](const auto& share) {
+        return share.second % run == 0 && (share.first == 1 || share.first % run == 0);
+      };
+      const auto is_plain = [&](const Recurrence::Exchange& exchange) {
+        return !exchange.terms && run * sum_bytes(exchange.dtype) <= kPieceBytes;
+      };
+      return std::ranges::all_of(tiling.shares, is_divided) &&
+             std::ranges::all_of(recurrence_.exchanges, is_plain);
+    };
+    if (tiling.link == Link::kGrid && tiling.cluster > 1) return 1;
+    return tiling.items() % 4 == 0 && suits(4) ? 4 : tiling.items() > 1 && suits(2) ? 2 : 1;
+  }
+
   static int64_t mailbox_pieces(const Tiling& tiling, int64_t pieces) {
     if (tiling.link == Link::kGrid) return 0;
     return tiling.link == Link::kCluster ? 2 * pieces * tiling.rows + 1 : pieces * tiling.rows;
@@ -141,16 +179,19 @@ class Tiler {
       layout.result_positions.push_back(layout.columns);
       layout.columns += tiling.shares.at(part.segment.width);
     }
-    layout.tiles = ceil_div(layout.split * layout.columns, 16);
-    const int64_t turns = ceil_div(layout.chunks(), kWarps);
+    const int64_t all_tiles = ceil_div(layout.split * layout.columns, 16);
+    layout.crews = std::min<int64_t>(tiling.crews, std::bit_floor<uint64_t>(all_tiles));
+    layout.tiles = ceil_div(all_tiles, layout.crews);
+    const int64_t crew_size = kWarps / layout.crews;
+    const int64_t turns = ceil_div(layout.chunks(), crew_size);
     layout.fragments = turns * layout.tiles;
     layout.chains = layout.is_on_tensor_cores && layout.tiles * tiling.row_tiles() <= 2 ? 2 : 1;
     layout.window = std::clamp<int64_t>(loads / tiling.row_tiles(), 1, turns);
     // If they cannot all be in flight, two even rounds need fewer registers and take no longer.
     layout.window = ceil_div(turns, ceil_div(turns, layout.window));
     const int64_t column_bytes = round_up(tiling.rows, 2) * sum_bytes(exchange.dtype);
-    layout.partial_sum_bytes =
-        std::min(layout.chunks(), kWarps) * (16 * layout.tiles + 4) * column_bytes;
+    layout.partial_sum_bytes = std::min(layout.chunks(), crew_size) *
+                               (16 * layout.crews * layout.tiles + 4) * column_bytes;
     layout.shared_pieces =
         mailbox_pieces(tiling, layout.pieces) + layout.partial_sum_bytes / kPieceBytes;
     if (layout.split > 1) {
@@ -210,7 +251,9 @@ class Tiler {
           tiling.exchanges[i].fragments * kFragmentPieces;
     }
 
-    const int64_t spare = kRegisters - reserved_ - working - tiling.items() * words_per_item_;
+    const int64_t followers = tiling.items() - tiling.items() / tiling.run;
+    const int64_t for_items = tiling.items() * words_per_item_ - followers * words_shared_by_a_run_;
+    const int64_t spare = kRegisters - reserved_ - working - for_items;
     const int64_t excess =
         std::max<int64_t>(pieces - target_.shared_bytes_per_block / kPieceBytes, 0);
     const int64_t needed = ceil_div(excess, kFragmentPieces);
@@ -223,16 +266,19 @@ class Tiler {
       layout.shared_pieces -= layout.in_registers * kFragmentPieces;
       tiling.shared_bytes += layout.shared_pieces * kPieceBytes;
     }
+    tiling.spare_registers = room * kRegistersPerFragment;
     return tiling.shared_bytes <= target_.shared_bytes_per_block;
   }
 
   const Recurrence& recurrence_;
   const Target& target_;
   Precision precision_;
-  int64_t mailbox_bytes_;
+  bool is_stateless_;
 
   int64_t reserved_ = kRegistersForAddresses;
+  int64_t loaded_words_ = 0;
   int64_t words_per_item_ = 0;
+  int64_t words_shared_by_a_run_ = kWordsToPlaceAnItem + std::ssize(recurrence_.exchanges);
 };
 
 }  // namespace
@@ -245,6 +291,7 @@ std::string to_string(const Tiling& tiling) {
   if (tiling.heads > 1) text = strf("{} with {}", counted(tiling.heads, "head"), text);
   if (tiling.link == Link::kGrid && tiling.cluster > 1)
     text += strf(", products split over {}", tiling.cluster);
+  if (tiling.crews > 1) text += strf(", with {} crews of warps", tiling.crews);
   int64_t fragments = 0;
   int64_t in_registers = 0;
   for (const Tiling::Exchange& exchange : tiling.exchanges) {
@@ -272,8 +319,12 @@ std::vector<Tiling> try_all_teams(const Recurrence& recurrence, const CompileOpt
   const int64_t most_split = std::min(target.max_cluster_blocks, is_measured ? 8 : 2);
   std::vector<Tiling> found;
   const auto consider = [&](Link link, int64_t blocks, int64_t groups, int64_t cluster = 1) {
-    std::optional<Tiling> tiling = tiler.tile({link, blocks, groups, cluster}, /*must_do=*/false);
-    if (tiling) found.push_back(std::move(*tiling));
+    // In a grid, each crew polls the L2 cache.
+    for (int64_t crews = 1; crews <= (link == Link::kGrid ? 4 : kWarps); crews *= 2) {
+      std::optional<Tiling> tiling =
+          tiler.tile({link, blocks, groups, cluster, crews}, /*must_do=*/false);
+      if (tiling) found.push_back(std::move(*tiling));
+    }
   };
   for (int64_t rows = std::min(recurrence.rows, kMaxRows); rows > 0; --rows) {
     const int64_t groups = ceil_div(recurrence.rows, rows);

@@ -25,10 +25,13 @@ struct Teams {
   int64_t blocks = 1;   ///< in a team
   int64_t groups = 1;   ///< of rows, each with its team
   int64_t cluster = 1;  ///< the whole team, or in a grid the blocks that split a product
+  int64_t crews = 1;    ///< of warps, in each product that has columns for so many
 
   /// To and from ScanChoice::tiling.
-  Axes numbers() const { return {static_cast<int64_t>(link), blocks, groups, cluster}; }
-  static Teams of(const Axes& n) { return {static_cast<Link>(n.at(0)), n.at(1), n.at(2), n.at(3)}; }
+  Axes numbers() const { return {static_cast<int64_t>(link), blocks, groups, cluster, crews}; }
+  static Teams of(const Axes& n) {
+    return {static_cast<Link>(n.at(0)), n.at(1), n.at(2), n.at(3), n.at(4)};
+  }
 };
 
 /// All that follows from a choice of teams.
@@ -43,7 +46,8 @@ struct Tiling : Teams {
     bool is_on_tensor_cores = false;
     int64_t columns = 0;
     int64_t split = 1;
-    int64_t tiles = 0;
+    int64_t crews = 1;
+    int64_t tiles = 0;  ///< of a crew
     int64_t chains = 1;
     int64_t window = 1;
     int64_t fragments = 0;  ///< of weights, for each thread
@@ -60,14 +64,19 @@ struct Tiling : Teams {
   int64_t rows = 1;   ///< in a group
   int64_t heads = 1;  ///< each has its own teams
   int64_t units = 1;  ///< the largest share
+  int64_t run = 1;    ///< of neighbouring units that a thread takes
+  int64_t trip = 1;   ///< the steps whose inputs are loaded together, a trip ahead
   int64_t lap = 1;
+  /// Other commands use the same memory, so the kernel waits for them before it opens one.
+  bool has_scratch_mailboxes = false;
   std::map<int64_t, int64_t> shares;  ///< for each width of segment
   std::vector<Exchange> exchanges;
   int64_t shared_bytes = 0;
+  int64_t spare_registers = 0;
   double microseconds = 0;  ///< an estimate, for the whole scan
 
   int64_t teams() const { return groups * heads; }
-  int64_t items() const { return ceil_div(rows * units, kThreads); }
+  int64_t items() const { return ceil_div(rows * units, run * kThreads) * run; }
   int64_t row_tiles() const { return ceil_div(rows, 8); }
   /// The size of one step of a mailbox in global memory, for all teams.
   int64_t slot_bytes(const Exchange& exchange) const {

@@ -1,28 +1,10 @@
 // What fused kernels are built from.
 
-template <class T, int kCount>
-struct alignas(sizeof(T) * kCount) Pack {
-  T elements[kCount];
-};
-
-template <int kBytes>
-struct Words {
-  using Type = unsigned;
-};
-template <>
-struct Words<8> {
-  using Type = uint2;
-};
-template <>
-struct Words<16> {
-  using Type = uint4;
-};
-
 // Packs of 4 to 16 bytes can be marked as the first to leave the cache.
 template <bool kIsStreamed, class P>
 LMC_INLINE P read(const P* from) {
   if constexpr (kIsStreamed && sizeof(P) >= 4) {
-    return bit_cast<P>(__ldcs(reinterpret_cast<const typename Words<sizeof(P)>::Type*>(from)));
+    return bit_cast<P>(__ldcs(reinterpret_cast<const typename RawOf<sizeof(P)>::Type*>(from)));
   }
   return *from;
 }
@@ -30,7 +12,7 @@ LMC_INLINE P read(const P* from) {
 template <bool kIsStreamed, class P>
 LMC_INLINE void write(P* to, P pack) {
   if constexpr (kIsStreamed && sizeof(P) >= 4) {
-    using Type = typename Words<sizeof(P)>::Type;
+    using Type = typename RawOf<sizeof(P)>::Type;
     __stcs(reinterpret_cast<Type*>(to), bit_cast<Type>(pack));
   } else {
     *to = pack;

@@ -47,6 +47,53 @@ struct f16 {
   }
 };
 
+template <int kBytes>
+struct RawOf {
+  using Type = unsigned char;
+};
+template <>
+struct RawOf<2> {
+  using Type = unsigned short;
+};
+template <>
+struct RawOf<4> {
+  using Type = unsigned;
+};
+template <>
+struct RawOf<8> {
+  using Type = uint2;
+};
+template <>
+struct RawOf<16> {
+  using Type = uint4;
+};
+
+// Neighbouring elements as plain words. A thread that unpacked them would wait for their load.
+template <class T, int kCount>
+using Run = typename RawOf<sizeof(T) * kCount>::Type;
+
+template <class T, int kCount>
+struct alignas(sizeof(T) * kCount) Pack {
+  T elements[kCount];
+};
+
+template <int kCount, class T>
+LMC_INLINE Run<T, kCount> read_run(const T* from) {
+  return *reinterpret_cast<const Run<T, kCount>*>(from);
+}
+
+template <class T, class Raw>
+LMC_INLINE T element_of(Raw run, int place) {
+  return bit_cast<Pack<T, sizeof(Raw) / sizeof(T)>>(run).elements[place];
+}
+
+template <class T, class... Values>
+LMC_INLINE void write_run(T* to, Values... values) {
+  constexpr int kCount = sizeof...(Values);
+  *reinterpret_cast<Run<T, kCount>*>(to) =
+      bit_cast<Run<T, kCount>>(Pack<T, kCount>{{T(values)...}});
+}
+
 template <class A, class B>
 constexpr bool kIsSame = false;
 template <class T>

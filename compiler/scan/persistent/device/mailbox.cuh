@@ -11,14 +11,10 @@ template <class T>
 constexpr int kPerPiece = 16 / sizeof(T);
 
 template <class T>
-struct alignas(16) Piece {
-  T elements[kPerPiece<T>];
-};
+using Piece = Pack<T, kPerPiece<T>>;
 
 template <class T>
-struct alignas(2 * sizeof(T)) Pair {
-  T elements[2];
-};
+using Pair = Pack<T, 2>;
 
 // A piece with every bit set in its first `count` elements.
 template <class T>
@@ -92,8 +88,9 @@ class SharedMailbox {
     if constexpr (kHasPeers) inbox_.open();
   }
 
-  LMC_INLINE void put(int step, int place, T value, bool is_own) {
-    if (is_own) *at<T>(slot(step), place) = value;
+  template <class Word>
+  LMC_INLINE void put(int step, int place, Word word, bool is_own) {
+    if (is_own) *at<Word>(slot(step), place) = word;
   }
 
   LMC_INLINE void send(int step) {

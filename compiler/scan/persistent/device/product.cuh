@@ -1,5 +1,7 @@
-// A product with fixed weights. A block computes its own kColumns of the result, and its warps
-// split the inner dimension: in turn t, warp w multiplies chunk t * kWarps + w.
+// A product with fixed weights. A block computes its own kColumns of the result. Its warps form
+// kCrews, which share out those columns. Each crew reads the whole operand, and its warps split the
+// inner dimension: in turn t, warp w multiplies chunk t * kCrewSize + w. So more crews read more,
+// and leave fewer partial sums.
 //
 // Every block then reads the whole operand, and for a wide one the L2 cache is the limit. So kSplit
 // neighbouring blocks, a cluster, may each read a part of it, multiply that for the columns of all
@@ -9,7 +11,7 @@
 //   contribute, then put; send, then receive; settle, then result
 //
 // Besides what a mailbox and the weights need, `Layout` has the Result's segments,
-// kSplit, the Tile, and a kWindow of turns to fetch ahead.
+// kSplit, kCrews, the Tile, and a kWindow of turns to fetch ahead.
 template <class Team, class Layout, template <class, class> class MailboxOf>
 class Product {
   using T = typename Layout::T;
@@ -19,16 +21,22 @@ class Product {
   using Sum = typename Tile::Sum;
   using Mailbox = MailboxOf<Team, Layout>;
   static constexpr int kRows = Team::kRows, kColumns = Result::kShares, kSplit = Layout::kSplit;
-  static constexpr int kTiles = (kSplit * kColumns + 15) / 16;
+  static constexpr int kCrews = Layout::kCrews, kCrewSize = kWarps / kCrews;
+  static constexpr int kTiles = (kSplit * kColumns + 16 * kCrews - 1) / (16 * kCrews);  // of a crew
   static constexpr int kRowTiles = (kRows + 7) / 8;
   static constexpr int kChunks = Layout::kPieces / 4 / kSplit;
-  static constexpr int kTurns = (kChunks + kWarps - 1) / kWarps;
-  static constexpr int kBusyWarps = kChunks < kWarps ? kChunks : kWarps;
+  static constexpr int kTurns = (kChunks + kCrewSize - 1) / kCrewSize;
+  static constexpr int kBusyWarps = kChunks < kCrewSize ? kChunks : kCrewSize;  // of a crew
   static constexpr int kWindow = Layout::kWindow;
 
-  // Sums lie as a tile leaves them: [pair of rows][column][2].
+  // Sums lie as a tile leaves them, [pair of rows][column][2], or row by row for runs of items.
+  static constexpr int kRun = Team::kRun, kColumnStride = kRun > 1 ? 1 : 2;
+  static constexpr bool kPutsPairs = kRun > 1 && sizeof(T) == 2;
+  static_assert(kRun == 1 || kSplit == 1);
   static constexpr int kPairs = (kRows + 1) / 2;
-  static constexpr int kPitch = 32 * kTiles + 8;  // The 8 spreads a warp's sums over the banks.
+  static constexpr int kPitch =
+      32 * kCrews * kTiles + 8;  // The 8 spreads a warp's sums over the banks.
+  static constexpr int kRowStride = kRun > 1 ? kPitch / 2 : 1;
   static constexpr int kPiecesFromEach = kPairs * 2 * kColumns / kPerPiece<Sum>;
   static constexpr int kPushTurns = (kSplit * kPiecesFromEach + kThreads - 1) / kThreads;
 
@@ -52,7 +60,8 @@ class Product {
       fetch_from_[j] =
           pinned(Mailbox::place(min(8 * j + g(), kRows - 1), piece_of(0) * kPerPiece<T>));
     }
-    store_to_ = pinned((warp() * kPairs + q()) * kPitch + 4 * g());
+    store_to_ =
+        pinned((warp() * kPairs + q()) * kPitch + kColumnStride * (16 * first_tile() + 2 * g()));
   }
 
   LMC_INLINE void open() {
@@ -66,13 +75,13 @@ class Product {
     const auto inner = [&](int i) {
       return has_chunk(i / kTiles) ? columns_of_piece<Layout>(piece_of(i / kTiles)) : Columns{};
     };
-    weights_.load(matrix, inner, [&](int i) { return columns_of_tile(i % kTiles); });
+    weights_.load(matrix, inner, [&](int i) { return columns_of_tile(first_tile() + i % kTiles); });
   }
 
   // The item's element of each segment.
   LMC_INLINE void contribute(int step, int item, const T (&values)[Operand::kCount]) {
     Operand::each([&](auto segment, int i) {
-      if constexpr (Mailbox::kPerWord == 2) {
+      if constexpr (Mailbox::kPerWord == 2 || kPutsPairs) {
         halves_[item][i] = values[i].bits;
       } else {
         const int place = put_to_[item][i];
@@ -82,10 +91,18 @@ class Product {
     });
   }
 
-  // Where a word holds two units, an even lane has the first and its neighbour the second. All
-  // lanes come here, since a shuffle of only some is far slower.
+  // Where a word holds two units and there are no runs, an even lane has the first and its
+  // neighbour the second. All lanes come here, since a shuffle of only some is far slower.
   LMC_INLINE void put(int step) {
-    if constexpr (Mailbox::kPerWord == 2) {
+    if constexpr (kPutsPairs) {
+      EACH(pair, Team::kItems / 2)
+      Operand::each([&](auto segment, int i) {
+        const unsigned second = segment.kWidth == 1 ? 0 : halves_[2 * pair + 1][i];
+        const int place = put_to_[2 * pair][i];
+        mailbox_.put(step, place + Mailbox::place(0, segment.kPosition),
+                     __byte_perm(halves_[2 * pair][i], second, 0x5410), place >= 0);
+      });
+    } else if constexpr (Mailbox::kPerWord == 2) {
       unsigned words[Team::kItems][Operand::kCount];
       EACH(item, Team::kItems)
       Operand::each([&](auto segment, int i) {
@@ -113,7 +130,7 @@ class Product {
     uint4 pieces[kWindow][kRowTiles];
     const auto fetch = [&](int turn) {
       if (turn >= kTurns || !has_chunk(turn)) return;
-      const int ahead = Mailbox::place(0, turn * kWarps * 4 * kPerPiece<T>);
+      const int ahead = Mailbox::place(0, turn * kCrewSize * 4 * kPerPiece<T>);
       EACH(j, kRowTiles) pieces[turn % kWindow][j] = mailbox_.fetch(step, fetch_from_[j] + ahead);
     };
     const auto has_arrived = [&](int turn) {
@@ -151,32 +168,40 @@ class Product {
       }
       split_sums_.expect(step, kSplit * kPiecesFromEach);
       // Whole warps wait: one that split here would still be split at the next shuffle.
-      if (warp() * 32 < kRows * Team::kUnits) split_sums_.wait(step, team_);
+      if (threadIdx.x / 32 * 32 < kRows * Team::kUnits) split_sums_.wait(step, team_);
     }
   }
 
   LMC_INLINE Sum result(int step, int item, int segment) const {
-    int place = result_from_[item][segment];
-    Result::each([&](auto each, int i) { place += i == segment ? 2 * each.kPosition : 0; });
+    int place = result_from_[item - item % kRun][segment];
+    int within_run = 0;
+    Result::each([&](auto each, int i) {
+      if (i != segment) return;
+      place += kColumnStride * each.kPosition;
+      within_run = each.kWidth == 1 ? 0 : item % kRun;
+    });
     if constexpr (kSplit > 1) {
       return total<kSplit>(reinterpret_cast<const Sum*>(split_sums_.slot(step)) + place,
                            kPairs * 2 * kColumns);
     }
-    return total<kBusyWarps>(partial_sums_ + place, kPairs * kPitch);
+    return total<kBusyWarps>(partial_sums_ + place, kPairs * kPitch, within_run);
   }
 
  private:
-  static LMC_INLINE int warp() { return threadIdx.x / 32; }
+  // The first warps have the most items, so they get the fewest turns.
+  static LMC_INLINE unsigned from_last() { return kWarps - 1 - threadIdx.x / 32; }
+  static LMC_INLINE int warp() { return from_last() % kCrewSize; }  // in its crew
+  static LMC_INLINE int first_tile() { return kCrews == 1 ? 0 : from_last() / kCrewSize * kTiles; }
   static LMC_INLINE int g() { return threadIdx.x % 32 / 4; }
   static LMC_INLINE int q() { return threadIdx.x % 4; }
   LMC_INLINE int rank() const { return team_.block % unsigned(kSplit); }
 
   static LMC_INLINE bool has_chunk(int turn) {
-    return (turn + 1) * kWarps <= kChunks || turn * kWarps + warp() < kChunks;
+    return (turn + 1) * kCrewSize <= kChunks || turn * kCrewSize + warp() < kChunks;
   }
 
   LMC_INLINE int piece_of(int turn) const {
-    return (rank() * kChunks + turn * kWarps + warp()) * 4 + q();
+    return (rank() * kChunks + turn * kCrewSize + warp()) * 4 + q();
   }
 
   // Each place is counted from its segment's start, so segments of one width share a register.
@@ -189,9 +214,9 @@ class Product {
       put_to_[item][i] = pinned(is_own ? place : -1);
     });
     Result::each([&](auto segment, int i) {
-      const int unit = segment.kWidth == 1 ? 0 : min(Team::local_unit(item), segment.kShare - 1);
-      result_from_[item][i] =
-          pinned(row / 2 * (kSplit > 1 ? 2 * kColumns : kPitch) + 2 * unit + row % 2);
+      const int unit = segment.kWidth == 1 ? 0 : min(Team::local_unit(item), segment.kShare - kRun);
+      const int pair = row / 2 * (kSplit > 1 ? 2 * kColumns : kPitch);
+      result_from_[item][i] = pinned(pair + kColumnStride * unit + row % 2 * kRowStride);
     });
   }
 
@@ -213,8 +238,13 @@ class Product {
   LMC_INLINE void store_partial_sums(const Tile (&tiles)[kTiles][kRowTiles]) {
     EACH(j, kRowTiles) EACH(i, kTiles) {
       const Square<Sum> sums = tiles[i][j].totals();
-      Sum* to = partial_sums_ + store_to_ + 4 * j * kPitch + 32 * i;
-      if (4 * j + 3 < kPairs || 4 * j + q() < kPairs) *reinterpret_cast<Square<Sum>*>(to) = sums;
+      Sum* to = partial_sums_ + store_to_ + 4 * j * kPitch + 16 * kColumnStride * i;
+      if (4 * j + 3 >= kPairs && 4 * j + q() >= kPairs) continue;
+      if constexpr (kRun > 1) {
+        EACH(row, 2) write_run(to + row * kRowStride, sums.sums[0][row], sums.sums[1][row]);
+      } else {
+        *reinterpret_cast<Square<Sum>*>(to) = sums;
+      }
     }
   }
 
@@ -228,13 +258,14 @@ class Product {
     return bit_cast<uint4>(sums);
   }
 
+  // The items of a run make the same loads, which the compiler merges.
   template <int kCount>
-  static LMC_INLINE Sum total(const Sum* sums, int stride) {
+  static LMC_INLINE Sum total(const Sum* sums, int stride, int within_run = 0) {
     if constexpr (kCount == 1) {
-      return *sums;
+      return element_of<Sum>(read_run<kRun>(sums), within_run);
     } else {
-      return total<kCount / 2>(sums, stride) +
-             total<kCount - kCount / 2>(sums + kCount / 2 * stride, stride);
+      return total<kCount / 2>(sums, stride, within_run) +
+             total<kCount - kCount / 2>(sums + kCount / 2 * stride, stride, within_run);
     }
   }
 

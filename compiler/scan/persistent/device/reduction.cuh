@@ -1,3 +1,5 @@
+constexpr int power_of_two_from(int n) { return n > 1 ? 2 * power_of_two_from((n + 1) / 2) : 1; }
+
 // Each block sums up its own units of a row and mails the result as one piece. Then each block
 // combines all the pieces, in one order, so all get the same bits. A warp takes a row at a time.
 //
@@ -14,6 +16,8 @@ class RowExchange {
   using Mailbox = MailboxOf<Team, Layout>;
   static constexpr int kItems = Team::kRows * Team::kUnits;
   static constexpr int kTurns = (Team::kBlocks + 31) / 32;
+  // So many neighbouring lanes hear from all blocks, and the others repeat them.
+  static constexpr int kLanes = kTurns > 1 ? 32 : power_of_two_from(Team::kBlocks);
   static constexpr int kRowTurns = (Team::kRows + kWarps - 1) / kWarps;
 
  public:
@@ -42,9 +46,10 @@ class RowExchange {
   static LMC_INLINE int row_of(int turn) {
     return min(turn * kWarps + int(threadIdx.x / 32), Team::kRows - 1);
   }
-  static LMC_INLINE int block_of(int turn) { return 32 * turn + lane(); }
+  static LMC_INLINE int block_of(int turn) { return 32 * turn + lane() % kLanes; }
+  template <int kCount = 32>
   static LMC_INLINE T fold_warp(T x) {
-    return fold_lanes<32>(x, [](T a, T b) { return Layout::fold(a, b); });
+    return fold_lanes<kCount>(x, [](T a, T b) { return Layout::fold(a, b); });
   }
 
   LMC_INLINE T* results(int row) const { return kept_ + kKept * kItems + kResults * row; }
@@ -77,7 +82,7 @@ class RowExchange {
     EACH(turn, kTurns) {
       if (block_of(turn) < Team::kBlocks) sum = Layout::fold(sum, term(turn));
     }
-    return fold_warp(sum);
+    return fold_warp<kLanes>(sum);
   }
 
   Team& team_;

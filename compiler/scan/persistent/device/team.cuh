@@ -36,13 +36,21 @@ LMC_INLINE T pinned(T x) {
   return x;
 }
 
-// A block's share is `rows` x `units` items, and thread t has items t, t + kThreads, ...
-template <Link link, int blocks, int rows, int batch, int heads, int units, int steps, int lap>
+// One test serves a whole run, so that the instructions of its items can interleave.
+#define EACH_ITEM(i, Team)             \
+  EACH(run, Team::kItems / Team::kRun) \
+  if (Team::has(run * Team::kRun))     \
+      LMC_UNROLL for (int i = run * Team::kRun; i < (run + 1) * Team::kRun; ++i)
+
+// A block's share is `rows` x `units` items. They are dealt out to its threads in runs of
+// neighbours. A run divides every segment but those of width 1, and every share.
+template <Link link, int blocks, int rows, int batch, int heads, int units, int run, int steps,
+          int lap>
 class Team {
  public:
   static constexpr Link kLink = link;
-  static constexpr int kBlocks = blocks, kRows = rows, kUnits = units, kLap = lap;
-  static constexpr int kItems = (rows * units + kThreads - 1) / kThreads;
+  static constexpr int kBlocks = blocks, kRows = rows, kUnits = units, kRun = run, kLap = lap;
+  static constexpr int kItems = (rows * units / run + kThreads - 1) / kThreads * run;
   static constexpr bool kHasLaps = lap < steps;
 
   const int block = blockIdx.x % blocks;
@@ -54,12 +62,12 @@ class Team {
   LMC_INLINE Team(i64* fault, int timeout_code, i64* arrivals)
       : fault_(fault), timeout_code_(timeout_code), arrivals_(arrivals + number * 16) {}
 
-  static LMC_INLINE int item(int i) { return i * kThreads + threadIdx.x; }
+  static LMC_INLINE int item(int i) { return start_of_run(i) + i % run; }
   static LMC_INLINE bool has(int i) {
-    return (i + 1) * kThreads <= rows * units || item(i) < rows * units;
+    return (i / run + 1) * kThreads * run <= rows * units || start_of_run(i) < rows * units;
   }
-  static LMC_INLINE int local_row(int i) { return unsigned(item(i)) / units; }
-  static LMC_INLINE int local_unit(int i) { return unsigned(item(i)) % units; }
+  static LMC_INLINE int local_row(int i) { return start_of_run(i) / units; }
+  static LMC_INLINE int local_unit(int i) { return start_of_run(i) % units + i % run; }
 
   // An item past the end repeats the last row or unit: it computes, but owns nothing.
   LMC_INLINE int row(int i) const { return in_batch(local_row(i)); }
@@ -67,12 +75,14 @@ class Team {
 
   template <int width, int share>
   LMC_INLINE int unit(int i) const {
-    return min(block * share + local_unit(i), width - 1);
+    if constexpr (width == 1) return 0;
+    return min(block * share + local_unit(i - i % run), width - run) + i % run;
   }
 
   template <int width, int share>
   LMC_INLINE bool owns_unit(int i) const {
-    return (share == units || local_unit(i) < share) && block * share + local_unit(i) < width;
+    const int local = local_unit(width == 1 ? i : i - i % run);
+    return (share == units || local < share) && block * share + local < width;
   }
 
   template <int width, int share>
@@ -134,6 +144,10 @@ class Team {
 
  private:
   static constexpr int kMaxPolls = 1 << 23;
+
+  static LMC_INLINE unsigned start_of_run(int i) {
+    return (i / run * kThreads + threadIdx.x) * run;
+  }
 
   i64* const fault_;
   const int timeout_code_;
