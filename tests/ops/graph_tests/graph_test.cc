@@ -8,6 +8,7 @@
 #include "compiler/analysis/verify.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/collectives.h"
+#include "compiler/ops/cudnn_convolution.h"
 #include "compiler/ops/cudnn_layer.h"
 #include "compiler/ops/ops.h"
 #include "compiler/passes/pass.h"
@@ -158,7 +159,7 @@ TEST(Table, CoversEveryOpAndGradientRule) {
   for (const OpDef* op : all_ops()) {
     // Only a GPU can run these; tests/numerics checks them.
     if (op == &kCudnnLayer || op == &kCudnnLayerGradient || op == &kPartialProducts ||
-        op == &kPartialSoftmax)
+        op == &kPartialSoftmax || op == &kCudnnConvolution)
       continue;
     // These need several processes; tests/e2e/test_ranks.py checks them.
     if (op == &kAllReduce || op == &kAllGather) continue;
