@@ -13,7 +13,7 @@
 #include "compiler/formats/text.h"
 #include "runtime/core/safetensors.h"
 #include "tests/harness/back_end.h"
-#include "tests/harness/caller_memory.h"
+#include "tools/check/caller_memory.h"
 
 namespace {
 thread_local int64_t allocations = 0;

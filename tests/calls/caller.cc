@@ -9,6 +9,7 @@
 #include "runtime/core/dtype.h"
 #include "support/error.h"
 #include "tools/check/deviation.h"
+#include "tools/check/stateless_plan.h"
 #include "tools/reference/interpreter.h"
 #include "tools/reference/samples.h"
 
@@ -30,25 +31,6 @@ int64_t count_of(const Module& module, const std::string& name) {
   const Value value =
       input != inputs.end() ? *input : function.body.yields[output - function.output_names.begin()];
   return value.type().elements().evaluate(module.dimensions);
-}
-
-std::string encode(const Elements& elements, lmc_dtype dtype) {
-  std::string bytes(elements.size() * runtime::size_of(dtype), '\0');
-  if (runtime::is_float(dtype)) {
-    runtime::convert(elements.data(), LMC_F64, bytes.data(), dtype, std::ssize(elements));
-  } else if (dtype == LMC_BOOL) {
-    std::ranges::transform(elements, bytes.begin(), [](double x) { return x != 0; });
-  } else {
-    const std::vector<int64_t> integers(elements.begin(), elements.end());
-    runtime::convert(integers.data(), LMC_I64, bytes.data(), dtype, std::ssize(elements));
-  }
-  return bytes;
-}
-
-Elements decode(const std::string& bytes, lmc_dtype dtype) {
-  Elements elements(bytes.size() / runtime::size_of(dtype));
-  runtime::convert(bytes.data(), dtype, elements.data(), LMC_F64, std::ssize(elements));
-  return elements;
 }
 
 }  // namespace
@@ -77,7 +59,7 @@ std::string Caller::Block::read() const {
 
 Caller::Caller(const Stateless& callee, const NamedElements& inputs) : callee_(callee) {
   const lmc_plan* plan = callee.plan.get();
-  const Where where = lmc_plan_device(plan) == std::string("cpu") ? Where::kHost : Where::kGpu;
+  const Where where = where_tensors_lie(*plan);
   while (const char* name = lmc_plan_bounded_dimension(plan, dimensions_.size()))
     dimensions_.push_back(callee.module.dimensions.at(name));
   check(lmc_function_sizes(callee.function.get(), dimensions_.data(), dimensions_.size(), &sizes));
@@ -92,22 +74,14 @@ Caller::Caller(const Stateless& callee, const NamedElements& inputs) : callee_(c
 }
 
 void Caller::enqueue(size_t entry, void* stream) const {
-  const lmc_plan* plan = callee_.plan.get();
-  const char* name = lmc_plan_entry_name(plan, entry);
-  std::vector<const void*> tensors;
-  for (const auto port : {lmc_plan_entry_input, lmc_plan_entry_output}) {
-    for (size_t i = 0; const lmc_tensor_info* info = port(plan, name, i); ++i)
-      tensors.push_back(blocks_.at(info->name).data());
-  }
   const lmc_call call{.size = sizeof call,
                       .dimensions = dimensions_.data(),
                       .dimension_count = dimensions_.size(),
-                      .tensors = tensors.data(),
-                      .tensor_count = tensors.size(),
                       .saved = blocks_.at(kSaved).data(),
                       .workspace = blocks_.at(kWorkspaces[entry]).data(),
                       .stream = stream};
-  check((entry == 0 ? lmc_function_forward : lmc_function_backward)(callee_.function.get(), &call));
+  enqueue_call(*callee_.plan, *callee_.function, entry, call,
+               [&](const std::string& name) { return blocks_.at(name).data(); });
 }
 
 NamedElements Caller::take_outputs(size_t entry) const {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "compiler/driver/compile.h"
-#include "tests/harness/caller_memory.h"
+#include "tools/check/caller_memory.h"
 #include "tools/common/handles.h"
 #include "tools/reference/executor.h"
 

@@ -10,8 +10,8 @@
 #include "support/error.h"
 #include "tests/calls/caller.h"
 #include "tests/harness/back_end.h"
-#include "tests/harness/driver.h"
 #include "tests/harness/random_scan.h"
+#include "tools/check/driver.h"
 
 namespace lmc::testing {
 namespace {

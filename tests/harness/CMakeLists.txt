@@ -1,4 +1,4 @@
-add_library(lmc_harness STATIC back_end.cc caller_memory.cc emulated_gpu.cc random_headed_scan.cc
+add_library(lmc_harness STATIC back_end.cc emulated_gpu.cc random_headed_scan.cc
                                random_linear_scan.cc random_matrix_scan.cc random_scan.cc)
 target_link_libraries(lmc_harness PUBLIC lmc_check)
 set_source_files_properties(

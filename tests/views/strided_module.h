@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "tests/harness/back_end.h"
-#include "tests/harness/caller_memory.h"
+#include "tools/check/caller_memory.h"
 #include "tools/check/compiled_module.h"
 
 namespace lmc::testing {

@@ -16,6 +16,8 @@ PlanHandle load_plan(std::string_view bytes, const std::string& name) {
   return PlanHandle(plan);
 }
 
+bool is_stateless(const lmc_plan& plan) { return plan.saved.has_value(); }
+
 InstanceHandle create_instance(const lmc_plan& plan, int threads, int gpu, runtime::World* ranks) {
   const lmc_options options{.size = sizeof(lmc_options), .threads = threads, .gpu = gpu};
   return InstanceHandle(runtime::new_instance(plan, &options, ranks));

@@ -26,6 +26,7 @@ using InstanceHandle = std::unique_ptr<lmc_instance, DestroyHandle>;
 using FunctionHandle = std::unique_ptr<lmc_function, DestroyHandle>;
 
 PlanHandle load_plan(std::string_view bytes, const std::string& name);
+bool is_stateless(const lmc_plan& plan);
 /// As one of those ranks, if any are given. They must outlive it.
 InstanceHandle create_instance(const lmc_plan& plan, int threads, int gpu = 0,
                                runtime::World* ranks = nullptr);

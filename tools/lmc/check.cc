@@ -5,6 +5,7 @@
 #include <set>
 
 #include "compiler/analysis/dataflow.h"
+#include "compiler/driver/compile.h"
 #include "compiler/formats/model_file.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/pass.h"
@@ -12,6 +13,7 @@
 #include "tools/check/comparison.h"
 #include "tools/check/compiled_module.h"
 #include "tools/check/sensitivity.h"
+#include "tools/check/stateless_plan.h"
 #include "tools/common/console.h"
 #include "tools/common/failures.h"
 #include "tools/compiling/model/unused_options.h"
@@ -239,10 +241,8 @@ class Check {
 
  private:
   void compare_as_given() {
-    findings_ = compare(checked_, [this] {
-      return is_plan_ ? CompiledModule(std::move(model_.plan))
-                      : CompiledModule(copy_of(*model_.module), options_);
-    });
+    findings_ = compare(
+        checked_, [this] { return is_plan_ ? std::move(model_.plan) : plan_of(*model_.module); });
     print_findings(findings_, "");
   }
 
@@ -268,30 +268,40 @@ class Check {
     std::erase_if(findings_, [&](const Finding& finding) {
       return std::ranges::count(entries, finding.entry) > 0;
     });
-    const std::vector<Finding> findings = compare(
-        *shorter.module, [&] { return CompiledModule(copy_of(*shorter.module), options_); });
+    const std::vector<Finding> findings =
+        compare(*shorter.module, [&] { return plan_of(*shorter.module); });
     print_findings(findings, with_extents(fewer));
     findings_.insert(findings_.end(), findings.begin(), findings.end());
     shortened_ = all;
   }
 
+  PlanHandle plan_of(const Module& module) const {
+    return load_plan(compile(copy_of(module), options_).plan, "the new plan");
+  }
+
+  std::unique_ptr<Executor> executor_of(PlanHandle plan) const {
+    if (is_stateless(*plan)) return std::make_unique<StatelessPlan>(std::move(plan));
+    auto instance = std::make_unique<CompiledModule>(std::move(plan));
+    if (!model_.weights.empty()) instance->load_weights(model_.weights);
+    return instance;
+  }
+
   std::vector<Finding> compare(const Module& module,
-                               const std::function<CompiledModule()>& make_subject) const {
+                               const std::function<PlanHandle()>& make_plan) const {
     Module graph = expanded(module);
     auto making = std::async(std::launch::async, [&]() -> std::string {
       if (!is_stepwise_) return "";
       return compile(copy_of(module), {options_.target, Precision::kF64, ScanStrategy::kStepwise})
           .plan;
     });
-    CompiledModule subject = make_subject();
-    if (!model_.weights.empty()) subject.load_weights(model_.weights);
+    const std::unique_ptr<Executor> subject = executor_of(make_plan());
     std::unique_ptr<Executor> reference;
     if (is_stepwise_) {
       reference = std::make_unique<CompiledModule>(load_plan(making.get(), "the reference"));
     } else {
       reference = std::make_unique<Interpreter>(graph);
     }
-    return compare_executors(graph, subject, *reference, comparison_);
+    return compare_executors(graph, *subject, *reference, comparison_);
   }
 
   void conclude(Verdict verdict) const {

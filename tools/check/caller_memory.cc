@@ -1,12 +1,12 @@
-#include "tests/harness/caller_memory.h"
+#include "tools/check/caller_memory.h"
 
 #include <algorithm>
 #include <cstring>
 #include <new>
 
-#include "tests/harness/driver.h"
+#include "tools/check/driver.h"
 
-namespace lmc::testing {
+namespace lmc {
 namespace {
 
 void use_first_gpu() {
@@ -45,6 +45,10 @@ void copy(Where where, char* target, const char* source, size_t bytes) {
 
 }  // namespace
 
+Where where_tensors_lie(const lmc_plan& plan) {
+  return lmc_plan_device(&plan) == std::string_view("cpu") ? Where::kHost : Where::kGpu;
+}
+
 CallerMemory::CallerMemory(Where where, int64_t bytes)
     : where_(where), size_(bytes), data_(allocate(where, std::max<int64_t>(bytes, 1))) {}
 
@@ -58,4 +62,4 @@ std::string CallerMemory::read(int64_t offset, int64_t bytes) const {
   return content;
 }
 
-}  // namespace lmc::testing
+}  // namespace lmc

@@ -7,11 +7,13 @@
 #include <string>
 #include <string_view>
 
-namespace lmc::testing {
+namespace lmc {
 
 enum class Where { kHost, kGpu, kPageLocked };
 
-/// A block of memory that a test owns, as a caller of the runtime would. It starts at a multiple of
+Where where_tensors_lie(const lmc_plan& plan);
+
+/// A block of memory of a caller's own. It starts at a multiple of
 /// 256 bytes, and its contents are undefined.
 class CallerMemory {
  public:
@@ -31,4 +33,4 @@ class CallerMemory {
   std::shared_ptr<char> data_;
 };
 
-}  // namespace lmc::testing
+}  // namespace lmc

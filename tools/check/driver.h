@@ -3,9 +3,9 @@
 #include "support/error.h"
 #include "support/shared_library.h"
 
-namespace lmc::testing {
+namespace lmc {
 
-/// Calls the NVIDIA driver by name, so that these tests build without its headers.
+/// Calls the NVIDIA driver by name, so that callers build without its headers.
 template <class... Arguments>
 void call_driver(const char* name, Arguments... arguments) {
   static const SharedLibrary kDriver(
@@ -15,4 +15,4 @@ void call_driver(const char* name, Arguments... arguments) {
   if (const int status = function(arguments...)) throw Error("{} failed with {}", name, status);
 }
 
-}  // namespace lmc::testing
+}  // namespace lmc
