@@ -90,7 +90,8 @@ bool is_deep(const Command& command) {
   return product && product->k.bound() >= 2 * std::max(product->m.bound(), product->n.bound());
 }
 
-// Where the workspace is the caller's memory, deep matmuls share a lane. Each fills the GPU anyway.
+// Where the workspace is the caller's memory, deep matmuls share a lane, even those of the chain.
+// Each fills the GPU anyway.
 void spread_over_lanes(std::vector<Command>& commands, const Memory& memory,
                        const CompileOptions& options) {
   const std::vector<bool> is_on_chain = longest_chain(commands, memory, options);
@@ -99,7 +100,7 @@ void spread_over_lanes(std::vector<Command>& commands, const Memory& memory,
   for (size_t i = 0; i < commands.size(); ++i) {
     Command& command = commands[i];
     size_t lane = is_on_chain[i] ? 0 : side_lane(command, last_of_lane);
-    if (lane != 0 && options.is_stateless && is_deep(command)) {
+    if (options.is_stateless && is_deep(command)) {
       if (deep_lane == 0) deep_lane = lane;
       lane = deep_lane;
     }

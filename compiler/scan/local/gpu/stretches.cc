@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
+#include <functional>
 #include <set>
 
 #include "compiler/scan/local/gpu/schedule.h"
