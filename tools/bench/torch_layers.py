@@ -2,7 +2,7 @@
 """Times lmc.torch's LSTM and GRU beside PyTorch's, forward and backward, at common shapes.
 
 With PyTorch's defaults, both sides use TF32 and are called from Python. In 16 bits, both replay as
-CUDA graphs: lmc on bf16 tensors, and cuDNN on f16 ones, which is its fastest form. With
+CUDA graphs: lmc on bf16 tensors, and cuDNN on f16 ones, which is mostly its fastest form. With
 --layer-norm, the peer is lmc's own LSTM, beside its layer-norm LSTM, both in bf16.
 """
 

@@ -41,10 +41,12 @@ def host_milliseconds(call: Call) -> float:
 
 def peak_megabytes(call: Call) -> float:
     """Beyond what was allocated before the call."""
-    call()
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
-    call()
+    # Autograd's own thread may let go of the first call's gradients only during the second.
+    with torch.autograd.set_multithreading_enabled(False):
+        call()
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        call()
     return float(torch.cuda.max_memory_allocated() - before) / 2**20
 
 
