@@ -51,9 +51,13 @@
 #endif
 #if LMC_LANES == 16
 #pragma GCC target("prefer-vector-width=512")
+#define LMC_CONTRACTING __attribute__((optimize("fp-contract=fast")))
+#elif defined(__x86_64__) /* With 16 registers, loads that are moved ahead push a tile's sums out. */
+#define LMC_CONTRACTING __attribute__((optimize("fp-contract=fast", "no-schedule-insns")))
+#else
+#define LMC_CONTRACTING __attribute__((optimize("fp-contract=fast")))
 #endif
 #define LMC_ATTRIBUTES
-#define LMC_CONTRACTING __attribute__((optimize("fp-contract=fast")))
 #define LMC_CONTRACT
 #define LMC_SIMD _Pragma("GCC ivdep")
 #define LMC_UNROLL _Pragma("GCC unroll 24")
