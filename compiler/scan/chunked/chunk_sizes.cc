@@ -18,17 +18,12 @@ constexpr int64_t kMostKeys = 256;
 constexpr double kMultipliesPerCycle = 400;
 constexpr double kCyclesOfAChunk = 1000;
 
-int64_t count_feedbacks(const LinearForm& form) {
-  return std::ranges::count_if(form.outers,
-                               [](const auto& outer) { return bool(outer.row.query); });
-}
-
 }  // namespace
 
 ChunkSizes::ChunkSizes(const LinearForm& form, const Target& target)
     : has_vector_decay(form.decay && varies_by_key(form.decay)),
       outers(std::ssize(form.outers)),
-      feedbacks(count_feedbacks(form)),
+      feedbacks(form.feedbacks()),
       queries(feedbacks + std::ssize(form.reads)),
       keys(form.axes.whole().end()[-2].extent()),
       columns(form.axes.whole().back().extent()),

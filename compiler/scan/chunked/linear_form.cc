@@ -358,12 +358,14 @@ LinearForm LinearForm::of(Scan scan, size_t carry) {
   }
 }
 
+int64_t LinearForm::feedbacks() const {
+  return std::ranges::count_if(outers, [](const Outer& x) { return bool(x.row.query); });
+}
+
 std::string LinearForm::describe(Scan scan) const {
-  const auto feedbacks =
-      std::ranges::count_if(outers, [](const Outer& x) { return bool(x.row.query); });
   return strf("{} decays by a {}, gains {} ({} of a read of itself), and has {}",
               name_of(scan.carry(carry)), decay && varies_by_key(decay) ? "vector" : "scalar",
-              counted(outers.size(), "outer product"), feedbacks, counted(reads.size(), "read"));
+              counted(outers.size(), "outer product"), feedbacks(), counted(reads.size(), "read"));
 }
 
 }  // namespace lmc

@@ -47,6 +47,8 @@ struct LinearForm {
   /// way.
   static LinearForm of(Scan scan, size_t carry);
 
+  /// The outer products that read the state.
+  int64_t feedbacks() const;
   /// "%s decays by a vector, gains 2 outer products (1 of a read of itself), and has 1 read"
   std::string describe(Scan scan) const;
 };
