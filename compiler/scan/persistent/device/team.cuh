@@ -37,10 +37,11 @@ LMC_INLINE T pinned(T x) {
 }
 
 // One test serves a whole run, so that the instructions of its items can interleave.
-#define EACH_ITEM(i, Team)             \
-  EACH(run, Team::kItems / Team::kRun) \
-  if (Team::has(run * Team::kRun))     \
-      LMC_UNROLL for (int i = run * Team::kRun; i < (run + 1) * Team::kRun; ++i)
+// clang-format off
+#define EACH_ITEM(i, Team)                                              \
+  EACH(run, Team::kItems / Team::kRun) if (Team::has(run * Team::kRun)) \
+  LMC_UNROLL for (int i = run * Team::kRun; i < (run + 1) * Team::kRun; ++i)
+// clang-format on
 
 // A block's share is `rows` x `units` items. They are dealt out to its threads in runs of
 // neighbours. A run divides every segment but those of width 1, and every share.
