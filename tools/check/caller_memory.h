@@ -13,8 +13,8 @@ enum class Where { kHost, kGpu, kPageLocked };
 
 Where where_tensors_lie(const lmc_plan& plan);
 
-/// A block of memory of a caller's own. It starts at a multiple of
-/// 256 bytes, and its contents are undefined.
+/// A block of memory of a caller's own. It starts at a multiple of 256 bytes, and its contents are
+/// undefined.
 class CallerMemory {
  public:
   CallerMemory(Where where, int64_t bytes);

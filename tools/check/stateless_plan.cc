@@ -1,7 +1,6 @@
 #include "tools/check/stateless_plan.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "runtime/core/dtype.h"
 
@@ -43,11 +42,8 @@ StatelessPlan::StatelessPlan(PlanHandle plan)
     : plan_(std::move(plan)),
       where_(where_tensors_lie(*plan_)),
       function_(create_function(*plan_, /*threads=*/0)) {
-  for (size_t i = 0; const lmc_tensor_info* info = lmc_plan_tensor(plan_.get(), i); ++i) {
-    const int64_t bytes = std::reduce(info->shape, info->shape + info->rank,
-                                      runtime::size_of(info->dtype), std::multiplies());
-    tensors_.try_emplace(info->name, where_, bytes);
-  }
+  for (size_t i = 0; const lmc_tensor_info* info = lmc_plan_tensor(plan_.get(), i); ++i)
+    tensors_.try_emplace(info->name, where_, info->bytes);
 }
 
 void StatelessPlan::write(const std::string& tensor, const Elements& elements) {

@@ -35,7 +35,6 @@ Value exponent_of(Value decay) {
   return select(is_zero, kLogOfZero, log(select(is_zero, 1, decay)));
 }
 
-Value times(Value scale, Value x) { return scale && x ? scale * x : x; }
 Value product_of(Value a, Value b) { return a && b ? a * b : a ? a : b; }
 
 /// What a vector of the standard shape repeats along the keys, or null.
@@ -78,7 +77,7 @@ ChunkForm ChunkForm::of(const LinearForm& form, bool reverse) {
   for (auto [key, row] : form.outers) {
     const Value of_key = scale_of(key);
     const Value scale = row.query ? product_of(scale_of(row.query), of_key) : Value();
-    chunk.outers.push_back({key, {row.query, scale, times(of_key, row.value)}});
+    chunk.outers.push_back({key, {row.query, scale, scaled(of_key, row.value)}});
   }
   for (LinearForm::Read read : form.reads) {
     const Value scale = scale_of(read.row.query);

@@ -35,9 +35,6 @@ struct NoRead : Unfit {
   using Unfit::Unfit;
 };
 
-Value plus(Value a, Value b) { return a && b ? a + b : a ? a : b; }
-Value times(Value a, Value b) { return b ? a * b : b; }
-
 bool varies_by_value(Value standard) { return standard.shape().back() != 1; }
 
 bool is_all_zeros(Value x) {
@@ -171,8 +168,8 @@ class Algebra {
     Row row{.query = form.decay};
     for (const auto& [key, each] : form.outers) {
       const Value weight = total(key);
-      row = {plus(row.query, times(weight, each.query)),
-             plus(row.value, times(weight, each.value))};
+      row = {plus(row.query, scaled(weight, each.query)),
+             plus(row.value, scaled(weight, each.value))};
     }
     return {.outers = {{filled(1), row}}, .reached = form.reached};
   }
@@ -334,6 +331,9 @@ class Algebra {
 };
 
 }  // namespace
+
+Value plus(Value a, Value b) { return a && b ? a + b : a ? a : b; }
+Value scaled(Value scale, Value x) { return scale && x ? scale * x : x; }
 
 LinearForm LinearForm::of(Scan scan, size_t carry) {
   const Value state = scan.carry(carry);

@@ -53,6 +53,10 @@ struct LinearForm {
   std::string describe(Scan scan) const;
 };
 
+/// A null scale stands for 1, and any other null for 0.
+Value plus(Value a, Value b);
+Value scaled(Value scale, Value x);
+
 /// Of a coefficient.
 inline bool varies_by_key(Value standard) { return standard.shape().end()[-2] != 1; }
 

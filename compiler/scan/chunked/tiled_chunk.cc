@@ -7,10 +7,6 @@
 namespace lmc {
 namespace {
 
-Value plus(Value a, Value b) { return a && b ? a + b : a ? a : b; }
-
-Value scaled(Value scale, Value x) { return scale ? scale * x : x; }
-
 Value rows_by_rows(Value a, Value b) { return matmul(a, transpose(b)); }
 Value columns_by_columns(Value a, Value b) { return matmul(transpose(a), b); }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <set>
 
 #include "compiler/scan/local/gpu/schedule.h"
@@ -48,8 +47,10 @@ class CarrySlice {
                !scalars_.contains(carry.final);
       });
       std::erase_if(loop.body, [&](const Statement& statement) {
-        if (!statement.loop) return std::ranges::none_of(statement.writes, is_needed());
-        return part.roots(statement).empty();
+        if (statement.loop) return part.roots(statement).empty();
+        return std::ranges::none_of(statement.writes, [&](const BlockProgram::Write& write) {
+          return loaded_.contains(write.store.argument);
+        });
       });
     }
     return part;
@@ -65,11 +66,6 @@ class CarrySlice {
   }
 
  private:
-  std::function<bool(const BlockProgram::Write&)> is_needed() const {
-    return
-        [this](const BlockProgram::Write& write) { return loaded_.contains(write.store.argument); };
-  }
-
   const BlockProgram& program_;
   size_t loop_;
   std::set<ScalarId> scalars_;

@@ -294,6 +294,7 @@ class TaskWriter {
     out_.line("#pragma unroll {}", unrolling(number, ahead));
     out_.open("for (int first = {}; first < {}; first += {}) EACH(turn, {})", start, steps,
               ahead.iterations, ahead.iterations);
+    // A stretch may have any length, but an outermost loop takes one turn at a time.
     if (!loop.steps.divided_by(ahead.iterations))
       out_.line("if (first + turn >= {}) break;", steps);
     for (const ScalarId first : ahead.runs) out_.line("const auto run{0} = ahead{0}[turn];", first);
