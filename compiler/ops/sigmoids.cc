@@ -48,9 +48,7 @@ const RegisteredOp kSigmoid({
     .fold = [](Numbers x) { return 1 / (1 + std::exp(-x[0])); },
     .is_bounded = true,
     .onnx = "Sigmoid",
-    .function = {.formula = "return 1 / (1 + exp_(-x));",
-                 .cuda_f32 = "return __fdividef(1, 1 + exp_(-x));",
-                 .cuda_fast = R"(
+    .function = {.formula = "return 1 / (1 + exp_(-x));", .cuda_f32 = R"(
   asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(1.0f + exp_(-x)));
   return x;
 )"},
