@@ -1,5 +1,6 @@
 // What lmc.torch needs beyond the public builder.
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/tuple.h>
 
 #include "compiler/formats/text.h"
@@ -23,7 +24,14 @@ std::vector<PyPort> describe_ports(const Module& model) {
 }  // namespace
 
 void bind_functions(nb::module_& module) {
-  module.def("_pure_function", pure_function, "model"_a, "entry"_a, "stacks"_a)
+  module
+      .def(
+          "_pure_function",
+          [](const Module& model, const std::string& entry, const Stacks& stacks,
+             const std::optional<std::string>& floats) {
+            return pure_function(model, entry, stacks, inward<std::optional<DType>>(floats));
+          },
+          "model"_a, "entry"_a, "stacks"_a, "floats"_a = nb::none())
       .def("_inputs_of", describe_ports<inputs_of>, "model"_a)
       .def("_outputs_of", describe_ports<outputs_of>, "model"_a)
       .def("_with_dimensions", with_dimensions, "model"_a, "dimensions"_a)

@@ -36,7 +36,7 @@ Value stack(const std::vector<std::string>& members, const Named& globals) {
 }
 
 void repeat_without_globals(EntryPoint& entry, const Module& model, const Function& function,
-                            const Stacks& stacks) {
+                            const Stacks& stacks, std::optional<DType> floats) {
   ValueMap map;
   for (Value argument : function.body.arguments()) {
     map[argument] = entry.input(argument.name(), argument.type());
@@ -63,10 +63,12 @@ void repeat_without_globals(EntryPoint& entry, const Module& model, const Functi
       clone(node, map);
     }
   }
-  for (size_t i = 0; i < function.output_names.size(); ++i) {
-    entry.output(function.output_names[i], lookup(map, function.body.yields[i]));
-  }
-  for (const auto& [name, members] : stacks) entry.output(name + ".next", stack(members, last));
+  const auto output = [&](const std::string& name, Value y) {
+    entry.output(name, floats && y.type().is_float() ? cast(y, *floats) : y);
+  };
+  for (size_t i = 0; i < function.output_names.size(); ++i)
+    output(function.output_names[i], lookup(map, function.body.yields[i]));
+  for (const auto& [name, members] : stacks) output(name + ".next", stack(members, last));
 }
 
 const Function& only_function(const Module& model) {
@@ -76,10 +78,11 @@ const Function& only_function(const Module& model) {
 
 }  // namespace
 
-Module pure_function(const Module& model, const std::string& entry, const Stacks& stacks) {
+Module pure_function(const Module& model, const std::string& entry, const Stacks& stacks,
+                     std::optional<DType> floats) {
   Builder builder(Module{.dimensions = model.dimensions});
   builder.entry_point(entry, [&](EntryPoint& pure) {
-    repeat_without_globals(pure, model, model.function(entry), stacks);
+    repeat_without_globals(pure, model, model.function(entry), stacks, floats);
   });
   return builder.finish();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,8 +15,10 @@ using Stacks = std::vector<std::pair<std::string, std::vector<std::string>>>;
 
 /// A model with this one entry point, and no globals. After its own inputs come the stacks, the
 /// parameters, and each other global that it loads. The last value of a stack is the output
-/// NAME.next. Random numbers depend on the input `random.seed` alone.
-Module pure_function(const Module& model, const std::string& entry, const Stacks& stacks);
+/// NAME.next. Random numbers depend on the input `random.seed` alone. Outputs that are floats
+/// may be cast to one type.
+Module pure_function(const Module& model, const std::string& entry, const Stacks& stacks,
+                     std::optional<DType> floats);
 
 /// The names and types of the inputs, or of the outputs, of a model's first entry point.
 using Ports = std::vector<std::pair<std::string, Type>>;

@@ -11,6 +11,7 @@ from lmc import _core
 from lmc.torch._layer_call import checked_lengths, run_layers, weights_of
 from lmc.torch._running.function import ENTRY, Function
 from lmc.torch._running.sized_call import synchronize
+from lmc.torch._types import stored_as
 
 # How the builder's layers name their tensors.
 PARAMETER_PREFIX = "rnn."
@@ -51,7 +52,7 @@ class Recurrent(nn.Module):
         self.cell, self.input_size, self.hidden_size = cell, input_size, hidden_size
         self.num_layers, self.batch_first, self.dropout = num_layers, batch_first, dropout
         self.bidirectional, self.precision = bidirectional, precision
-        self._functions: dict[Form, str] = {}
+        self._functions: dict[tuple[Any, ...], str] = {}
 
         model, evaluating = (self._record(Form(each, False, dropout)) for each in (True, False))
         if _shapes(model) != _shapes(evaluating):
@@ -112,10 +113,9 @@ class Recurrent(nn.Module):
         if lengths is not None:
             inputs.append(checked_lengths(lengths, batch, steps).to(x.device))
         inputs += [None] * len(self._states) if hx is None else self._checked_state(hx, x)
-        text = self._function(self.training, lengths is not None, self.dropout)
-        results = run_layers(text, [*inputs, *parameters], self.precision)
-        dtype = (parameters or results)[0].dtype
-        y, *last = results if dtype == results[0].dtype else (each.to(dtype) for each in results)
+        dtype = parameters[0].dtype if parameters else torch.float32
+        text = self._function(self.training, lengths is not None, self.dropout, dtype)
+        y, *last = run_layers(text, [*inputs, *parameters], self.precision)
         state = last[0] if len(last) == 1 else tuple(last)
         return y.transpose(0, 1) if self.batch_first else y, state
 
@@ -143,11 +143,12 @@ class Recurrent(nn.Module):
     @torch.compiler.assume_constant_result
     def _function(self, *choices: Any) -> str:
         """Its inputs are x, lengths if it has them, the states, and the parameters."""
-        if (form := Form._make(choices)) not in self._functions:
-            model = self._record(form)
-            stacks = list(self._states.items())
-            self._functions[form] = Function.of(_core._pure_function(model, ENTRY, stacks)).text
-        return self._functions[form]
+        if choices not in self._functions:
+            *fields, dtype = choices
+            model = self._record(Form._make(fields))
+            pure = _core._pure_function(model, ENTRY, list(self._states.items()), stored_as(dtype))
+            self._functions[choices] = Function.of(pure).text
+        return self._functions[choices]
 
     def _record(self, form: Form) -> lmc.Model:
         builder = lmc.Builder()
