@@ -33,7 +33,15 @@ enum class Delay {
   kSplitByte,
   kReductionTurn,
   kGridReductionTurn,
-  kCrewByte,  // of an operand in shared memory that another crew reads too
+  kCrewByte,         // of an operand in shared memory that another crew reads too
+  kMailedReduction,  // whose row lies in several warps
+  // With wgmma:
+  kWarpgroupWeightByte,
+  kCountedRound,  // what a grid's round takes longer if it counts arrivals, and then copies
+  kCopiedByte,
+  kWarpgroupPiece,  // of a column of weights, for 64 rows
+  kRemoteSumByte,
+  kAccessedRow,  // of a tensor that the step loads or stores
   kCount,
 };
 
@@ -72,9 +80,9 @@ inline constexpr Costs kH100Costs{
     .bytes = 2.8e6,
     .cycles = 1750,
     .multiplies = {1.5e7, 1.5e7, 1.5e8, 3e8},
-    .nanoseconds = {3090,    1000,   24.2e-3, 78.2, 264, 390,    76.6, 1.28,
-                    28.5e-3, 164e-6, 75.2,    2.21, 24,  1.26,   2.14, 3.51e-3,
-                    9.47e-3, 243,    50.4e-3, 275,  36,  5.87e-3},
+    .nanoseconds = {3090, 1000,    24.2e-3, 78.2,  264,  390,     76.6,    1.28,    28.5e-3, 164e-6,
+                    75.2, 2.21,    24,      1.26,  2.14, 3.51e-3, 9.47e-3, 243,     50.4e-3, 168,
+                    51.8, 5.87e-3, 76.8,    0.124, 460,  5.19e-3, 0.149,   50.6e-3, 0.6},
 };
 
 }  // namespace lmc

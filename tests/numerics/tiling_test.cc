@@ -23,6 +23,7 @@ struct Kind {
   bool (*accepts)(const cuda::Teams& teams);
   std::string hidden = "45";
   std::string batch = "11";
+  int64_t shared_bytes = 0;  ///< less than the GPU has
 };
 
 // Blocks then have so many rows that a thread takes runs of units.
@@ -30,6 +31,18 @@ template <Link kLink, int64_t kGroups>
 bool has_crews(const cuda::Teams& t) {
   return t.link == kLink && t.groups <= kGroups && t.blocks <= 2 && t.crews > 1;
 }
+
+template <int64_t kSplit, int64_t kGroups>
+bool has_warpgroups(const cuda::Teams& t) {
+  return t.has_warpgroups && t.cluster == kSplit && t.groups == kGroups && t.blocks <= 12;
+}
+
+// In the last, an operand is too large for shared memory.
+const Kind kWarpgroupKinds[] = {
+    {"warpgroups", has_warpgroups<1, 2>, "45", "37"},
+    {"warpgroups_that_split", has_warpgroups<4, 1>, "44", "75"},
+    {"warpgroups_with_a_ring", has_warpgroups<1, 1>, "94", "67", 52 << 10},
+};
 
 const Kind kKinds[] = {
     {"block", [](const cuda::Teams& t) { return t.link == Link::kBlock; }},
@@ -46,6 +59,8 @@ struct Trial {
   Kind kind;
   std::string cell;
   Precision precision;
+
+  bool needs_warpgroups() const { return kind.name.starts_with("warpgroups"); }
 
   // An odd batch of more than one tile, and a window of more than one lap of a mailbox.
   Module record() const {
@@ -71,6 +86,7 @@ void turn_knobs(const Trial& trial, const Bindings& dimensions, CompileOptions& 
   const auto suits = [&](const auto& choice) {
     return trial.kind.accepts(cuda::Teams::of(choice.tiling));
   };
+  if (trial.kind.shared_bytes > 0) options.target.shared_bytes_per_block = trial.kind.shared_bytes;
   for (bool is_done = false; !std::exchange(is_done, true);) {
     Module model = trial.record();
     model.dimensions = dimensions;
@@ -78,7 +94,8 @@ void turn_knobs(const Trial& trial, const Bindings& dimensions, CompileOptions& 
     for (Function& function : model.functions) {
       for (Scan scan : scans_inside_out(function.body)) {
         const ScanChoice& choice = scan.node().notes.choice.value();
-        if (suits(choice)) continue;
+        const bool has_one_row = scan.carry(0).shape()[0] == 1;
+        if (suits(choice) || (has_one_row && trial.needs_warpgroups())) continue;
         const std::vector<Candidate> all =
             find_strategy(choice.strategy).propose(ScanForm(scan), options);
         const auto next =
@@ -99,6 +116,11 @@ std::vector<Trial> all_trials() {
     trials.push_back({kind, "layer-norm-lstm", Precision::kF32});
     trials.push_back({kind, "projected-lstm", Precision::kTF32});
   }
+  for (const Kind& kind : kWarpgroupKinds) {
+    trials.push_back({kind, "lstm", Precision::kBF16});
+    trials.push_back({kind, kind.shared_bytes == 0 ? "layer-norm-lstm" : "lstm", Precision::kTF32});
+    if (kind.shared_bytes == 0) trials.push_back({kind, "gru-reset-before", Precision::kF16});
+  }
   trials.push_back(
       {{"runs_of_four", has_crews<Link::kBlock, 2>, "44", "39"}, "lstm", Precision::kBF16});
   return trials;
@@ -113,6 +135,8 @@ TEST_P(Teams, MatchTheInterpreter) {
   const bool needs_clusters = trial.kind.name.ends_with("cluster") || trial.kind.name == "split";
   if (needs_clusters && back_end.options().target.max_cluster_blocks == 1)
     GTEST_SKIP() << "this GPU has no clusters";
+  if (trial.needs_warpgroups() && !back_end.options().target.has_warpgroup_products())
+    GTEST_SKIP() << "this GPU has no wgmma";
 
   const auto compile = [&](Module model) {
     CompileOptions options = back_end.options();

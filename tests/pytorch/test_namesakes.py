@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
 import lmc.torch
 from torch_case import TorchCase, plans_compiled, with_gradients
-from torch_layers import SHAPES, make_case, narrow_passes, usual_passes
+from torch_layers import SHAPES, make_case, make_pass, narrow_passes, usual_passes
 from torch_timing import peak_megabytes, worst_error
 
 IS_LARGE = os.environ.get("LMC_TEST_LARGE") == "1"
@@ -167,6 +167,17 @@ class GpuTest(CpuTest):
                 self.assertLessEqual(ours, theirs, name)
             for peer, own in narrow:
                 self.assertLess(worst_error(own(), [x.double() for x in peer()]), 2e-2, name)
+
+    def test_wide_layers_take_many_rows_of_changing_counts(self):
+        theirs = nn.GRU(16, 1000, device="cuda", dtype=torch.float64)
+        ours = lmc.torch.convert(copy.deepcopy(theirs)).half()
+        for steps, batch in (20, 120), (9, 128), (23, 65), (1, 40):
+            x, cotangent = (torch.randn(steps, batch, n, device="cuda") for n in (16, 1000))
+            with lmc.torch.explain() as scans:
+                results = make_pass(ours, x, cotangent)()
+            self.assertLess(worst_error(results, make_pass(theirs, x, cotangent)()), 5e-3)
+            if torch.cuda.get_device_capability() == (9, 0):
+                self.assertIn("wgmma", str(scans))
 
     def test_an_epoch_needs_the_memory_of_its_largest_batch(self):
         module = lmc.torch.LSTM(64, 128, 2).cuda()

@@ -51,8 +51,9 @@ struct Trial {
     if (state == State::kMatrix) return record_random_matrix_scan(seed);
     if (state == State::kHeads) return record_random_headed_scan(seed);
     if (state == State::kLinear) return record_random_linear_scan(seed);
-    return record_random_scan(seed,
-                              back_end.precision == kBF16 ? Kinks::kAvoided : Kinks::kAllowed);
+    return record_random_scan(seed, back_end.precision == kBF16 || back_end.precision == kTF32
+                                        ? Kinks::kAvoided
+                                        : Kinks::kAllowed);
   }
   std::string name() const {
     constexpr std::array kStates{"", "matrices_", "linear_", "heads_"};
@@ -169,6 +170,53 @@ INSTANTIATE_TEST_SUITE_P(Nested, RandomScan, ::testing::ValuesIn(nested_trials()
                          ::testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Local, RandomScan, ::testing::ValuesIn(local_trials(kSeeds)),
                          ::testing::PrintToStringParamName());
+
+/// Options under which wgmma seems free, and for every other seed so does a split.
+CompileOptions preferring_warpgroups(CompileOptions options, int seed) {
+  Delays& costs = options.target.costs.nanoseconds;
+  costs.at(static_cast<size_t>(Delay::kCountedRound)) = -1e6;
+  costs.at(static_cast<size_t>(Delay::kSplit)) = seed % 2 == 0 ? 1e4 : -1e4;
+  return options;
+}
+
+/// Those seeds of a kind of trial that have the rows for wgmma.
+std::vector<Trial> with_warpgroups(Trial trial) {
+  std::vector<Trial> found;
+  for (trial.seed = 0; trial.seed < kSeeds; ++trial.seed) {
+    Module module = trial.record();
+    run_pipeline(
+        module, preferring_warpgroups(
+                    {Target::cuda(90), trial.back_end.precision, trial.back_end.scan}, trial.seed));
+    bool has_them = false;
+    walk(module.functions.front().body, [&](const Node& node) {
+      has_them |= node.is(kScan) && node.notes.choice.value().reason.ends_with("wgmma");
+    });
+    if (has_them) found.push_back(trial);
+  }
+  return found;
+}
+
+using Warpgroups = ::testing::TestWithParam<Trial>;
+
+TEST_P(Warpgroups, TakeSeveralSeeds) { EXPECT_GE(with_warpgroups(GetParam()).size(), 5); }
+
+TEST_P(Warpgroups, MatchTheInterpreter) {
+  if (const auto obstacle = GetParam().back_end.obstacle()) GTEST_SKIP() << *obstacle;
+  if (!GetParam().options().target.has_warpgroup_products())
+    GTEST_SKIP() << "this GPU has no wgmma";
+  for (const Trial& trial : with_warpgroups(GetParam())) {
+    expect_the_interpreters_results(trial, [&] {
+      return CompiledModule(trial.record(), preferring_warpgroups(trial.options(), trial.seed));
+    });
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    , Warpgroups,
+    ::testing::Values(Trial{{kCuda, kBF16, ScanStrategy::kPersistent}},
+                      Trial{{kCuda, kTF32, ScanStrategy::kPersistent}},
+                      Trial{{kCuda, kBF16, ScanStrategy::kPersistent}, 0, State::kHeads}),
+    ::testing::PrintToStringParamName());
 
 // With one row, a row's scalar has the same index among the scores' terms as outside them.
 TEST(Attention, OfOneRowCompiles) {

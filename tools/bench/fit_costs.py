@@ -23,7 +23,7 @@ Kernel = dict[str, Any]  # a line of time_tilings
 CELLS = ["lstm", "gru", "layer-norm-lstm"]
 SHAPES = [
     *((32, 8), (128, 64), (128, 640), (200, 20), (256, 1), (256, 256), (256, 512), (512, 32)),
-    *((650, 20), (650, 128), (1024, 32), (1500, 8)),
+    *((650, 20), (650, 128), (1024, 32), (1024, 128), (1500, 8), (1500, 32), (1500, 128)),
 ]
 RANKS = [0, 1, 3, 7, 15, 31]
 # How hard each cost is held to its present value, where the timings cannot tell it from another.

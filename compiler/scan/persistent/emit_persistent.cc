@@ -6,8 +6,11 @@
 #include <utility>
 
 #include "compiler/backends/cuda/emit_fused.h"
+#include "compiler/backends/cuda/hopper/warpgroup.h"
 #include "compiler/backends/scalar_text.h"
 #include "compiler/backends/source_writer.h"
+#include "compiler/scan/persistent/emit_layouts.h"
+#include "compiler/scan/persistent/warpgroup_layout.h"
 
 namespace lmc::cuda {
 namespace {
@@ -23,20 +26,16 @@ constexpr std::array kLibraries{
     "scan/persistent/device/reduction.cuh", "scan/persistent/device/groups.cuh",
     "scan/persistent/device/attention.cuh"};
 constexpr std::string_view kBoundedTeamLibrary = "scan/persistent/device/bounded_team.cuh";
+constexpr std::string_view kWarpgroupProductLibrary =
+    "scan/persistent/device/warpgroup_product.cuh";
 constexpr int64_t kCacheLineWords = 16;
 constexpr int kStepsToWarmAhead = 3;
+constexpr int64_t kWarmedBytes = 64;  // by one request
 
 std::vector<ScalarId> scalars_of(const Parts& parts) {
   std::vector<ScalarId> scalars;
   for (const Recurrence::Part& part : parts) scalars.push_back(part.scalar);
   return scalars;
-}
-
-const char* class_of(const Recurrence::Exchange& exchange) {
-  if (exchange.weights) return "Product";
-  if (exchange.terms) return "Attention";
-  if (exchange.group > 0) return "GroupReduction";
-  return exchange.has_moments ? "Moments" : "Reduction";
 }
 
 // A step's time is that of its exchanges, one after another. All else that can is done in their
@@ -68,7 +67,7 @@ class PersistentWriter {
   }
 
   KernelSource write() {
-    for (size_t i = 0; i < scan_.exchanges.size(); ++i) write_layout(i);
+    write_layouts(scan_, tiling_, out_);
     const std::vector<std::string> members = team_and_exchanges();
     out_.open("extern \"C\" __global__ void __launch_bounds__(kThreads, 1) {}",
               kernel_signature(graph_.arguments().size(), graph_.dimension_count()));
@@ -107,92 +106,19 @@ class PersistentWriter {
                         .cluster = static_cast<int>(tiling_.cluster),
                         .co_resident = tiling_.link == Link::kGrid};
     if (!batch_.is_static()) source.libraries.push_back(kBoundedTeamLibrary);
+    if (tiling_.has_warpgroups)
+      source.libraries.insert(source.libraries.end(),
+                              {kWarpgroupLibrary, kWarpgroupProductLibrary});
     for (const Argument& argument : graph_.arguments())
       source.arguments.push_back(argument.address);
     return source;
   }
 
  private:
-  std::string segments(const Parts& parts, const Extents& positions) const {
-    std::vector<std::string> names;
-    for (const auto& [segment, scalar] : parts) {
-      names.push_back(strf("Segment<{}, {}, {}, {}>", segment.start, segment.width,
-                           positions[names.size()], tiling_.shares.at(segment.width)));
-    }
-    return strf("Segments<{}>", join(names, ", "));
-  }
-
   std::string values(const Parts& parts) const {
     std::vector<std::string> names;
     for (const Recurrence::Part& part : parts) names.push_back(text_.name(part.scalar));
     return strf("{{{}}}", join(names, ", "));
-  }
-
-  void write_layout(size_t index) {
-    const Recurrence::Exchange& exchange = scan_.exchanges[index];
-    const Tiling::Exchange& layout = tiling_.exchanges[index];
-    out_.open("struct {}_Layout{}", KernelSource::kSymbol, index);
-    out_.line("using T = {};", type_name(exchange.dtype));
-    out_.line("static constexpr int kPieces = {};", layout.pieces);
-    if (exchange.weights) {
-      write_product_layout(exchange, layout);
-    } else {
-      write_reduction_layout(exchange, layout);
-      out_.line("static LMC_INLINE T identity() {{ return {}; }}",
-                literal(exchange.reducer->identity, exchange.dtype));
-      out_.line("static LMC_INLINE T fold(T a, T b) {{ return {}; }}",
-                expand(exchange.reducer->pattern, {"a", "b"}));
-    }
-    out_.close(";\n");
-  }
-
-  void write_reduction_layout(const Recurrence::Exchange& exchange,
-                              const Tiling::Exchange& layout) {
-    const int64_t width = exchange.result_width();
-    if (exchange.terms) {
-      out_.line("using Operand = {};", segments(exchange.operand, layout.operand_positions));
-      out_.line("static constexpr int kWidth = {}, kShare = {}, kTerms = {}, kLanes = {};", width,
-                tiling_.shares.at(width), graph_.extent(exchange.terms->index), layout.lanes);
-    } else if (exchange.group > 0) {
-      out_.line("static constexpr int kShare = {}, kGroup = {};", tiling_.shares.at(width),
-                exchange.group);
-    } else {
-      const int64_t per_piece = kPieceBytes / byte_size(exchange.dtype);
-      out_.line("using Operand = Segments<Segment<0, {}, 0, {}>>;", tiling_.blocks * per_piece,
-                per_piece);
-      out_.line("using Terms = {};", segments(exchange.operand, layout.operand_positions));
-    }
-  }
-
-  void write_product_layout(const Recurrence::Exchange& exchange, const Tiling::Exchange& layout) {
-    const Recurrence::Weights& weights = *exchange.weights;
-    const int64_t element = byte_size(exchange.dtype);
-    const Address& address = graph_.arguments()[weights.argument].address;
-    const int64_t first = known_factor(address.offset + weights.offset * element) / element;
-    // Whether runs of `count` neighbours along these segments can be read at once.
-    const auto is_aligned = [&](const Parts& parts, int64_t along, int64_t across, int64_t count) {
-      return along == 1 && across % count == 0 && across > 0 && first % count == 0 &&
-             weights.head_stride % count == 0 &&
-             std::ranges::all_of(
-                 address.loop_strides,
-                 [&](const Dim& bytes) { return known_factor(bytes) % (count * element) == 0; }) &&
-             std::ranges::all_of(parts,
-                                 [&](const auto& part) { return part.segment.start % count == 0; });
-    };
-    out_.line("using Operand = {};", segments(exchange.operand, layout.operand_positions));
-    out_.line("using Result = {};", segments(exchange.results, layout.result_positions));
-    out_.line("using Tile = {};",
-              layout.is_on_tensor_cores
-                  ? strf("TensorTile<T, {}>", layout.chains)
-                  : strf("ExactTile<T, {}>", std::min<int64_t>(tiling_.rows, 8)));
-    out_.line("static constexpr int kSplit = {}, kCrews = {}, kInRegisters = {}, kWindow = {};",
-              layout.split, layout.crews, layout.in_registers, layout.window);
-    out_.line("static constexpr int kOperandStride = {}, kResultStride = {};",
-              weights.operand_stride, weights.result_stride);
-    out_.line("static constexpr bool kHasAlignedPieces = {}, kHasAlignedPairs = {};",
-              is_aligned(exchange.operand, weights.operand_stride, weights.result_stride,
-                         kPieceBytes / element),
-              is_aligned(exchange.results, weights.result_stride, weights.operand_stride, 2));
   }
 
   // A new parameter of the kernel, which points to that many words for each team. The kernel may
@@ -202,6 +128,12 @@ class PersistentWriter {
     const BufferId buffer = memory_.reserve(std::move(name), teams_ * (words * 8), section);
     memory_.buffers[buffer].needs_zeros = needs_zeros;
     return strf("a{}", graph_.output({.buffer = buffer}, DType::kI64));
+  }
+
+  // In global memory, for one team.
+  int64_t mailbox_bytes(const Tiling::Exchange& layout) const {
+    if (layout.is_on_warpgroups) return warpgroup_mailbox_bytes(tiling_, layout);
+    return tiling_.lap * tiling_.slot_bytes(layout) / tiling_.teams();
   }
 
   // Their declarations. These add parameters, so they are made before the kernel's first line.
@@ -226,11 +158,11 @@ class PersistentWriter {
     int64_t offset = 0;
     for (size_t i = 0; i < scan_.exchanges.size(); ++i) {
       const Tiling::Exchange& layout = tiling_.exchanges[i];
-      const int64_t words = tiling_.lap * tiling_.slot_bytes(layout) / tiling_.teams() / 8;
-      lines.push_back(strf(
-          "{}<Blocks, {}_Layout{}, {}Mailbox> x{}(team, shared + {}, (uint4*){});",
-          class_of(scan_.exchanges[i]), KernelSource::kSymbol, i, is_grid ? "Global" : "Shared", i,
-          offset, is_grid && words > 0 ? workspace("mailbox", words, section) : "nullptr"));
+      const int64_t words = mailbox_bytes(layout) / 8;
+      lines.push_back(
+          strf("{}<Blocks, {}, {}Mailbox> x{}(team, shared + {}, (uint4*){});",
+               class_of(scan_.exchanges[i], layout), layout_name(i), is_grid ? "Global" : "Shared",
+               i, offset, is_grid && words > 0 ? workspace("mailbox", words, section) : "nullptr"));
       lines.push_back(
           strf("static_assert(decltype(x{})::kSharedSize == {});", i, layout.shared_pieces));
       offset += layout.shared_pieces;
@@ -328,31 +260,36 @@ class PersistentWriter {
   }
 
   void write_exchanges(int level) {
-    std::vector<size_t> products;
-    std::vector<size_t> reductions;
     std::vector<size_t> all;
     std::vector<ScalarId> operands;
     for (size_t i = 0; i < scan_.exchanges.size(); ++i) {
       if (scan_.exchanges[i].level != level) continue;
-      (scan_.exchanges[i].reduces_own_units() ? reductions : products).push_back(i);
       all.push_back(i);
       std::ranges::copy(scalars_of(scan_.exchanges[i].operand), std::back_inserter(operands));
     }
+    std::vector<size_t> of_rows;
+    std::vector<size_t> others;
+    std::ranges::partition_copy(all, std::back_inserter(of_rows), std::back_inserter(others),
+                                [&](size_t i) { return scan_.exchanges[i].reduces_rows(); });
+    const auto meet_if = [&](bool is_needed) {
+      if (is_needed) out_.line("__syncthreads();");
+    };
+    const bool shares_memory = tiling_.link != Link::kGrid && tiling_.parts_in_a_row() > 1;
+
     for_each_item(operands, [&] {
-      for (size_t i : products)
+      for (size_t i : all)
         out_.line("x{}.contribute(step, l, {});", i, values(scan_.exchanges[i].operand));
-      for (size_t i : reductions)
-        out_.line("x{}.contribute(l, {});", i, values(scan_.exchanges[i].operand));
     });
-    for (size_t i : products) out_.line("x{}.put(step);", i);
-    if (!reductions.empty()) out_.line("__syncthreads();");
-    for (size_t i : reductions) out_.line("x{}.put(step);", i);
-    out_.line("__syncthreads();");
+    meet_if(std::ranges::any_of(all, [&](size_t i) { return scan_.exchanges[i].group > 0; }));
+    for (size_t i : all) out_.line("x{}.put(step);", i);
+    meet_if(!others.empty() || shares_memory);
     for (size_t i : all) out_.line("x{}.send(step);", i);
     write_shadow(level - 1);
-    for (size_t i : all) receive(i);
-    out_.line("__syncthreads();");
-    for (size_t i : all) out_.line("x{}.settle(step);", i);
+    for (size_t i : others) receive(i);
+    if (!of_rows.empty()) out_.line("receive_rows(step, team, x{});", join(of_rows, ", x"));
+    // Any barrier keeps the next step's pieces from replacing those that are still being read.
+    meet_if(!others.empty() || (shares_memory && levels_ == 1));
+    for (size_t i : others) out_.line("x{}.settle(step);", i);
     for (size_t i : all) take_results(i);
   }
 
@@ -402,13 +339,14 @@ class PersistentWriter {
         scan_.emits, std::back_inserter(ready),
         [&](const Recurrence::Output& emit) { return graph_[emit.store.value].level == level; });
     store(ready);
-    if (level == 0 && tiling_.trip == 1)
+    if (level == 0 && tiling_.trip == 1 && !tiling_.has_warpgroups)
       warm_up(strf("min(step + {}, {})", kStepsToWarmAhead, last_step_));
   }
 
   BufferId buffer_of(int64_t argument) const { return graph_.arguments()[argument].address.buffer; }
 
   // Loads return in order, so one that went to memory would hold up a mailbox's loads behind it.
+  // The copy engine has its own queue.
   void warm_up(const std::string& step) {
     std::vector<ScalarId> loads;
     std::vector<ScalarId> terms;
@@ -422,8 +360,10 @@ class PersistentWriter {
     if (loads.empty()) return;
     at_step(step, [&] {
       for_each_item(terms, [&] {
-        for (ScalarId id : loads)
-          out_.line("if (l % {} == 0) warm_up(&{});", tiling_.run, text_.expression(id));
+        for (ScalarId id : loads) {
+          out_.line("if (l % {} == 0 && Blocks::local_unit(l) % {} == 0) warm_up(&{});",
+                    tiling_.run, kWarmedBytes / byte_size(graph_[id].dtype), text_.expression(id));
+        }
       });
     });
   }

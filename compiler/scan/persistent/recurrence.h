@@ -61,7 +61,7 @@ struct Recurrence {
     int64_t group = 0;  ///< for a reduction of each run of so many units, which one block owns
     std::optional<Terms> terms;
 
-    bool reduces_own_units() const { return reducer && !terms; }
+    bool reduces_rows() const { return reducer && !terms && group == 0; }
 
     int64_t operand_width() const {
       return operand.back().segment.start + operand.back().segment.width;

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "compiler/backends/cuda/emit_fused.h"
+#include "compiler/backends/cuda/hopper/warpgroup.h"
 
 namespace lmc::cuda {
 namespace {
@@ -28,7 +29,9 @@ class Tally {
       levels.insert(exchange.level);
       if (exchange.group == 0) of_team.insert(exchange.level);
       add_transfer(layout);
-      if (exchange.weights) {
+      if (layout.is_on_warpgroups) {
+        add_warpgroup_product(layout);
+      } else if (exchange.weights) {
         add_product(layout, exchange.dtype);
       } else if (exchange.terms) {
         add_terms(exchange, layout);
@@ -62,12 +65,14 @@ class Tally {
       if (scalar.kind == Scalar::Kind::kApply) instructions += scalar.dtype == DType::kF64 ? 8 : 1;
       if (scalar.kind == Scalar::Kind::kLoad || scalar.kind == Scalar::Kind::kExternal) ++accesses;
     }
+    each_step(kAccessedRow, tiling_.has_warpgroups ? accesses * tiling_.rows : 0);
     instructions += kInstructionsPerAccess * accesses / tiling_.run;
     each_step(kItem, tiling_.items() / tiling_.run);
     each_step(kInstruction, instructions * ceil_div(tiling_.rows * tiling_.units, kThreads / 2));
   }
 
   void add_transfer(const Tiling::Exchange& layout) {
+    if (layout.is_on_warpgroups) return;
     const int64_t bytes = 4 * layout.chunks() * tiling_.rows * kPieceBytes;
     if (tiling_.link == Link::kCluster) each_step(kClusterByte, bytes);
     if (tiling_.link == Link::kGrid)
@@ -78,7 +83,8 @@ class Tally {
   void add_product(const Tiling::Exchange& layout, DType dtype) {
     once(kWeightByte, layout.fragments * kFragmentBytes);
     if (tiling_.link == Link::kGrid)
-      each_step(kPartialSector, tiling_.units * byte_size(dtype) % 32 != 0 ? 1 : 0);
+      each_step(kPartialSector,
+                tiling_.shares.rbegin()->second * byte_size(dtype) % 32 != 0 ? 1 : 0);
     const int64_t turns = layout.fragments / layout.tiles;
     each_step(kTurn, turns);
     if (tiling_.link == Link::kGrid)
@@ -93,6 +99,20 @@ class Tally {
     each_step(kSplitByte, layout.split_sum_bytes);
   }
 
+  // An instruction's time goes with its columns, but it must also read its rows.
+  void add_warpgroup_product(const Tiling::Exchange& layout) {
+    constexpr int64_t kLeastLines = 64;
+    once(kWarpgroupWeightByte, layout.own_pieces() * layout.lines() * kPieceBytes);
+    each_step(kCountedRound, 1);
+    each_step(kWarpgroupPiece, ceil_div(tiling_.rows, kWarpgroupRows) * layout.own_pieces() *
+                                   std::max(layout.lines(), kLeastLines));
+    each_step(kCopiedByte, layout.own_pieces() * tiling_.rows * kPieceBytes);
+    const int64_t sum_bytes = tiling_.rows * layout.columns * byte_size(DType::kF32);
+    each_step(kPartialSumByte, layout.split * sum_bytes);
+    each_step(kSplit, layout.split > 1 ? 1 : 0);
+    each_step(kRemoteSumByte, (layout.split - 1) * sum_bytes);
+  }
+
   // Each term is a load from the L2 cache and a few instructions.
   void add_terms(const Recurrence::Exchange& exchange, const Tiling::Exchange& layout) {
     constexpr int64_t kInstructionsPerTerm = 12;
@@ -103,10 +123,9 @@ class Tally {
   }
 
   void add_reduction(const Recurrence::Exchange& exchange) {
-    const int64_t turns = ceil_div(tiling_.rows, kWarps) * std::ssize(exchange.results);
-    each_step(kReductionTurn, turns);
-    if (tiling_.link == Link::kGrid)
-      each_step(kGridReductionTurn, turns * ceil_div(tiling_.blocks, 32));
+    each_step(kReductionTurn, std::ssize(exchange.results) * tiling_.items() / tiling_.run);
+    each_step(kMailedReduction, tiling_.parts_in_a_row() > 1 ? 1 : 0);
+    if (tiling_.link == Link::kGrid) each_step(kGridReductionTurn, tiling_.pieces_of_rows());
   }
 
   const Recurrence& scan_;

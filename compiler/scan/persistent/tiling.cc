@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "compiler/scan/persistent/scan_time.h"
+#include "compiler/scan/persistent/warpgroup_layout.h"
 
 namespace lmc::cuda {
 namespace {
@@ -19,7 +20,8 @@ constexpr int64_t kRegistersPerFragment = 8;
 constexpr int64_t kLeastRegistersToMultiply = 32;
 constexpr int64_t kRegistersForTerms = 48;
 constexpr int64_t kWordsToPlaceAnItem = 3;
-constexpr int64_t kMaxRows = 64;
+// With wgmma no places are kept, and the sums are gone before the items need their registers.
+constexpr int64_t kRegistersThatWarpgroupsSave = 64;
 constexpr int64_t kL2LoadsInFlight = 12;
 constexpr int64_t kLeastLoadsInFlight = 4;
 constexpr int64_t kMailboxBytes = 10 << 20;        // A lap should stay in the L2 cache.
@@ -60,7 +62,8 @@ class Tiler {
   std::optional<Tiling> tile(const Teams& teams, bool must_do) const {
     // Many loads in flight hide the L2 cache's latency, but the weights need the registers more.
     std::optional<Tiling> tiling;
-    if (teams.link == Link::kGrid) tiling = tile(teams, kL2LoadsInFlight, /*must_do=*/false);
+    if (teams.link == Link::kGrid && !teams.has_warpgroups)
+      tiling = tile(teams, kL2LoadsInFlight, /*must_do=*/false);
     return tiling ? tiling : tile(teams, kLeastLoadsInFlight, must_do);
   }
 
@@ -69,6 +72,8 @@ class Tiler {
     Tiling tiling{teams, ceil_div(recurrence_.rows, teams.groups), recurrence_.heads};
     if (!share_units(tiling)) return std::nullopt;
     tiling.run = longest_run(tiling);
+    if (std::ranges::any_of(recurrence_.exchanges, &Recurrence::Exchange::reduces_rows))
+      pad_for_shuffles(tiling);
     for (const Recurrence::Exchange& exchange : recurrence_.exchanges) {
       tiling.exchanges.push_back(exchange.weights     ? lay_out_product(exchange, tiling, loads)
                                  : exchange.terms     ? lay_out_terms(exchange, tiling)
@@ -80,23 +85,27 @@ class Tiler {
     };
     if (teams.crews > 1 && !must_do && std::ranges::none_of(tiling.exchanges, has_all_crews))
       return std::nullopt;
-    if (!place_weights(tiling, must_do)) return std::nullopt;
+    if (!(teams.has_warpgroups ? place_on_warpgroups(tiling, must_do)
+                               : place_weights(tiling, must_do)))
+      return std::nullopt;
 
-    int64_t step_bytes = 1;
-    for (const Tiling::Exchange& exchange : tiling.exchanges) {
-      step_bytes += tiling.slot_bytes(exchange);
-    }
-    const int64_t longest =
-        recurrence_.graph.extent(recurrence_.time).is_static() ? kLongestLap : kLongestBoundedLap;
-    tiling.lap = std::min(
-        recurrence_.steps,
-        std::clamp<int64_t>((is_stateless_ ? kCallersMailboxBytes : kMailboxBytes) / step_bytes, 8,
-                            longest));
+    tiling.lap = steps_in_a_lap(tiling);
     tiling.has_scratch_mailboxes =
         is_stateless_ && tiling.link == Link::kGrid && tiling.lap < recurrence_.steps;
     tiling.microseconds = persistent_microseconds(recurrence_, tiling, target_);
     if (suits_long_trips(tiling)) tiling.trip = kLongTrip;
     return tiling;
+  }
+
+  int64_t steps_in_a_lap(const Tiling& tiling) const {
+    int64_t step_bytes = 0;
+    for (const Tiling::Exchange& exchange : tiling.exchanges)
+      step_bytes += tiling.slot_bytes(exchange);
+    if (step_bytes == 0) return recurrence_.steps;
+    const int64_t longest =
+        recurrence_.graph.extent(recurrence_.time).is_static() ? kLongestLap : kLongestBoundedLap;
+    const int64_t room = is_stateless_ ? kCallersMailboxBytes : kMailboxBytes;
+    return std::min(recurrence_.steps, std::clamp<int64_t>(room / step_bytes, 8, longest));
   }
 
   bool suits_long_trips(const Tiling& tiling) const {
@@ -147,8 +156,21 @@ class Tiler {
       return std::ranges::all_of(tiling.shares, is_divided) &&
              std::ranges::all_of(recurrence_.exchanges, is_plain);
     };
-    if (tiling.link == Link::kGrid && tiling.cluster > 1) return 1;
+    if (tiling.link == Link::kGrid && tiling.cluster > 1 && !tiling.has_warpgroups) return 1;
     return tiling.items() % 4 == 0 && suits(4) ? 4 : tiling.items() > 1 && suits(2) ? 2 : 1;
+  }
+
+  // A row takes a power of two of lanes, or whole warps.
+  void pad_for_shuffles(Tiling& tiling) const {
+    const int64_t share = tiling.units;
+    const auto pad = [&] {
+      const auto threads = static_cast<uint64_t>(share / tiling.run);
+      tiling.units =
+          tiling.run * std::min<int64_t>(std::bit_ceil(threads), round_up(threads, kLanes));
+    };
+    pad();
+    tiling.run = longest_run(tiling);
+    pad();
   }
 
   static int64_t mailbox_pieces(const Tiling& tiling, int64_t pieces) {
@@ -167,17 +189,28 @@ class Tiler {
 
   Tiling::Exchange lay_out_product(const Recurrence::Exchange& exchange, const Tiling& tiling,
                                    int64_t loads) const {
-    Tiling::Exchange layout{.is_on_tensor_cores =
-                                is_short_float(exchange.dtype) ||
-                                (exchange.dtype == DType::kF32 && precision_ == Precision::kTF32)};
+    Tiling::Exchange layout{.is_on_tensor_cores = suits_tensor_cores(exchange, precision_),
+                            .is_on_warpgroups = tiling.has_warpgroups};
     lay_out_operand(exchange, layout);
-    if (tiling.link == Link::kGrid && exchange.operand_width() >= exchange.result_width()) {
-      layout.split = tiling.cluster;
-    }
-    layout.pieces = round_up(layout.pieces, 4 * layout.split);
     for (const Recurrence::Part& part : exchange.results) {
       layout.result_positions.push_back(layout.columns);
       layout.columns += tiling.shares.at(part.segment.width);
+    }
+    if (tiling.has_warpgroups ||
+        (tiling.link == Link::kGrid && exchange.operand_width() >= exchange.result_width())) {
+      layout.split = tiling.cluster;
+    }
+    layout.pieces = round_up(layout.pieces, (tiling.has_warpgroups ? 2 : 4) * layout.split);
+    if (tiling.has_warpgroups) {
+      // Another block's memory is read quickest in one stretch, which takes a slab for each
+      // segment.
+      const bool is_even = std::ranges::all_of(exchange.results, [&](const auto& part) {
+        return tiling.shares.at(part.segment.width) * std::ssize(exchange.results) ==
+               layout.columns;
+      });
+      layout.slab =
+          layout.columns / (is_even && layout.split > 1 ? std::ssize(exchange.results) : 1);
+      return layout;
     }
     const int64_t all_tiles = ceil_div(layout.split * layout.columns, 16);
     layout.crews = std::min<int64_t>(tiling.crews, std::bit_floor<uint64_t>(all_tiles));
@@ -203,13 +236,11 @@ class Tiler {
 
   static Tiling::Exchange lay_out_reduction(const Recurrence::Exchange& exchange,
                                             const Tiling& tiling) {
-    const int64_t kept = exchange.has_moments ? std::ssize(exchange.operand) : 1;
-    const int64_t numbers = tiling.rows * (kept * tiling.units + std::ssize(exchange.results));
+    const int64_t pieces = round_up(tiling.parts_in_a_row(), 4);
     return {.operand_positions = Extents(exchange.operand.size()),
             .result_positions = {0},
-            .pieces = round_up(tiling.blocks, 4),
-            .shared_pieces = mailbox_pieces(tiling, round_up(tiling.blocks, 4)) +
-                             ceil_div(numbers, per_piece(exchange.dtype))};
+            .pieces = pieces,
+            .shared_pieces = mailbox_pieces(tiling, pieces)};
   }
 
   static Tiling::Exchange lay_out_groups(const Recurrence::Exchange& exchange,
@@ -232,7 +263,9 @@ class Tiler {
 
   int64_t working_registers(size_t index, const Tiling& tiling) const {
     if (recurrence_.exchanges[index].terms) return kRegistersForTerms;
+    if (recurrence_.exchanges[index].reduces_rows()) return 4 * tiling.pieces_of_rows();
     const Tiling::Exchange& layout = tiling.exchanges[index];
+    if (layout.is_on_warpgroups) return layout.lines() / 2;
     const int64_t per_tile = layout.is_on_tensor_cores
                                  ? 4 * layout.chains
                                  : 2 * std::min<int64_t>(tiling.rows, 8) *
@@ -240,20 +273,28 @@ class Tiler {
     return (layout.tiles * per_tile + 4 * layout.window) * tiling.row_tiles();
   }
 
+  int64_t spare_registers(const Tiling& tiling) const {
+    int64_t working = 0;
+    for (size_t i = 0; i < tiling.exchanges.size(); ++i)
+      working = std::max(working, working_registers(i, tiling));
+    const int64_t followers = tiling.items() - tiling.items() / tiling.run;
+    const int64_t for_items = tiling.items() * words_per_item_ - followers * words_shared_by_a_run_;
+    return kRegisters - reserved_ - working - for_items;
+  }
+
+  bool place_on_warpgroups(Tiling& tiling, bool must_do) const {
+    return (must_do || spare_registers(tiling) + kRegistersThatWarpgroupsSave >= 0) &&
+           place_warpgroup_products(tiling, target_.shared_bytes_per_block);
+  }
+
   // Registers first, as they cost nothing to read. False if shared memory cannot take the rest.
   bool place_weights(Tiling& tiling, bool must_do) const {
     constexpr int64_t kFragmentPieces = kFragmentBytes / kPieceBytes;
-    int64_t working = 0;
     int64_t pieces = 0;
-    for (size_t i = 0; i < tiling.exchanges.size(); ++i) {
-      working = std::max(working, working_registers(i, tiling));
-      pieces += tiling.exchanges[i].shared_pieces +=
-          tiling.exchanges[i].fragments * kFragmentPieces;
-    }
+    for (Tiling::Exchange& layout : tiling.exchanges)
+      pieces += layout.shared_pieces += layout.fragments * kFragmentPieces;
 
-    const int64_t followers = tiling.items() - tiling.items() / tiling.run;
-    const int64_t for_items = tiling.items() * words_per_item_ - followers * words_shared_by_a_run_;
-    const int64_t spare = kRegisters - reserved_ - working - for_items;
+    const int64_t spare = spare_registers(tiling);
     const int64_t excess =
         std::max<int64_t>(pieces - target_.shared_bytes_per_block / kPieceBytes, 0);
     const int64_t needed = ceil_div(excess, kFragmentPieces);
@@ -283,6 +324,13 @@ class Tiler {
 
 }  // namespace
 
+int64_t Tiling::pieces_of_rows() const {
+  constexpr int64_t kReadByEach = 4;
+  const int64_t parts = parts_in_a_row();
+  return items() / run *
+         (parts <= kReadByEach ? parts : ceil_div(parts, std::min(units / run, kLanes)));
+}
+
 std::string to_string(const Tiling& tiling) {
   constexpr std::array kTeams{"{}", "a cluster of {}", "{} that meet in the L2 cache"};
   std::string text =
@@ -292,6 +340,7 @@ std::string to_string(const Tiling& tiling) {
   if (tiling.link == Link::kGrid && tiling.cluster > 1)
     text += strf(", products split over {}", tiling.cluster);
   if (tiling.crews > 1) text += strf(", with {} crews of warps", tiling.crews);
+  if (tiling.has_warpgroups) text += ", with wgmma";
   int64_t fragments = 0;
   int64_t in_registers = 0;
   for (const Tiling::Exchange& exchange : tiling.exchanges) {
@@ -313,35 +362,10 @@ namespace {
 
 std::vector<Tiling> try_all_teams(const Recurrence& recurrence, const CompileOptions& options) {
   const Tiler tiler(recurrence, options);
-  const Target& target = options.target;
-  // A grid's clusters must all fit at once, which for large ones is known only of the measured GPU.
-  const bool is_measured = target.compute_capability == 90 && target.multiprocessors == 132;
-  const int64_t most_split = std::min(target.max_cluster_blocks, is_measured ? 8 : 2);
   std::vector<Tiling> found;
-  const auto consider = [&](Link link, int64_t blocks, int64_t groups, int64_t cluster = 1) {
-    // In a grid, each crew polls the L2 cache.
-    for (int64_t crews = 1; crews <= (link == Link::kGrid ? 4 : kWarps); crews *= 2) {
-      std::optional<Tiling> tiling =
-          tiler.tile({link, blocks, groups, cluster, crews}, /*must_do=*/false);
-      if (tiling) found.push_back(std::move(*tiling));
-    }
-  };
-  for (int64_t rows = std::min(recurrence.rows, kMaxRows); rows > 0; --rows) {
-    const int64_t groups = ceil_div(recurrence.rows, rows);
-    if (ceil_div(recurrence.rows, groups) != rows) continue;
-    consider(Link::kBlock, 1, groups);
-    for (int64_t blocks = 2; blocks <= target.multiprocessors; ++blocks) {
-      if (recurrence.exchanges.empty()) {
-        consider(Link::kBlock, blocks, groups);
-        continue;
-      }
-      if (blocks <= target.max_cluster_blocks) consider(Link::kCluster, blocks, groups, blocks);
-      for (const int64_t cluster : {1, 2, 4, 8}) {
-        if (cluster > most_split || blocks % cluster != 0) continue;
-        if (blocks / cluster * groups * recurrence.heads <= target.clusters_at_once(cluster))
-          consider(Link::kGrid, blocks, groups, cluster);
-      }
-    }
+  for (const Teams& teams : all_teams(recurrence, options)) {
+    if (std::optional<Tiling> tiling = tiler.tile(teams, /*must_do=*/false))
+      found.push_back(std::move(*tiling));
   }
   return found;
 }

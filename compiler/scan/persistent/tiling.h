@@ -5,34 +5,16 @@
 #include <vector>
 
 #include "compiler/backends/cuda/emit_fused.h"
-#include "compiler/scan/persistent/recurrence.h"
-#include "compiler/target/options.h"
+#include "compiler/scan/persistent/teams.h"
 
 namespace lmc::cuda {
 
 /// Bytes that a thread moves at once: a piece of a row.
 inline constexpr int64_t kPieceBytes = 16;
-inline constexpr int64_t kWarps = kThreads / 32;
+inline constexpr int64_t kLanes = 32;
+inline constexpr int64_t kWarps = kThreads / kLanes;
 /// One fragment of weights for each thread of a block.
 inline constexpr int64_t kFragmentBytes = 2 * kPieceBytes * kThreads;
-
-/// How a persistent kernel spreads a scan over the GPU. The names are those of the files in
-/// device/.
-struct Teams {
-  enum class Link { kBlock, kCluster, kGrid };
-
-  Link link = Link::kBlock;
-  int64_t blocks = 1;   ///< in a team
-  int64_t groups = 1;   ///< of rows, each with its team
-  int64_t cluster = 1;  ///< the whole team, or in a grid the blocks that split a product
-  int64_t crews = 1;    ///< of warps, in each product that has columns for so many
-
-  /// To and from ScanChoice::tiling.
-  Axes numbers() const { return {static_cast<int64_t>(link), blocks, groups, cluster, crews}; }
-  static Teams of(const Axes& n) {
-    return {static_cast<Link>(n.at(0)), n.at(1), n.at(2), n.at(3), n.at(4)};
-  }
-};
 
 /// All that follows from a choice of teams.
 struct Tiling : Teams {
@@ -55,15 +37,26 @@ struct Tiling : Teams {
     int64_t partial_sum_bytes = 0;
     int64_t split_sum_bytes = 0;
 
+    bool is_on_warpgroups = false;
+    int64_t portion = 0;  ///< the pieces of each row that one copy brings
+    int64_t stages = 0;   ///< the portions that shared memory holds
+    int64_t slab = 0;     ///< the columns of sums that lie together
+
     int64_t lanes = 1;  ///< for a reduction with terms: the threads that share a result
 
     /// Those that one block reads.
-    int64_t chunks() const { return pieces / 4 / split; }
+    int64_t own_pieces() const { return pieces / split; }
+    int64_t chunks() const { return own_pieces() / 4; }
+    int64_t portions() const { return ceil_div(own_pieces(), portion); }
+    /// A gap keeps a warp's stores off one bank.
+    int64_t slab_pitch() const { return slab % 16 == 0 ? slab + 8 : slab; }
+    /// The columns that a warpgroup multiplies.
+    int64_t lines() const { return round_up(split * columns, 8); }
   };
 
   int64_t rows = 1;   ///< in a group
   int64_t heads = 1;  ///< each has its own teams
-  int64_t units = 1;  ///< the largest share
+  int64_t units = 1;  ///< the largest share, padded if rows are reduced
   int64_t run = 1;    ///< of neighbouring units that a thread takes
   int64_t trip = 1;   ///< the steps whose inputs are loaded together, a trip ahead
   int64_t lap = 1;
@@ -77,9 +70,14 @@ struct Tiling : Teams {
 
   int64_t teams() const { return groups * heads; }
   int64_t items() const { return ceil_div(rows * units, run * kThreads) * run; }
+  /// The warps that hold some of it.
+  int64_t parts_in_a_row() const { return blocks * ceil_div(units / run, kLanes); }
+  /// What a thread reads of a reduction of rows.
+  int64_t pieces_of_rows() const;
   int64_t row_tiles() const { return ceil_div(rows, 8); }
-  /// The size of one step of a mailbox in global memory, for all teams.
+  /// The size of one step of a mailbox in global memory that is polled, for all teams.
   int64_t slot_bytes(const Exchange& exchange) const {
+    if (exchange.is_on_warpgroups) return 0;
     return teams() * round_up(rows, 2) * exchange.pieces * kPieceBytes;
   }
 };

@@ -26,7 +26,9 @@ struct bf16 {
   bf16() = default;
   LMC_INLINE explicit bf16(float x) {
 #if __CUDA_ARCH__ >= 800
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+    unsigned pair;  // The instruction for a single value has a fraction of this one's rate.
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(0.f), "f"(x));
+    bits = pair;
 #else
     const unsigned word = __float_as_uint(x);
     bits = x != x ? 0x7FFF : (word + 0x7FFF + (word >> 16 & 1)) >> 16;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/backends/source_writer.h"
+#include "compiler/ir/type.h"
 
 namespace lmc::cuda {
 
@@ -14,7 +15,7 @@ inline constexpr int64_t kAtomBytes = 1024;
 
 int64_t panel_bytes(int64_t lines, int64_t terms);
 
-/// Defines `instruction`, the wgmma with that many columns.
-void write_instruction(SourceWriter& out, int64_t columns);
+/// Defines `instruction`, the wgmma with that many columns. Operands of f32 count as tf32.
+void write_instruction(SourceWriter& out, int64_t columns, DType dtype = DType::kBF16);
 
 }  // namespace lmc::cuda

@@ -1,3 +1,31 @@
+// The address of that place of shared memory in the cluster's block `rank`.
+LMC_INLINE unsigned in_block(int rank, const void* place) {
+  unsigned remote;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;"
+      : "=r"(remote)
+      : "r"(unsigned(__cvta_generic_to_shared(place))), "r"(rank));
+  return remote;
+}
+
+// As one instruction, where the compiler would make one for each number.
+template <int kCount>
+LMC_INLINE Pack<float, kCount> read_remote(unsigned address) {
+  Pack<float, kCount> run;
+  float* to = run.elements;
+  if constexpr (kCount == 1) {
+    asm volatile("ld.shared::cluster.f32 %0, [%1];" : "=f"(to[0]) : "r"(address));
+  } else if constexpr (kCount == 2) {
+    asm volatile("ld.shared::cluster.v2.f32 {%0, %1}, [%2];"
+                 : "=f"(to[0]), "=f"(to[1])
+                 : "r"(address));
+  } else {
+    asm volatile("ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [%4];"
+                 : "=f"(to[0]), "=f"(to[1]), "=f"(to[2]), "=f"(to[3])
+                 : "r"(address));
+  }
+  return run;
+}
+
 // Shared memory that the other blocks of a cluster push 16-byte pieces into. A hardware barrier
 // counts the bytes as they land. Two slots, taken in turn, are enough: no block sends step t + 2
 // before it has heard step t + 1 from all the others.
@@ -23,8 +51,8 @@ class Inbox {
     asm volatile(
         "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];"
         :
-        : "r"(in_block(rank, address(to))), "r"(piece.x), "r"(piece.y), "r"(piece.z), "r"(piece.w),
-          "r"(in_block(rank, barrier(step))));
+        : "r"(in_block(rank, to)), "r"(piece.x), "r"(piece.y), "r"(piece.z), "r"(piece.w),
+          "r"(in_block(rank, barrier_at(step))));
   }
 
   LMC_INLINE void expect(int step, int pieces) const {
@@ -54,18 +82,11 @@ class Inbox {
   // A try that fails has slept for about 4 us.
   static constexpr int kPollsPerSleep = 8;
 
-  static LMC_INLINE unsigned address(const void* shared) {
-    return __cvta_generic_to_shared(shared);
+  LMC_INLINE const i64* barrier_at(unsigned step) const {
+    return reinterpret_cast<const i64*>(slots_ + 2 * kSlotSize) + step % 2;
   }
-
-  static LMC_INLINE unsigned in_block(int rank, unsigned local) {
-    unsigned remote;
-    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(remote) : "r"(local), "r"(rank));
-    return remote;
-  }
-
   LMC_INLINE unsigned barrier(unsigned step) const {
-    return address(slots_ + 2 * kSlotSize) + step % 2 * 8;
+    return __cvta_generic_to_shared(barrier_at(step));
   }
 
   uint4* const slots_;

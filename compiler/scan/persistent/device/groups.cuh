@@ -13,7 +13,7 @@ class GroupReduction {
   LMC_INLINE GroupReduction(Team&, uint4* shared, uint4* /*global*/)
       : terms_(reinterpret_cast<T*>(shared)) {}
 
-  LMC_INLINE void contribute(int item, const T (&values)[1]) {
+  LMC_INLINE void contribute(int /*step*/, int item, const T (&values)[1]) {
     terms_[Team::item(item)] = values[0];
   }
 

@@ -222,17 +222,7 @@ class Product {
 
   // The two columns of the result that this lane has in a tile.
   LMC_INLINE Columns columns_of_tile(int tile) const {
-    const unsigned column = 16 * tile + 2 * g();
-    const int owner = team_.block - rank() + column / kColumns;
-    Columns columns;
-    Result::each([&](auto segment, int) {
-      const int offset = column % kColumns - segment.kPosition;
-      const int unit = (segment.kWidth == 1 ? 0 : owner * segment.kShare) + offset;
-      if (offset >= 0 && offset < segment.kShare && unit < segment.kWidth) {
-        columns = {segment.kColumn + unit, segment.kWidth - unit};
-      }
-    });
-    return columns;
+    return columns_of_result<Result>(team_.block - rank(), 16 * tile + 2 * g());
   }
 
   LMC_INLINE void store_partial_sums(const Tile (&tiles)[kTiles][kRowTiles]) {

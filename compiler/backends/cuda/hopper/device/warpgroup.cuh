@@ -23,8 +23,8 @@ LMC_INLINE int row_of_sums(int half) {
 constexpr int sum_index(int half, int place) { return place / 2 * 4 + half * 2 + place % 2; }
 
 LMC_INLINE unsigned first_atom() {
-  extern __shared__ uint4 shared[];
-  return (unsigned(__cvta_generic_to_shared(shared)) + kAtomBytes - 1) / kAtomBytes * kAtomBytes;
+  extern __shared__ uint4 panels[];
+  return (unsigned(__cvta_generic_to_shared(panels)) + kAtomBytes - 1) / kAtomBytes * kAtomBytes;
 }
 
 // Of the lines from `address` on, at an instruction's terms within their slab.
