@@ -144,7 +144,6 @@ inline unsigned __ballot_sync(unsigned, bool is_so) {
   return bits;
 }
 
-#define __fdividef(a, b) ((a) / (b))
 #define __popc __builtin_popcount
 #define __ldcs(from) (*(from))
 #define __stcs(to, value) (*(to) = (value))

@@ -87,8 +87,11 @@ EmulatedGpu::EmulatedGpu(Module module, const CompileOptions& options, Bindings 
 
 void EmulatedGpu::load_kernels() {
   const std::filesystem::path folder = LMC_HARNESS_FOLDER;
+  // Any other assembly is left out.
+  constexpr std::string_view kReciprocal = R"(asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(x) : "f")";
   std::string source =
-      read_file(folder / "emulated_cuda.inl") + cuda_toolchain({Target::cuda(90)})->prelude();
+      read_file(folder / "emulated_cuda.inl") +
+      replace_all(cuda_toolchain({Target::cuda(90)})->prelude(), kReciprocal, "x = 1 / (");
   source += read_file(folder / "emulated_tensor_cores.inl");
   std::set<std::string_view> included{"scan/local/gpu/device/tensor_cores.cuh"};
   for (const Code::Kernel& kernel : code_.kernels) {

@@ -157,5 +157,19 @@ TEST_P(Teams, AreAmongTheCandidates) {
 INSTANTIATE_TEST_SUITE_P(, Teams, ::testing::ValuesIn(all_trials()),
                          ::testing::PrintToStringParamName());
 
+// The assembler notes where it must wait between two of them.
+TEST(Warpgroups, OverlapTheirInstructions) {
+  Module model =
+      record_stock_model("ptb-small", {{"hidden", "650"}, {"layers", "1"}, {"batch", "128"}});
+  model.dimensions.at("vocab") = 31;
+  keep_entry_points(model, {"train_step"});
+  const auto compilation =
+      compile_for_sm_90(std::move(model), Precision::kBF16, ScanStrategy::kPersistent);
+  if (!compilation) GTEST_SKIP() << "NVRTC is not installed";
+  EXPECT_NE(compilation->explanation.find("with wgmma"), std::string::npos);
+  for (const GeneratedSource& source : compilation->sources)
+    EXPECT_EQ(source.log.find("wgmma"), std::string::npos) << source.log;
+}
+
 }  // namespace
 }  // namespace lmc::testing

@@ -165,6 +165,8 @@ class PersistentWriter {
                i, offset, is_grid && words > 0 ? workspace("mailbox", words, section) : "nullptr"));
       lines.push_back(
           strf("static_assert(decltype(x{})::kSharedSize == {});", i, layout.shared_pieces));
+      if (layout.is_on_warpgroups)
+        lines.push_back(strf("static_assert(decltype(x{})::kGlobalSize == {});", i, words / 2));
       offset += layout.shared_pieces;
     }
     return lines;
@@ -233,7 +235,8 @@ class PersistentWriter {
       out_.line("team.start_lap(step{});", exchanges);
     }
     // Any sooner, and the next kernel would sit on multiprocessors that other lanes can use.
-    out_.line("if (step == {}) let_next_command_start();", last_step_);
+    // A warp without items may be steps ahead.
+    out_.line("if (step == {} && threadIdx.x == 0) let_next_command_start();", last_step_);
     bind_time("step");
     for (ScalarId id : early_) {
       declare("v", id);
@@ -287,7 +290,8 @@ class PersistentWriter {
     write_shadow(level - 1);
     for (size_t i : others) receive(i);
     if (!of_rows.empty()) out_.line("receive_rows(step, team, x{});", join(of_rows, ", x"));
-    // Any barrier keeps the next step's pieces from replacing those that are still being read.
+    // The next step must not replace pieces that are still being read. Another level's barrier
+    // would see to that.
     meet_if(!others.empty() || (shares_memory && levels_ == 1));
     for (size_t i : others) out_.line("x{}.settle(step);", i);
     for (size_t i : all) take_results(i);

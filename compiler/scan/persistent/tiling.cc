@@ -160,7 +160,8 @@ class Tiler {
     return tiling.items() % 4 == 0 && suits(4) ? 4 : tiling.items() > 1 && suits(2) ? 2 : 1;
   }
 
-  // A row takes a power of two of lanes, or whole warps.
+  // A row takes a power of two of lanes, or whole warps. That adds items, which may allow a longer
+  // run, and so fewer lanes.
   void pad_for_shuffles(Tiling& tiling) const {
     const int64_t share = tiling.units;
     const auto pad = [&] {
@@ -263,7 +264,7 @@ class Tiler {
 
   int64_t working_registers(size_t index, const Tiling& tiling) const {
     if (recurrence_.exchanges[index].terms) return kRegistersForTerms;
-    if (recurrence_.exchanges[index].reduces_rows()) return 4 * tiling.pieces_of_rows();
+    if (recurrence_.exchanges[index].reduces_rows()) return 2 * tiling.pieces_of_rows();
     const Tiling::Exchange& layout = tiling.exchanges[index];
     if (layout.is_on_warpgroups) return layout.lines() / 2;
     const int64_t per_tile = layout.is_on_tensor_cores
@@ -325,7 +326,7 @@ class Tiler {
 }  // namespace
 
 int64_t Tiling::pieces_of_rows() const {
-  constexpr int64_t kReadByEach = 4;
+  constexpr int64_t kReadByEach = 4;  // as in device/reduction.cuh
   const int64_t parts = parts_in_a_row();
   return items() / run *
          (parts <= kReadByEach ? parts : ceil_div(parts, std::min(units / run, kLanes)));

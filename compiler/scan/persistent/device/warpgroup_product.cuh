@@ -9,7 +9,8 @@
 // The operand lies as [piece][row] and the weights as [piece][column], which wgmma takes without a
 // swizzle. The sums take the place of the ring, and each block reads its own from all the parts.
 //
-// It has the steps of a Product. `Layout` has kPortion, in pieces, and the wgmma `instruction`.
+// It has the steps of a Product. Its `Layout` has the wgmma `instruction`, and kPortion (in
+// pieces), kStages, kSlab and kPitch in place of the crews and the window.
 template <class Team, class Layout, template <class, class> class /*MailboxOf*/>
 class WarpgroupProduct {
   using T = typename Layout::T;
@@ -39,12 +40,11 @@ class WarpgroupProduct {
   using Sums = float[kLines / 2];
 
  public:
+  static constexpr int kGlobalSize = kCounterSize + 2 * kSlotSize;
   static constexpr int kSharedSize = kBarriersAt + parts_of(kPortions, 8) * 8;
 
   LMC_INLINE WarpgroupProduct(Team& team, uint4* shared, uint4* global)
-      : team_(team),
-        shared_(shared),
-        global_(global + i64(team.number) * (kCounterSize + 2 * kSlotSize)) {}
+      : team_(team), shared_(shared), global_(global + i64(team.number) * kGlobalSize) {}
 
   // The others may still be reading this block's sums.
   LMC_INLINE ~WarpgroupProduct() {
@@ -53,7 +53,7 @@ class WarpgroupProduct {
 
   // A barrier of the whole team must follow.
   LMC_INLINE void open() {
-    for (int i = team_.block * kThreads + threadIdx.x; i < kCounterSize + 2 * kSlotSize;
+    for (int i = team_.block * kThreads + threadIdx.x; i < kGlobalSize;
          i += Team::kBlocks * kThreads) {
       global_[i] = {};
     }
@@ -277,10 +277,11 @@ class WarpgroupProduct {
         : "memory");
   }
 
-  // An instruction takes two pieces.
+  // An instruction takes two pieces. A loop that stayed a loop would have each await the last.
   LMC_INLINE void multiply(Sums& sums, int first_row, int portion) const {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-    EACH(i, size_of(portion) / 2) {
+    EACH(i, kPortion / 2) {
+      if (2 * i >= size_of(portion)) continue;
       const int in_ring = portion % kStages * kPortion + 2 * i;
       const int piece = portion * kPortion + 2 * i;
       Layout::instruction(sums, descriptor_at(in_ring * kRows + first_row, kRows),
