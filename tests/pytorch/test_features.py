@@ -237,6 +237,19 @@ class CpuTest(Cases, TorchCase):
 class GpuTest(Cases, TorchCase):
     device = "cuda"
 
+    def test_a_capture_survives_the_collection_of_another_plan(self):
+        x, graph = self.randn(3, 4, 8), torch.cuda.CUDAGraph()
+        functions = lmc.torch._running.function.Function._known
+        functions.clear()
+        layer = lmc.torch.Recurrent("gru", 8, 5).to(x)
+        layer(x)[0].sum().backward()
+        with torch.cuda.graph(graph):
+            functions.clear()
+            gc.collect()
+            doubled = 2 * x.detach()
+        graph.replay()
+        self.assert_close([doubled], [2 * x.detach()])
+
     def test_a_cuda_graph_holds_both_passes(self):
         ours, theirs = twins("cuda")
         x = self.randn(3, 4, 8)

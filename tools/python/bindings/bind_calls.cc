@@ -40,17 +40,29 @@ bool looks_up(Module& model) {
   return found;
 }
 
+struct Loaded {
+  PlanHandle plan;
+  FunctionHandle function;
+};
+
+/// Python may collect a call while a CUDA graph is captured, and unloading would spoil the capture.
+/// So a GPU's plans wait here, under the GIL. They outlive the driver's own handlers at exit.
+std::vector<Loaded>& collected() {
+  static auto* const all = new std::vector<Loaded>;
+  return *all;
+}
+
 class Call {
  public:
   Call(const Module& model, std::optional<int> gpu, const std::string& precision,
-       const Bindings& bounds, const Names& later_inputs, const Names& later_outputs, int threads) {
+       const Bindings& bounds, const Names& later_inputs, const Names& later_outputs, int threads)
+      : is_on_gpu_(gpu) {
     const std::string recorded = write_model(model);
     const nb::gil_scoped_release released;
     Module copy = read_model(recorded, "the model");
     has_indices = looks_up(copy);
     CompileOptions options{.target = target_of(gpu),
                            .precision = parse_precision(precision),
-
                            .is_stateless = true,
                            .later = {later_inputs.begin(), later_inputs.end()},
                            .bounds = bounds};
@@ -59,13 +71,19 @@ class Call {
     explanation = std::move(compilation.explanation);
     const auto place = std::ranges::find(later_outputs, compilation.heir);
     if (place != later_outputs.end()) heir = place - later_outputs.begin();
-    plan_ = load_plan(compilation.plan, "the compiled step");
-    function_ = create_function(*plan_, threads, gpu.value_or(0));
+    loaded_.plan = load_plan(compilation.plan, "the compiled step");
+    loaded_.function = create_function(*loaded_.plan, threads, gpu.value_or(0));
+  }
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+
+  ~Call() {
+    if (is_on_gpu_) collected().push_back(std::move(loaded_));
   }
 
   std::tuple<int64_t, int64_t, int64_t> sizes(const Extents& dims) const {
     lmc_call_sizes sizes{};
-    lmc::check(lmc_function_sizes(function_.get(), dims.data(), dims.size(), &sizes));
+    lmc::check(lmc_function_sizes(loaded_.function.get(), dims.data(), dims.size(), &sizes));
     return {sizes.saved_bytes, sizes.forward_workspace_bytes, sizes.backward_workspace_bytes};
   }
 
@@ -83,18 +101,20 @@ class Call {
                         .saved = reinterpret_cast<void*>(saved),
                         .workspace = reinterpret_cast<void*>(workspace),
                         .stream = reinterpret_cast<void*>(stream)};
-    lmc::check(kRun(function_.get(), &call));
+    lmc::check(kRun(loaded_.function.get(), &call));
   }
 
-  void check(bool waits) const { lmc::check(lmc_function_check(function_.get(), waits ? 1 : 0)); }
+  void check(bool waits) const {
+    lmc::check(lmc_function_check(loaded_.function.get(), waits ? 1 : 0));
+  }
 
   std::string explanation;
   bool has_indices = false;
   std::optional<size_t> heir;
 
  private:
-  PlanHandle plan_;
-  FunctionHandle function_;
+  bool is_on_gpu_;
+  Loaded loaded_;
 };
 
 }  // namespace
@@ -102,6 +122,7 @@ class Call {
 void bind_calls(nb::module_& module) {
   const nb::exception<NeedsFixedShape> refusal(module, "_NeedsFixedShape", module.attr("Error"));
   const nb::call_guard<nb::gil_scoped_release> without_gil;
+  module.def("_unload_collected_calls", [] { collected().clear(); });
   nb::class_<Call>(module, "_Call", "A compiled entry point, as a forward and a backward call.")
       .def(nb::init<const Module&, std::optional<int>, const std::string&, const Bindings&,
                     const Names&, const Names&, int>(),

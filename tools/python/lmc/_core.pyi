@@ -649,6 +649,8 @@ class Tokenizer:
 class _NeedsFixedShape(Error):
     pass
 
+def _unload_collected_calls() -> None: ...
+
 class _Call:
     """A compiled entry point, as a forward and a backward call."""
 

@@ -203,6 +203,8 @@ class Function:
     def _compiled(self, variant: Variant, extents: Extents, are_bounds: bool) -> _core._Call:
         key = variant, extents, are_bounds
         if key not in self.plans:
+            if variant.device.type == "cuda" and not torch.cuda.is_current_stream_capturing():
+                _core._unload_collected_calls()
             named = dict(zip(self.dimensions, extents, strict=True))
             model = self.model if are_bounds else _core._with_dimensions(self.model, named)
             with noting_a_long_compile():
