@@ -8,6 +8,8 @@
 //
 // The operand lies as [piece][row] and the weights as [piece][column], which wgmma takes without a
 // swizzle. The sums take the place of the ring, and each block reads its own from all the parts.
+// The same count keeps the next step from replacing them too soon. compute-sanitizer's racecheck
+// follows no order through global memory, so it reports those reads.
 //
 // It has the steps of a Product. Its `Layout` has the wgmma `instruction`, and kPortion (in
 // pieces), kStages, kSlab and kPitch in place of the crews and the window.
