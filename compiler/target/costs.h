@@ -57,6 +57,7 @@ struct Costs {
   double library_call;   ///< cuDNN and NCCL do not say what they will take, and it is seldom little
   double idle_use;       ///< the share of a scan's idle multiprocessors that other kernels use
   double bytes;
+  double cached_bytes;  ///< from the L2 cache, if all multiprocessors read
   double cycles;
   std::array<double, 4> multiplies;  ///< in f64, f32, tf32 and 16 bits
   Delays nanoseconds;                ///< tools/bench/fit_costs.py fits these
@@ -78,6 +79,7 @@ inline constexpr Costs kH100Costs{
     .library_call = 100,
     .idle_use = 0.15,
     .bytes = 2.8e6,
+    .cached_bytes = 5.6e6,
     .cycles = 1750,
     .multiplies = {1.5e7, 1.5e7, 1.5e8, 3e8},
     .nanoseconds = {3090, 1000,    24.2e-3, 78.2,  264,  390,     76.6,    1.28,    28.5e-3, 164e-6,

@@ -10,9 +10,6 @@
 namespace lmc {
 namespace {
 
-// Of the L2 cache over memory. It takes all multiprocessors, and so `split-products`.
-constexpr double kCacheSpeedUp = 2;
-
 double count(const Dim& dim) { return static_cast<double>(dim.bound()); }
 
 /// What one step does.
@@ -31,9 +28,10 @@ struct Work {
       const Type& weights = mixing.node->operand(1).type();
       const double multiplies = count(Contraction::of(*mixing.node).multiplies());
       const double bytes = count(weights.elements() * byte_size(weights.dtype));
+      // Only a 16-bit matmul is spread over all multiprocessors, by `split-products`.
       const bool stays_cached = is_short_float(weights.dtype) &&
                                 2 * bytes <= static_cast<double>(options.target.l2_bytes);
-      microseconds += std::max(costs.moving(stays_cached ? bytes / kCacheSpeedUp : bytes),
+      microseconds += std::max(stays_cached ? bytes / costs.cached_bytes : costs.moving(bytes),
                                costs.multiplying(multiplies, options.precision));
     }
     // A step reads about as much as it emits.
