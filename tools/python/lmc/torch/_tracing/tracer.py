@@ -244,6 +244,9 @@ class Tracer(TorchDispatchMode):
         return fake
 
     def _in_place(self, func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        # The dispatcher leaves out defaults, and a namesake's may differ, as bernoulli's do.
+        positional = sum(not each.kwarg_only for each in func._schema.arguments)
+        args = with_defaults(func, args, kwargs)[:positional]
         has_out = "out" in kwargs
         target = kwargs.pop("out") if has_out else args[0]
         pure = getattr(aten, WITHOUT_WRITING.get(name, name.removesuffix("_")), None)
