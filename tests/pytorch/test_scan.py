@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.utils.flop_counter import FlopCounterMode
 
 import lmc
 from lmc.torch import scan
@@ -186,6 +187,36 @@ class CpuTest(TorchCase):
             change()
             self.assert_as_loop(step, h, xs)
 
+    def test_nor_is_what_it_looks_up_by_a_string(self):
+        h, xs, cell = self.randn(3, 4), self.randn(2, 3, 4), nn.Module()
+        cell.act, cell.mode, names = nn.Tanh(), 0, ["boost", "act"]
+
+        def matching(h, x):
+            match cell:
+                case nn.Module(mode=1):
+                    return h, x
+            return x, h
+
+        for step, change in (
+            (lambda h, x: (h * (1 + hasattr(cell, names[0])), x), {"boost": None}),
+            (lambda h, x: (cell.get_submodule(names[1])(h), x), {"act": nn.Sigmoid()}),
+            (matching, {"mode": 1}),
+        ):
+            self.assert_as_loop(step, h, xs)
+            setattr(cell, *change.popitem())
+            self.assert_as_loop(step, h, xs)
+
+    def test_nor_is_a_hook_on_all_modules(self):
+        h, xs, act = self.randn(3, 4), self.randn(2, 3, 4), nn.Tanh()
+
+        def check():
+            self.assert_as_loop(lambda h, x: (act(h + x), h), h, xs)
+
+        check()
+        with nn.modules.module.register_module_forward_hook(lambda module, x, y: y * 2):
+            check()
+        check()
+
     def test_nor_is_the_grad_mode(self):
         def step(h, x):
             return h + x if torch.is_grad_enabled() else h - x, h
@@ -239,6 +270,32 @@ class CpuTest(TorchCase):
             self.assertEqual(zeros.called, allocates)
         self.assertEqual(len(plans), 2)
 
+    def test_what_no_gradient_reaches_has_none(self):
+        h, xs, head, gate = self.randn(3, 4), self.randn(3, 3, 4), self.randn(4), self.randn(4)
+        late = self.randn(3, 4)
+
+        def step(carry, x):
+            h, late = carry
+            h = torch.tanh(h + x) * (gate > 0)
+            return (h, h), (h * head, h.detach() * 2, late * 2)
+
+        def facts(run):
+            (last, _), ys = run(step, (h, late), xs)
+            inputs = h, late, xs, head, gate
+            gradients = [
+                torch.autograd.grad(y.sum(), inputs, retain_graph=True, allow_unused=True)
+                for y in (last, ys[0], ys[2])
+            ]
+            return [[each is None for each in row] for row in gradients], ys[1].requires_grad
+
+        self.assertEqual(facts(scan), facts(loop))
+
+        def of_operators(step, init, xs):
+            with FlopCounterMode(display=False):  # Any mode makes a scan use its operators.
+                return scan(step, init, xs)
+
+        self.assertEqual(facts(of_operators)[0], facts(loop)[0])
+
     def test_a_step_may_compute_with_the_batch(self):
         for batch in 4, 6:
             h, xs = self.randn(batch, 2), self.randn(50, batch, 2)
@@ -253,6 +310,7 @@ class CpuTest(TorchCase):
         tokens = iter(range(9))
         norm = nn.BatchNorm1d(4).to(self.device)
         hooked, sparse, kept = nn.Identity(), total.to_sparse(), {}
+        lazy, recurrent = nn.LazyLinear(4), lmc.torch.Recurrent("gru", 4, 4).to(self.device)
         hooked.register_full_backward_hook(lambda *_: None)
         named = {
             "fft_rfft": lambda h, x: (h, torch.fft.rfft(x).abs()),
@@ -267,6 +325,8 @@ class CpuTest(TorchCase):
             "view .*as another type": lambda h, x: (h, x.view(torch.int32)),
             "getitem": lambda h, x: (h, x[x > 0]),
             "grad .*autograd": lambda h, x: (h, torch.autograd.grad(h.sum(), h)[0]),
+            "cond .*holds a function": lambda h, x: (h, torch.cond(x.sum() > 0, abs, abs, [x])),
+            "manual_seed .*new numbers": lambda h, x: (h, x * bool(torch.manual_seed(0))),
             "linalg_inv .*at most 32": lambda h, x: (h, torch.linalg.inv(x[0, 0].expand(40, 40))),
         }
         others = {
@@ -279,6 +339,9 @@ class CpuTest(TorchCase):
             "does not compute the same": [lambda h, x: (h * time.perf_counter(), x)],
             "from outside the step in place": [lambda h, x: (norm(h), x)],
             "kept in a Python object": [lambda h, x: (h * kept.setdefault("mask", x > 0), x)] * 2,
+            "lazy module": [lambda h, x: (lazy(h), x)],
+            "vmap": [lambda h, x: (h, torch.vmap(torch.dot)(h, x))],
+            "a scan itself": [lambda h, x: (h, recurrent(x[None])[0])],
             "a backward hook": [lambda h, x: (hooked(h), x)],
             "no sparse tensors": [lambda h, x: (h, sparse @ x.t())],
             "changes its carry from": [lambda h, x: (torch.cat([h, x]), x)],
@@ -293,7 +356,42 @@ class CpuTest(TorchCase):
             for step in steps:
                 with self.subTest(pattern), self.assertRaisesRegex((lmc.Error, TypeError), pattern):
                     scan(step, torch.ones_like(total), torch.ones(2, 3, 4, device=self.device))
-        self.assertFalse(total.any() or norm.num_batches_tracked)
+        self.assertFalse(total.any() or norm.num_batches_tracked or seen or kept)
+
+    def test_a_refused_step_leaves_no_stand_in_behind(self):
+        class Neuron(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.mask, self.log = None, types.SimpleNamespace(inputs=[])
+                self.register_buffer("voltage", torch.ones(4))
+
+            @functools.cached_property
+            def gain(self):
+                return torch.ones(4)
+
+            def forward(self, h, x):
+                self.mask = ones(4) if self.mask is None else self.mask
+                self.voltage = self.voltage * self.gain + x
+                self.log.inputs.append(x)
+                return h + self.voltage * self.mask, h
+
+        ones, neuron, h = functools.cache(torch.ones), Neuron(), torch.zeros(4)
+        with self.assertRaisesRegex(lmc.Error, "kept in a Python object"):
+            scan(neuron, h, torch.ones(3, 4))
+        self.assertEqual(loop(neuron, h, torch.ones(3, 4))[0].tolist(), [2 + 3 + 4] * 4)
+        self.assertEqual(len(neuron.log.inputs), 3)
+
+    def test_a_step_may_call_converted_layers_and_name_its_ranges(self):
+        layer = nn.GRU(4, 4).to(self.device, torch.float64)
+
+        def step(h, x):
+            with torch.profiler.record_function("decode"):
+                return layer(x[None], h)[::-1]
+
+        h, xs = self.randn(1, 3, 4), self.randn(2, 3, 4)
+        expected = with_gradients(loop(step, h, xs), [h, xs, *layer.parameters()])
+        lmc.torch.convert(layer)
+        self.assert_close(with_gradients(scan(step, h, xs), [h, xs, *layer.parameters()]), expected)
 
     def test_bad_arguments(self):
         h, xs = self.randn(3, 4), self.randn(2, 3, 4)

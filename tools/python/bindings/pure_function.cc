@@ -80,7 +80,7 @@ const Function& only_function(const Module& model) {
 
 Module pure_function(const Module& model, const std::string& entry, const Stacks& stacks,
                      std::optional<DType> floats) {
-  Builder builder(Module{.dimensions = model.dimensions});
+  Builder builder(Module{.dimensions = model.dimensions, .properties = model.properties});
   builder.entry_point(entry, [&](EntryPoint& pure) {
     repeat_without_globals(pure, model, model.function(entry), stacks, floats);
   });

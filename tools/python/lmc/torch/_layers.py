@@ -13,6 +13,7 @@ import lmc
 from lmc import Value, _core
 from lmc.torch._layer_call import run_layers, weights_of
 from lmc.torch._running.function import ENTRY, Function
+from lmc.torch._tracing.step import is_tracing
 from lmc.torch._types import autocast_dtype, stored_as
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -119,12 +120,12 @@ def _padding_of(packed: PackedSequence) -> tuple[Tensor, Tensor]:
     return is_live.sum(0), is_live.flatten().nonzero()[:, 0].to(packed.data.device)
 
 
-def _is_exporting_onnx() -> bool:
-    """Either exporter traces, which is quicker to ask."""
+def _wants_namesake() -> bool:
+    """An export to ONNX does, and a step of a scan. Both trace, which is quicker to ask."""
     if torch.compiler.is_dynamo_compiling():
         return False
     is_traced = torch._C._get_tracing_state() or torch._C._len_torch_dispatch_stack()
-    return bool(is_traced and torch.onnx.is_in_onnx_export())
+    return bool(is_traced and (is_tracing() or torch.onnx.is_in_onnx_export()))
 
 
 class Layers(nn.RNNBase):
@@ -139,9 +140,9 @@ class Layers(nn.RNNBase):
         self, input: Tensor | PackedSequence, hx: Any = None, resets: Tensor | None = None
     ) -> tuple[Any, Any]:
         """As its namesake's. Where `resets` [steps, batch] is true, a row's state is cleared."""
-        if resets is None and _is_exporting_onnx():
+        if resets is None and _wants_namesake():
             return self._as_namesake()(input, hx)  # type: ignore[no-any-return]
-        if isinstance(input, Tensor) and input.numel() == 0:  # There is nothing to compute.
+        if isinstance(input, Tensor) and (input.is_meta or input.numel() == 0):  # It has no data.
             return self._as_namesake()(input, hx)  # type: ignore[no-any-return]
         states = [None] * self._state_count() if hx is None else self._states_in(hx)
         if isinstance(input, PackedSequence):

@@ -1,5 +1,6 @@
 """Records the loop over a traced step with lmc's builder."""
 
+import json
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,17 +12,13 @@ from lmc import _core
 from lmc.torch._operators import OPERATORS, Call
 from lmc.torch._operators.division import floor_divide
 from lmc.torch._operators.table import moved
-from lmc.torch._running.function import APART, ENTRY
+from lmc.torch._running.function import APART, ENTRY, UNREACHED
+from lmc.torch._tracing.dependence import live_nodes, reached_by_gradient, results_apart
 from lmc.torch._tracing.families import PerRow, Scalar
 from lmc.torch._tracing.graph import CARRY, CUSTOM, OUTSIDE, SLICE, Graph, Meta, Ref, refs_in
 from lmc.torch._tracing.tracer import StepError
 from lmc.torch._types import SMALL_INTEGERS, Shape, computed_as, passed_as
 
-# The commonest operators whose gradient is zero for a cotangent of zero, whatever their operands.
-KEEP_ZEROS = {
-    *(CARRY, SLICE, OUTSIDE, "add", "sub", "sum", "cat", "slice", "select", "view", "permute"),
-    *("transpose", "squeeze", "unsqueeze", "expand", "clone", "_to_copy", "_to_rounded", "detach"),
-}
 # The commonest operators whose results are elements of their first operand, so need no wrapping.
 MOVES = {
     *("slice", "select", "view", "_unsafe_view", "permute", "transpose", "t", "squeeze"),
@@ -40,34 +37,6 @@ class Loop(NamedTuple):
     has_reset_to: bool
 
 
-def live_nodes(graph: Graph) -> list[int]:
-    """Those that a result needs, in order."""
-    live = {ref.node for ref in graph.carries + graph.emits}
-    for index in reversed(range(len(graph.nodes))):
-        if index in live:
-            live.update(ref.node for ref in refs_in(graph.nodes[index].arguments))
-    return sorted(live)
-
-
-def results_apart(graph: Graph) -> list[bool]:
-    """For each carry and emit, whether it needs arithmetic that another float result does not."""
-    is_carry = (i for i, node in enumerate(graph.nodes) if node.operator == CARRY)
-    successors = dict(zip(is_carry, graph.carries, strict=True))
-
-    def arithmetic_for(result: Ref) -> set[int]:
-        needed, pending = set(), [result.node]
-        while pending:
-            if (index := pending.pop()) not in needed:
-                needed.add(index)
-                sources = graph.nodes[index].arguments, successors.get(index)
-                pending += [ref.node for ref in refs_in(sources)]
-        return {index for index in needed if graph.nodes[index].operator not in KEEP_ZEROS}
-
-    results = graph.carries + graph.emits
-    work = {ref: arithmetic_for(ref) for ref in results if graph.meta(ref).dtype.is_floating_point}
-    return [ref in work and any(work[ref] - other for other in work.values()) for ref in results]
-
-
 class StepRecorder:
     """Records nodes when their values are first asked for, and after what they need."""
 
@@ -77,7 +46,7 @@ class StepRecorder:
         self.scalars: lmc.Value | None = None
 
     def give(self, kind: str, values: Sequence[lmc.Value | None]) -> None:
-        places = [i for i, node in enumerate(self.graph.nodes) if node.operator == kind]
+        places = self.graph.places_of(kind)
         self.values |= {i: [x] for i, x in zip(places, values, strict=True) if x is not None}
 
     def shape(self, meta: Meta) -> Shape:
@@ -207,8 +176,8 @@ def record_loop(graph: Graph, loop: Loop, scalars: int, batch_size: int) -> lmc.
         init = [take(f"init{i}", meta) for i, meta in enumerate(carries)]
         slices = zip(graph.metas_of(SLICE), loop.sequence_axes, strict=True)
         xs = [take(f"xs{i}", meta, axis) for i, (meta, axis) in enumerate(slices)]
-        outside = [(i, node) for i, node in enumerate(graph.nodes) if node.operator == OUTSIDE]
-        read = [take(f"read{i}", node.results[0]) if i in live else None for i, node in outside]
+        outside = zip(graph.places_of(OUTSIDE), graph.metas_of(OUTSIDE), strict=True)
+        read = [take(f"read{i}", meta) if i in live else None for i, meta in outside]
         recorder.give(OUTSIDE, read)
         recorder.scalars = entry.input("scalars", [scalars], "f64") if scalars else None
 
@@ -233,12 +202,27 @@ def record_loop(graph: Graph, loop: Loop, scalars: int, batch_size: int) -> lmc.
         outputs = {f"carry{i}": final.named(f"carry{i}") for i, final in enumerate(finals)}
         for i, stack in enumerate(stacks):
             outputs[f"ys{i}"] = moved(stack.named(f"ys{i}"), 0, loop.dim % len(stack.shape))
-        refs, apart = graph.carries + graph.emits, results_apart(graph)
-        for (name, y), ref, is_apart in zip(outputs.items(), refs, apart, strict=True):
-            entry.output(name + APART * is_apart, lmc.cast(y, passed_as(graph.meta(ref).dtype)))
+        for (name, y), ref in zip(outputs.items(), graph.carries + graph.emits, strict=True):
+            entry.output(name, lmc.cast(y, passed_as(graph.meta(ref).dtype)))
 
     builder.entry_point(ENTRY, record)
+    builder.property(APART, json.dumps(results_apart(graph)))
+    builder.property(UNREACHED, json.dumps(_unreached_inputs(graph, loop, live)))
     return _core._pure_function(builder.finish(), ENTRY, [])
+
+
+def _unreached_inputs(graph: Graph, loop: Loop, live: set[int]) -> list[list[str]]:
+    """For each result, the inputs that the plain loop's gradient of it would leave at None."""
+    carries = graph.places_of(CARRY)
+    nodes = {f"init{i}": node for i, node in enumerate(carries)}
+    nodes |= {f"reset_to{i}": node for i, node in enumerate(carries) if loop.has_reset_to}
+    nodes |= {f"xs{i}": node for i, node in enumerate(graph.places_of(SLICE))}
+    nodes |= {f"read{node}": node for node in graph.places_of(OUTSIDE) if node in live}
+    # A row that runs no step keeps its carry, and so does one that is reset last.
+    is_masked = loop.has_lengths or loop.has_resets
+    lasts = tuple(map(Ref, carries)) if is_masked else graph.carries
+    reached = (reached_by_gradient(graph, ref) for ref in lasts + graph.emits)
+    return [[name for name, node in nodes.items() if node not in each] for each in reached]
 
 
 def matmul_types(graph: Graph) -> set[torch.dtype]:

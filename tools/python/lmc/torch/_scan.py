@@ -11,10 +11,11 @@ from torch import Tensor
 import lmc
 from lmc.torch import _dynamo
 from lmc.torch._layer_call import checked_lengths
-from lmc.torch._recording import Loop, live_nodes, matmul_types, record_loop
+from lmc.torch._recording import Loop, matmul_types, record_loop
 from lmc.torch._running.autograd import apply
 from lmc.torch._running.function import Function
 from lmc.torch._tracing import trees
+from lmc.torch._tracing.dependence import live_nodes
 from lmc.torch._tracing.families import Template, generalise
 from lmc.torch._tracing.graph import OUTSIDE, SLICE, Graph, Meta
 from lmc.torch._tracing.reads import Code, Reads
@@ -212,7 +213,7 @@ def _find(step: Step, arguments: Arguments, loop: Loop) -> tuple[Compiled, list[
     if trace is None:
         return None
     live = set(live_nodes(trace.graph))
-    nodes = [i for i, node in enumerate(trace.graph.nodes) if node.operator == OUTSIDE]
+    nodes = trace.graph.places_of(OUTSIDE)
     outside = [x for i, x in zip(nodes, trace.outside, strict=True) if i in live]
     compiled = _compile(trace, arguments.device, loop, identity)
 

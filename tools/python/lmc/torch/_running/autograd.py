@@ -74,18 +74,22 @@ class Direct(torch.autograd.Function):
         *outputs, saved = ctx.call.forward(inputs)
         ctx.save_for_backward(saved, *inputs)
         ctx.set_materialize_grads(False)
+        if ctx.call.reach:
+            ctx.mark_non_differentiable(*ctx.call.reach.constants(outputs))
         return tuple(outputs)
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
         saved, *inputs = ctx.saved_tensors
-        if not torch.is_grad_enabled():
-            return None, *ctx.call.backward(inputs, saved, cotangents, ctx.is_eager)
 
-        def gradients(*tensors: Tensor | None) -> Inputs:
+        def compute(*tensors: Tensor | None) -> Inputs:
             return list(ctx.call.backward(tensors[: len(inputs)], saved, tensors[len(inputs) :]))
 
-        return None, *Undifferentiable.apply(gradients, *inputs, *cotangents)
+        if torch.is_grad_enabled():
+            gradients = Undifferentiable.apply(compute, *inputs, *cotangents)
+        else:
+            gradients = ctx.call.backward(inputs, saved, cotangents, ctx.is_eager)
+        return None, *(ctx.call.reach.kept(gradients, cotangents) if ctx.call.reach else gradients)
 
 
 # Function.apply first prepares for torch.func, which takes the other path.
@@ -203,8 +207,11 @@ def _gradients(ctx: Any, needed: Sequence[bool], cotangents: Inputs) -> list[Ten
             saved = forward(*description, now, tensors)[-1]
         return list(backward(*description, now, tensors, saved, list(sources[len(needed) :])))
 
-    gradients = iter(Undifferentiable.apply(compute, saved, *tensors, *cotangents[:-1]))
-    return [next(gradients) if role == WANTED else None for role in now if role != ABSENT]
+    found = iter(Undifferentiable.apply(compute, saved, *tensors, *cotangents[:-1]))
+    gradients = [next(found) if role == WANTED else None for role in now if role != ABSENT]
+    wants = [role == WANTED if role != ABSENT else None for role in now]
+    reach = Function.of(description[0]).reach(wants)
+    return reach.kept(gradients, cotangents) if reach else gradients
 
 
 def _operator_context(ctx: Any, inputs: Sequence[Any], output: list[Tensor]) -> None:

@@ -1,6 +1,7 @@
 """A recorded function, and the plans that it has been compiled to."""
 
 import contextlib
+import json
 import operator
 import sys
 import threading
@@ -15,12 +16,14 @@ import lmc
 from lmc import _core
 from lmc.torch._running.allocation import KEPT_ZEROS, dense_spec
 from lmc.torch._running.layout import Layout, layout_of
-from lmc.torch._running.sized_call import SizedCall
+from lmc.torch._running.sized_call import Reach, SizedCall
 from lmc.torch._types import DTYPES, stored_as
 
 ENTRY = "call"
 SEED = "random.seed"
-APART = ".apart"  # ends the name of an output that has work of its own
+# Properties of a model, in JSON.
+APART = "apart"  # the outputs that have work of their own
+UNREACHED = "unreached"  # for each output, the names of inputs that get no gradient from it
 MOST_FUNCTIONS = 256
 MOST_PLANS = 64
 MOST_SIZES = 4096
@@ -79,7 +82,8 @@ class Function:
         self.inputs, self.outputs = _core._inputs_of(model), _core._outputs_of(model)
         self.draws = self.inputs[-1][0] == SEED
         self.plans: OrderedDict[tuple[Variant, Extents, bool], _core._Call] = OrderedDict()
-        self._apart = [i for i, (name, _, _) in enumerate(self.outputs) if name.endswith(APART)]
+        self._apart: list[int] = json.loads(model.properties.get(APART, "[]"))
+        self._unreached: list[list[str]] = json.loads(model.properties.get(UNREACHED, "[]"))
         self._last_ignored: frozenset[int] = frozenset()
         self._once_used: set[int] = set()
         self._first_extents: Extents | None = None
@@ -142,6 +146,15 @@ class Function:
                 self._calls[variant, extents] = self._size(variant, extents)
             return self._calls[variant, extents]
 
+    def reach(self, wants_gradient: Sequence[bool | None]) -> Reach | None:
+        """It takes None for an input that is not there, and gives None if all reach all."""
+        pairs = zip(self.inputs, wants_gradient, strict=True)
+        present = [(name, wants) for (name, _, _), wants in pairs if wants is not None]
+        wanted = {name: place for place, (name, wants) in enumerate(present) if wants}
+        if all(wanted.keys().isdisjoint(names) for names in self._unreached):
+            return None
+        return Reach([{wanted[name] for name in wanted.keys() - each} for each in self._unreached])
+
     def _size(self, variant: Variant, extents: Extents) -> SizedCall:
         named = dict(zip(self.dimensions, extents, strict=True))
 
@@ -185,6 +198,7 @@ class Function:
                 for (_, _, shape), given in zip(self.inputs, variant.inputs, strict=True)
                 if given
             ],
+            reach=self.reach([given.wants_gradient if given else None for given in variant.inputs]),
             ignored=variant.ignored,
             replacement=replacement if self._apart or large else None,
         )

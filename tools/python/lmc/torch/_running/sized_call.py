@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable, Sequence
 from itertools import starmap
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -30,6 +31,22 @@ def synchronize() -> None:
         plan.check(wait=True)
 
 
+class Reach(NamedTuple):
+    """Which gradients exist at all. An optimizer decays a parameter whose gradient is zeros."""
+
+    inputs: list[set[int]]  # of each output, among those that want a gradient
+
+    def constants(self, outputs: Sequence[Tensor]) -> list[Tensor]:
+        return [y for y, reached in zip(outputs, self.inputs, strict=False) if not reached]
+
+    def kept(
+        self, gradients: Sequence[Tensor | None], cotangents: Sequence[Tensor | None]
+    ) -> list[Tensor | None]:
+        used = zip(self.inputs, cotangents, strict=False)
+        reached = {place for places, dy in used if dy is not None for place in places}
+        return [each if place in reached else None for place, each in enumerate(gradients)]
+
+
 class SizedCall:
     """It takes only the inputs that are there, and has a layout and a gradient's spec for each."""
 
@@ -41,11 +58,13 @@ class SizedCall:
         layouts: list[Layout | None],
         outputs: list[Spec],
         gradients: list[Spec | None],
+        reach: Reach | None,
         ignored: frozenset[int],
         replacement: Callable[[Sequence[Tensor | None], bool], "SizedCall | None"] | None,
     ) -> None:
-        """`replacement` gives the call for those cotangents, unless it is this one."""
-        self.plan, self.has_gradients = plan, any(gradients)
+        """`replacement` gives the call for those cotangents, unless it is this one. With no
+        `reach`, each output reaches each input."""
+        self.plan, self.has_gradients, self.reach = plan, any(gradients), reach
         self._extents, self._gradients, self._replacement = extents, gradients, replacement
         self._layouts = layouts if any(layouts) else None
         saved, self._forward_workspace, self._backward_workspace = (

@@ -44,8 +44,11 @@ class Graph:
     def meta(self, ref: Ref) -> Meta:
         return self.nodes[ref.node].results[ref.index]
 
+    def places_of(self, kind: str) -> list[int]:
+        return [i for i, node in enumerate(self.nodes) if node.operator == kind]
+
     def metas_of(self, kind: str) -> list[Meta]:
-        return [node.results[0] for node in self.nodes if node.operator == kind]
+        return [self.meta(Ref(place)) for place in self.places_of(kind)]
 
     def numbers(self) -> list[int | float]:
         """Every extent and every number among the arguments."""

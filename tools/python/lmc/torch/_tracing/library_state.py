@@ -41,6 +41,11 @@ class DerivedAttributes:
                 setattr(owner, name, value)
 
 
+def sets_the_seed(frame: types.FrameType) -> bool:
+    is_pytorchs = frame.f_globals.get("__name__") in ("torch.random", "torch.cuda.random")
+    return is_pytorchs and frame.f_code.co_name.startswith(("manual_seed", "set_rng_state"))
+
+
 @contextlib.contextmanager
 def without_checks_of_distributions() -> Iterator[None]:
     """They branch on their arguments' values."""

@@ -30,15 +30,12 @@ TRUSTED = {
 # These run for the trace's own sake.
 TRACING = "lmc.", "torch._", "torch.utils.", "threading.", "weakref.", "inspect."
 # Code that names one of these may look up any attribute.
-LOOKS_UP_ANY = {"getattr", "vars", "__dict__", "attrgetter", "eval", "globals", "asdict", "astuple"}
-LISTS_MEMBERS = {
-    "parameters",
-    "named_parameters",
-    "children",
-    "named_children",
-    "buffers",
-    "modules",
+LOOKS_UP_ANY = {
+    *("getattr", "hasattr", "vars", "dir", "__dict__", "__getattr__", "__getattribute__"),
+    *("attrgetter", "methodcaller", "getmembers", "eval", "exec", "globals", "asdict", "astuple"),
 }
+# So may any method of nn.Module but these, as `parameters` and `get_submodule` do.
+CALLS_A_MODULE = {"_wrapped_call_impl", "_call_impl", "inner", "__getattr__", "__setattr__"}
 MEMBERS = "_parameters", "_buffers", "_modules"
 CONTAINERS = nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict
 PLAIN = {
@@ -50,6 +47,13 @@ PLAIN = {
 def is_trusted(module: object) -> bool:
     name = str(module)
     return name.partition(".")[0] in TRUSTED and not name.startswith("numpy.random")
+
+
+def _strings_in(constant: object) -> list[str]:
+    """They may name attributes, as in a `match` or a library's getattr."""
+    if isinstance(constant, tuple):
+        return [text for part in constant for text in _strings_in(part)]
+    return [constant] if isinstance(constant, str) else []
 
 
 class Code:
@@ -69,11 +73,17 @@ class Code:
             return
         # Libraries read the user's objects too, as a UserDict or a scheduler does.
         self.ran.add(code)
-        self.names.update(code.co_names)
+        self.names.update(code.co_names, _strings_in(code.co_consts))
+        if module == nn.Module.__module__:
+            self.looks_up_any |= code.co_name not in CALLS_A_MODULE
+        if module.startswith("torch.nn."):  # Such as the hooks of all modules.
+            for name in code.co_names:
+                if isinstance(frame.f_globals.get(name), dict | int):
+                    self.globals[id(frame.f_globals), name] = frame.f_globals
         if is_trusted(module) or module.partition(".")[0] in sys.stdlib_module_names:
             return
         self.asks_for_grad_mode |= "is_grad_enabled" in code.co_names
-        self.looks_up_any |= not (LOOKS_UP_ANY | LISTS_MEMBERS).isdisjoint(code.co_names)
+        self.looks_up_any |= not LOOKS_UP_ANY.isdisjoint(code.co_names)
         for name in code.co_names:
             self.globals[id(frame.f_globals), name] = frame.f_globals
             if name in sys.modules and not is_trusted(name):  # an import inside a function
@@ -259,6 +269,7 @@ def _walker_for(kind: type) -> Callable[[Reads, Any], None]:
 
     walkers: dict[Any, Callable[[Reads, Any], None]] = {
         Tensor: Reads._tensor,
+        torch.jit.ScriptModule: Reads._opaque,
         nn.Module: Reads._module,
         types.FunctionType: Reads._function,
         types.MethodType: lambda reads, method: reads._all(method.__func__, method.__self__),

@@ -16,9 +16,14 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from lmc.torch._tracing import trees
 from lmc.torch._tracing.custom_functions import tracing_custom_functions
 from lmc.torch._tracing.graph import CARRY, SLICE, Graph, Meta
-from lmc.torch._tracing.library_state import DerivedAttributes, without_checks_of_distributions
+from lmc.torch._tracing.library_state import (
+    DerivedAttributes,
+    sets_the_seed,
+    without_checks_of_distributions,
+)
 from lmc.torch._tracing.reads import Code, Reads
-from lmc.torch._tracing.tracer import Interceptor, StepError, Tracer
+from lmc.torch._tracing.stores import Stores
+from lmc.torch._tracing.tracer import Interceptor, StepError, Tracer, is_stand_in
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
 
@@ -62,14 +67,24 @@ def name_of(step: Step) -> str:
 
 def trace_step(step: Step, arguments: Arguments, code: Code) -> Trace:
     """It calls the step twice, and adds what that runs to `code`."""
+    stores = Stores()
+    try:
+        return _trace_twice(step, arguments, code, stores)
+    except BaseException:
+        stores.undo()
+        raise
+
+
+def _trace_twice(step: Step, arguments: Arguments, code: Code, stores: Stores) -> Trace:
     grad_mode = code.grad_mode()
-    first = _in_a_thread(step, arguments, code)
+    first = _in_a_thread(step, arguments, code, stores)
     if code.grad_mode() != grad_mode:
-        return trace_step(step, arguments, code)
+        return _trace_twice(step, arguments, code, stores)
     known = code.copy()
     before = Reads(step, known).state()
-    second = _in_a_thread(step, arguments, code)
-    if Reads(step, known).state() != before:
+    second = _in_a_thread(step, arguments, code, stores)
+    after = Reads(step, known)
+    if after.state() != before or any(map(is_stand_in, after.tensors)):
         raise StepError(
             f"the step {name_of(step)} changes something outside itself, or draws a random number "
             "in Python, and lmc.torch.scan does not call it for each step"
@@ -83,16 +98,21 @@ def trace_step(step: Step, arguments: Arguments, code: Code) -> Trace:
     return second
 
 
-def _in_a_thread(step: Step, arguments: Arguments, code: Code) -> Trace:
+def _in_a_thread(step: Step, arguments: Arguments, code: Code, stores: Stores) -> Trace:
     """A new thread is free of the caller's modes, transforms, hooks and tracers."""
     device, grad_mode = torch.get_default_device(), code.grad_mode()
     with _lock, ThreadPoolExecutor(1) as pool:
         run = contextvars.copy_context().run
-        return pool.submit(run, _trace, step, arguments, code, device, grad_mode).result()
+        return pool.submit(run, _trace, step, arguments, code, stores, device, grad_mode).result()
 
 
 def _trace(
-    step: Step, arguments: Arguments, code: Code, default_device: torch.device, grad_mode: bool
+    step: Step,
+    arguments: Arguments,
+    code: Code,
+    stores: Stores,
+    default_device: torch.device,
+    grad_mode: bool,
 ) -> Trace:
     _local.is_tracing = True
     torch.set_grad_enabled(grad_mode)
@@ -110,7 +130,11 @@ def _trace(
     def note(frame: types.FrameType, event: str, _: object) -> None:
         if event == "call":
             code.note(frame)
+            stores.note(frame)
             derived.note(frame)
+            if sets_the_seed(frame):
+                tracer.function = frame.f_code.co_name
+                tracer.refuse("each step draws new numbers", "seed, or draw, before the scan")
 
     with contextlib.ExitStack() as stack:
         stack.callback(derived.restore)

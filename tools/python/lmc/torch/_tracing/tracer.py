@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch._subclasses.fake_tensor import DynamicOutputShapeException, FakeTensorMode
+from torch._subclasses.fake_tensor import DynamicOutputShapeException, FakeTensor, FakeTensorMode
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -24,6 +24,7 @@ LIBRARIES = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in 
 READS_VALUES = {"_local_scalar_dense", "is_nonzero", "equal", "item", "nonzero", "masked_select"}
 DIFFERENTIATES = {"grad", "backward", "requires_grad_", "register_hook", "retain_grad"}
 FROM_NUMBERS = {"tensor", "as_tensor", "asarray", "new_tensor"}
+FOREIGN = "a tensor from outside the step"
 ROUNDS = {"to", "type", "type_as", "half", "bfloat16"}
 # Each other operator that works in place is its namesake with an underscore.
 WITHOUT_WRITING = {
@@ -85,7 +86,13 @@ class Fakes(FakeTensorMode):
     avoid_device_init = False
 
 
+def is_stand_in(thing: Any) -> bool:
+    return type(thing) is FakeTensor and isinstance(thing.fake_mode, Fakes)
+
+
 class Tracer(TorchDispatchMode):
+    supports_higher_order_operators = True  # so as to refuse them by name
+
     def __init__(self) -> None:
         super().__init__()
         self.fakes = Fakes()
@@ -130,16 +137,19 @@ class Tracer(TorchDispatchMode):
             return tensor
         if id(tensor) not in self._stand_ins:
             with torch._C.DisableTorchFunction():
-                if isinstance(getattr(tensor, "fake_mode", None), Fakes):
+                if is_stand_in(tensor):
                     self.refuse(
                         "it reads a tensor that the step made and kept in a Python object",
                         "make that tensor before the scan, or make it a carry",
                     )
+                if torch.nn.parameter.is_lazy(tensor):
+                    self.refuse("a lazy module has no weights yet", "call it once before the scan")
                 if tensor.layout != torch.strided:
                     self.refuse("lmc has no sparse tensors", "call to_dense before the scan")
                 meta = Meta(tuple(map(int, tensor.shape)), tensor.dtype)
-                owner = "a tensor from outside the step"
-                self._stand_ins[id(tensor)] = self.placeholder(OUTSIDE, meta, tensor.device, owner)
+                self._stand_ins[id(tensor)] = self.placeholder(
+                    OUTSIDE, meta, tensor.device, FOREIGN
+                )
             self.outside.append(tensor)
         return self._stand_ins[id(tensor)]
 
@@ -161,8 +171,14 @@ class Tracer(TorchDispatchMode):
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if func.namespace == "prim":
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            self.function = func.name()
+            self.refuse("lmc takes no operator that holds a function", "use torch.where or `for`")
+        if func.namespace in ("prim", "profiler"):
             return func(*args, **kwargs)
+        if func.namespace == "lmc":
+            self.function = "one of lmc's layers"
+            self.refuse("it is a scan itself", "call it before the scan, or write out its cell")
         name = func.overloadpacket.__name__
         if is_in_apply() and not self.is_in_custom_function:
             self.refuse(
@@ -285,7 +301,7 @@ class Tracer(TorchDispatchMode):
         if alias.storage.owner:
             self.refuse(
                 f"it changes {alias.storage.owner} in place",
-                "make a new tensor instead, as in h = h + x",
+                "make it a carry" if alias.storage.owner == FOREIGN else "write h = h + x, not +=",
             )
         with torch.enable_grad():
             if alias.operator is not None:
@@ -328,7 +344,10 @@ class Interceptor(TorchFunctionMode):
         tracer.function = name.strip("_") if name.startswith("__") else name.lstrip("_")
         if name.startswith("setting"):
             tracer.refuse("it changes a tensor's attribute", "make a new tensor instead")
-        if name in DIFFERENTIATES or torch._C._are_functorch_transforms_active():
+        if torch._C._are_functorch_transforms_active():
+            tracer.function = "vmap, or another transform of torch.func,"
+            tracer.refuse("it hides its operators", "write out the batch or the derivative")
+        if name in DIFFERENTIATES:
             tracer.refuse("a step cannot use autograd itself", "write out the derivative")
         if name in ("tolist", "numpy", "__array__", "data_ptr"):
             tracer.refuse("it reads a tensor's value in Python", "read it before the scan")

@@ -1,0 +1,58 @@
+"""Takes back what a refused step has stored, since its tensors have no data."""
+
+import functools
+import types
+from typing import Any
+
+from lmc.torch._tracing.reads import MEMBERS, MOST_ITEMS, TRACING
+from lmc.torch._tracing.tracer import is_stand_in
+
+CACHE = type(functools.cache(len))
+
+
+class Stores:
+    """Copies of the dicts, lists and objects that the step's code can name, from before it ran."""
+
+    def __init__(self) -> None:
+        self._before: dict[int, tuple[Any, Any]] = {}
+        self._misses: dict[Any, int] = {}  # of each functools cache
+
+    def note(self, frame: types.FrameType) -> None:
+        """At the start of each call. It runs none of the objects' own code, as isinstance would."""
+        if f"{frame.f_globals.get('__name__')}.".startswith(TRACING):
+            return
+        names = *frame.f_code.co_names, *MEMBERS
+        pending, seen = [*frame.f_locals.values(), frame.f_globals], set()
+        while pending:
+            thing = pending.pop()
+            kind = type(thing)
+            if id(thing) in seen or issubclass(kind, types.ModuleType | type):
+                continue
+            seen.add(id(thing))
+            if kind is CACHE:
+                self._misses.setdefault(thing, thing.cache_info().misses)
+            elif kind in (dict, list):
+                if id(thing) not in self._before and len(thing) <= MOST_ITEMS:
+                    self._before[id(thing)] = thing, thing.copy()
+                if kind is dict:
+                    pending += [thing[name] for name in names if name in thing]
+            elif kind.__dictoffset__:
+                pending.append(object.__getattribute__(thing, "__dict__"))
+
+    def undo(self) -> None:
+        for now, before in self._before.values():
+            if type(now) is dict:
+                for key in [key for key, value in now.items() if _holds_stand_in(value)]:
+                    if key in before:
+                        now[key] = before[key]
+                    else:
+                        del now[key]
+            elif _holds_stand_in(now):
+                now[:] = before
+        for cache, misses in self._misses.items():
+            if cache.cache_info().misses != misses:
+                cache.cache_clear()
+
+
+def _holds_stand_in(thing: Any) -> bool:
+    return any(map(is_stand_in, thing if issubclass(type(thing), tuple | list) else [thing]))
