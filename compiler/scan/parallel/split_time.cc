@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/dead_code.h"
 #include "compiler/ir/division.h"
 #include "compiler/ir/origin.h"
@@ -11,6 +12,7 @@
 #include "compiler/ops/checks.h"
 #include "compiler/ops/ops.h"
 #include "compiler/ops/runs.h"
+#include "compiler/passes/loops/hoist_from_scan.h"
 #include "compiler/passes/loops/scan_span.h"
 #include "compiler/passes/memory/recompute_in_spans.h"
 #include "compiler/scan/parallel/transition.h"
@@ -232,6 +234,17 @@ void require_chunks(Scan scan, const CompileOptions& options) {
   }
 }
 
+/// Else each pass over the chunks would have the matmuls of the inputs, and of their gradients.
+void hoist_products(Scan scan) {
+  const ValueSet fed = fed_by_carries(scan);
+  const auto is_of_inputs = [&](const Node& node) {
+    return node.is(kContract) && !fed.contains(node.result());
+  };
+  if (std::ranges::none_of(scan.body().nodes, is_of_inputs)) return;
+  hoist_from(scan);
+  eliminate_dead_code(scan.body());
+}
+
 bool leaves_the_gpu_idle(Scan scan, const Target& target) {
   if (!target.has_thread_blocks()) return false;
   int64_t elements = 0;
@@ -261,6 +274,8 @@ void split_time(Function& function, const CompileOptions& options) {
     if (!is_asked_for && !leaves_the_gpu_idle(Scan(node), options.target)) return std::nullopt;
     try {
       require_chunks(Scan(node), options);
+      const Transition proof{Scan(node)};
+      hoist_products(Scan(node));
       return Splitter(Scan(node)).record();
     } catch (const Unfit& unfit) {
       if (is_asked_for) throw cannot_run(options.scan, node, function, unfit.what());

@@ -37,6 +37,7 @@ std::vector<Shape> find_blocks(Scan whole) {
   Scan scan(clone(whole.node(), copies));
   while (scan.emit_count() > 0) scan.erase_emit(0);
   // Nor does it matter how the coefficients come about.
+  hoist_invariants(scan);
   hoist_sequence_work(scan, {[](const Node& node) { return !node.is(kBroadcast); }});
   eliminate_dead_code(scan.body());
 
