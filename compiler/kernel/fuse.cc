@@ -17,6 +17,9 @@
 namespace lmc {
 namespace {
 
+// More segments of one column would unroll a row, which is slow to compile and reads it strided.
+constexpr int64_t kMostColumns = 8;
+
 bool is_under_windows(Value value) {
   return std::ranges::any_of(value.region()->nodes, [&](const Node& node) -> bool {
     if (!node.is(kStagger)) return false;
@@ -128,7 +131,8 @@ class RegionFuser {
         segments_ && segments_->is_cut(value) && !(value.node() && Reducer::of(*value.node()));
     const std::vector<Segment> segments =
         is_cut ? segments_->of(value) : padded_row_segments(value);
-    if (segments.empty()) return {whole};
+    if (segments.empty() || std::ranges::count(segments, 1, &Segment::width) > kMostColumns)
+      return {whole};
     std::vector<Write> parts;
     for (Segment segment : segments) {
       Write& part = parts.emplace_back(whole);
