@@ -43,8 +43,8 @@ bool save_more(CompileOptions& options) {
     ++options.ranks[kChunkKnob];
     return true;
   }
-  if (options.rank(kRecomputeKnob) > 0) return false;
-  options.ranks[kRecomputeKnob] = 1;
+  if (options.rank(kRecomputeKnob) == (options.scan == ScanStrategy::kAuto ? 2 : 1)) return false;
+  ++options.ranks[kRecomputeKnob];
   options.ranks[kChunkKnob] = 0;
   return true;
 }

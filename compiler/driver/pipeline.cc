@@ -42,8 +42,9 @@ std::vector<Phase> phases(const Target& target) {
   return {
       {"prepare", "every extent is a number or bounded, and gradients are ordinary ops",
        expand(target, {"drop-training", "bind-dimensions", kAfterBinding, "expand-convolutions",
-                       "widen-floats", kBeforeGradients, "recompute-in-spans", "hoist-from-scan",
-                       "differentiate", "drop-stop-gradients", "simplify"})},
+                       "widen-floats", "expose-heads", "recompute-every-scan", kBeforeGradients,
+                       "recompute-in-spans", "hoist-from-scan", "differentiate",
+                       "drop-stop-gradients", "simplify"})},
       {"place",
        "a scan holds only what its carries feed, and the work fits the rank and the budget",
        expand(target, {"hoist-from-scan", "sink-from-scan", "widen-reductions", "simplify",

@@ -59,6 +59,12 @@ class MemoryBudgetTest(ToolCase):
         self.assertIn("which the gradient computes again", explained("--memory-budget=2.5MB"))
         self.ok("lmc", "check", "model.fbs", *shape, "--memory-budget=2.5MB")
 
+    def test_so_is_one_that_a_strategy_would_take_whole(self):
+        shape = ("--dim=vocab=5", "--dim=batch=12", "--dim=steps=211", "--entry=train_step", *F32)
+        self.new(cell="min-gru", hidden=24, layers=2)
+        self.assertIn("local", self.ok("lmc", "compile", "model.fbs", "--explain", *shape).stdout)
+        self.ok("lmc", "check", "model.fbs", *shape, "--memory-budget=2.5MB")
+
     def test_half_a_million_words_fit_in_four_gibibytes(self):
         self.new(hidden=256, layers=2, batch=128, steps=35)
         options = ["--dim=vocab=500000", "--memory-budget=4GiB", "--entry=train_step", "--explain"]

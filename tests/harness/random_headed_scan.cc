@@ -30,12 +30,24 @@ class Generator : ScanGenerator {
       memory_ = given(joined(rows_, {one_of({17, 50}), units_}));
     probe_ = given({units_});
     const ScanOptions options = ragged_options(steps_, rows_[0]);
+    const bool is_flat = has_heads_ && seed() % 8 == 4;
+    const Shape state = is_flat ? Shape{rows_[0], rows_[1] * units_} : joined(rows_, {units_});
     finish(scan(
-        {given(joined(rows_, {units_}))}, {given(joined({steps_}, joined(rows_, {units_})))},
-        [&](Value h, Value x) { return step(h, x); }, options));
+        {given(state)}, {given(joined({steps_}, state))},
+        [&](Value h, Value x) { return is_flat ? flat_step(h, x) : step(h, x); }, options));
   }
 
  private:
+  /// Only its matmul sees the heads, and each gate has all of them.
+  Step flat_step(Value h, Value x) const {
+    const Value weights = broadcast(weights_, {rows_[1], units_, 2 * units_});
+    const Value mixed = einsum("bhk,hkgn->bghn", {reshape(h, joined(rows_, {units_})),
+                                                  reshape(weights, {rows_[1], units_, 2, units_})});
+    const Values gates = split(reshape(mixed, {rows_[0], 2 * h.shape()[1]}), 2);
+    h = h + sigmoid(gates[1]) * (tanh(gates[0] + x) - h);
+    return {{h}, {h * x}};
+  }
+
   Step step(Value h, Value x) {
     const Values gates = split(
         weights_.rank() == 2 ? matmul(h, weights_) : einsum("bhk,hkn->bhn", {h, weights_}), 2);

@@ -70,14 +70,22 @@ Values add_run(Scan scan, const Run& run, Values& carries) {
   return parts;
 }
 
+template <int kFromRank>
 void run(Module& module, const CompileOptions& options) {
-  if (options.rank(kRecomputeKnob) > 0) on_each_function<recompute_in_spans>(module, options);
+  if (options.rank(kRecomputeKnob) >= kFromRank)
+    on_each_function<recompute_in_spans>(module, options);
 }
 
 const RegisteredPass kPass({
     .name = "recompute-in-spans",
     .summary = "under a tight memory budget, save one state for each span of a scan's steps",
-    .run = run,
+    .run = run<1>,
+});
+
+const RegisteredPass kEarlyPass({
+    .name = "recompute-every-scan",
+    .summary = "under a tighter one, do that before a strategy takes the scan",
+    .run = run<2>,
 });
 
 }  // namespace

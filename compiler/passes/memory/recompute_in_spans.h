@@ -7,7 +7,8 @@
 
 namespace lmc {
 
-/// Rank 1 of this knob has the pass run.
+/// Rank 1 of this knob has the pass run on the scans that no strategy has rewritten. Rank 2 has it
+/// run before them, since their spans keep the matmuls of all steps outside.
 inline constexpr const char* kRecomputeKnob = "recompute";
 
 /// Has the gradient of each long scan keep one state for each span of steps, and compute the rest

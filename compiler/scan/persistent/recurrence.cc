@@ -48,8 +48,8 @@ class RecurrenceBuilder : ElementBuilder {
   RecurrenceBuilder(Scan scan, Memory& memory, const Storage* storage)
       : ElementBuilder(memory),
         scan_(scan),
-        segments_(scan),
         axes_(scan),
+        segments_(axes_.segments(scan)),
         fed_(fed_by_carries(scan)),
         storage_(storage) {}
 
@@ -187,6 +187,8 @@ class RecurrenceBuilder : ElementBuilder {
         start += segment.width;
       }
     }
+    if (exchange.group > 0 && exchange.operand.size() > 1)
+      throw Unfit("{} works on groups that the step also slices", as_written(node));
     if (operands != Values{operand}) {
       if (exchange.operand.size() != operands.size() || segments_of(node.result()).size() != 1)
         throw Unfit("{} works on parts of its vectors", as_written(node));
@@ -315,7 +317,8 @@ class RecurrenceBuilder : ElementBuilder {
     const int64_t width = product(axes_.unit_extents(value)).extent();
     if (const int64_t group = group_of(value)) return {{0, width * group}};
     const bool is_vector = axes_.unit_axes(value) == Axes{value.rank() - 1};
-    return is_vector ? segments_.of(value) : std::vector<Segment>{{0, width}};
+    const bool is_followed = is_vector || !axes_.heads().empty();
+    return is_followed ? segments_.of(value) : std::vector<Segment>{{0, width}};
   }
 
   /// Its first unit in that row, and in the thread's head.
@@ -370,8 +373,8 @@ class RecurrenceBuilder : ElementBuilder {
   }
 
   Scan scan_;
-  Segments segments_;
   RowAxes axes_;
+  Segments segments_;
   ValueSet fed_;
   const Storage* storage_;  // null for a sketch
   Recurrence result_;

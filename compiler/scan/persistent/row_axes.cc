@@ -63,4 +63,9 @@ Shape RowAxes::unit_extents(Value value) const {
   return extents;
 }
 
+Segments RowAxes::segments(Scan scan) const {
+  if (heads_.empty()) return Segments(scan);
+  return Segments(scan, [this](Value value) { return unit_axes(value); });
+}
+
 }  // namespace lmc

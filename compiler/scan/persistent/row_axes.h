@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "compiler/analysis/axis_follower.h"
+#include "compiler/analysis/segments.h"
 
 namespace lmc {
 
@@ -26,6 +27,8 @@ class RowAxes {
   /// Its axes of units, but for those of extent 1.
   Axes unit_axes(Value value) const;
   Shape unit_extents(Value value) const;
+  /// With heads, gates may lie on an axis of their own before them. The result refers to this.
+  Segments segments(Scan scan) const;
 
  private:
   Dim batch_ = 1;
