@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "compiler/analysis/node_kinds.h"
 #include "compiler/ops/ops.h"
 
 namespace lmc {
@@ -58,7 +59,7 @@ bool Segments::keeps_units(const Node& node) const {
   const Axes before = unit_axes_(node.operand(0));
   Axes after = unit_axes_(node.result());
   if (node.is(kReshape)) {
-    return std::max(before.size(), after.size()) > 1 &&
+    return (std::max(before.size(), after.size()) > 1 || changes_only_ones(node)) &&
            width_of(node.operand(0)) == width_of(node.result());
   }
   for (int64_t& axis : after) axis = node.axes("permutation")[axis];

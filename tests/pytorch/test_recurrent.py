@@ -116,6 +116,13 @@ class Cases:
 
         self.assert_same(ours, theirs, [x], lambda m: m(x, None, lengths.tolist()), packed)
 
+    def test_heads_do_not_see_each_other(self):
+        module = Recurrent("slstm", 3, 8, heads=2).to(self.device, torch.float64)
+        h, zeros = self.randn(1, 2, 8), torch.zeros(1, 2, 8, device=self.device).double()
+        y, _ = module(self.randn(4, 2, 3), (h, zeros, zeros, zeros))
+        (gradient,) = torch.autograd.grad(y[..., :4].sum(), h)
+        self.assertTrue(gradient[..., :4].all() and not gradient[..., 4:].any())
+
     def test_several_calls_wait_for_one_backward_pass_while_weights_change(self):
         ours, theirs = self.twins(lstm, nn.LSTM, 3, 5, 2)
         x = self.randn(10, 2, 3)

@@ -296,6 +296,27 @@ class CpuTest(TorchCase):
 
         self.assertEqual(facts(of_operators)[0], facts(loop)[0])
 
+    def test_a_flat_state_may_have_heads(self):
+        weights = self.randn(3, 40, 80)
+
+        def by_heads(h):
+            return (h.view(-1, 3, 1, 40) @ weights / 6).view(-1, 3, 2, 40)
+
+        for gates in (
+            lambda h, x: (by_heads(h).transpose(1, 2).flatten(1) + x).chunk(2, 1),
+            lambda h, x: (by_heads(h).transpose(1, 2).flatten(2) + x.view(-1, 2, 120)).unbind(1),
+            lambda h, x: [y.flatten(1) for y in (by_heads(h) + x.view(-1, 3, 2, 40)).unbind(2)],
+        ):
+
+            def step(h, x, gates=gates):
+                keep, new = gates(h, x)
+                return h.lerp(new.tanh(), keep.sigmoid()), h
+
+            with lmc.torch.explain() as lines:
+                self.assert_as_loop(step, self.randn(5, 120), self.randn(20, 5, 240), [weights])
+            if self.device == "cuda":
+                self.assertNotIn("stepwise", str(lines))
+
     def test_a_step_may_compute_with_the_batch(self):
         for batch in 4, 6:
             h, xs = self.randn(batch, 2), self.randn(50, batch, 2)

@@ -1,7 +1,6 @@
 #include "compiler/passes/loops/expose_heads.h"
 
 #include <algorithm>
-#include <iterator>
 #include <ranges>
 
 #include "compiler/analysis/axis_follower.h"
@@ -22,12 +21,15 @@ Shape leading(Value value) { return {value.shape().begin(), value.shape().end() 
 
 /// The extents above 1 into which the shape splits the value's last axis, if it is two or more.
 Shape parts_of_last_axis(Value value, const Shape& shape) {
-  if (value.rank() == 0 || std::ssize(shape) <= value.rank()) return {};
-  const auto tail = shape.begin() + value.rank() - 1;
-  if (Shape(shape.begin(), tail) != leading(value)) return {};
+  if (value.rank() == 0 || !value.shape().back().is_static()) return {};
   Shape parts;
-  std::copy_if(tail, shape.end(), std::back_inserter(parts), [](const Dim& n) { return n != 1; });
-  return parts.size() > 1 && std::ranges::all_of(parts, &Dim::is_static) ? parts : Shape();
+  int64_t left = value.shape().back().extent();
+  for (const Dim& extent : shape | std::views::reverse) {
+    if (left <= 1 || !extent.is_static() || extent == 0 || left % extent.extent() != 0) break;
+    if (extent != 1) parts.insert(parts.begin(), extent);
+    left /= extent.extent();
+  }
+  return left == 1 && parts.size() > 1 ? parts : Shape();
 }
 
 bool takes_any_shape(const Node& node) {
@@ -84,7 +86,9 @@ class Splitter {
       const Shape tail = x.shape().back() == 1 ? Shape(parts.size(), 1) : parts;
       return broadcast(copy_as(x, joined(leading(x), tail)), shape);
     }
-    if (!node.is(kSlice) || node.integer("axis") != x.rank() - 1) return {};
+    if (!node.is(kSlice)) return {};
+    if (const int64_t axis = node.integer("axis"); axis != x.rank() - 1)
+      return slice(copy_as(x, joined(leading(x), parts)), axis, node.dim("start"), shape[axis]);
     const int64_t width = node.result().shape().back().extent();
     const std::optional<Dim> count = x.shape().back().divided_by(width);
     const std::optional<Dim> place = node.dim("start").divided_by(width);

@@ -99,7 +99,8 @@ class Accumulator {
     }
     if (!node.is(kContract)) return false;
     const Contraction c = as_stored(node);
-    const std::string summed = c.summed();
+    std::string summed = c.summed();
+    std::erase_if(summed, [&](char x) { return c.a.value.shape()[c.a.letters.find(x)] == 1; });
     return !c.rows().empty() && !c.columns().empty() && c.a.letters.starts_with(summed) &&
            c.b.letters.starts_with(summed);
   }

@@ -128,15 +128,17 @@ PyValue with_backward(const PyValue& y, const PyValues& inputs, const BackwardFu
 
 Value recurrent_layer(EntryPoint& entry, const PyCell& cell, Value x, int64_t hidden, int64_t index,
                       const std::string& state_prefix, bool is_training, bool reverse,
-                      std::optional<Value> lengths) {
+                      std::optional<Value> lengths, int64_t heads) {
   if (x.rank() != 3) throw Error("a layer takes [steps, batch, width], not {}", x.type());
   if (hidden < 1) throw Error("a layer needs at least one hidden unit, not {}", hidden);
+  if (heads < 1) throw Error("a layer needs at least one head, not {}", heads);
   return cell_of(cell).record(
       {.entry = entry,
        .input = x,
        .units = hidden,
        .index = index,
        .is_training = is_training,
+       .settings = {.heads = heads},
        .state_prefix = state_prefix,
        .options = {.reverse = reverse, .lengths = lengths.value_or(Value())}});
 }
@@ -317,7 +319,7 @@ void bind_layer(nb::module_& module) {
 
   module.def("recurrent_layer", crossing(recurrent_layer), "entry"_a, "cell"_a, "x"_a, "hidden"_a,
              nb::kw_only(), "index"_a = 0, "state_prefix"_a = "", "is_training"_a = false,
-             "reverse"_a = false, "lengths"_a = nb::none(),
+             "reverse"_a = false, "lengths"_a = nb::none(), "heads"_a = 1,
              "Runs a cell, or the stock one of that name, over x [steps, batch, width].\n"
              "With a `state_prefix`, its states last from call to call.");
 }

@@ -514,7 +514,7 @@ class Layer:
         This returns the output of all steps.
         """
 
-def recurrent_layer(entry: EntryPoint, cell: str | Callable[[Layer], Value], x: Value, hidden: int, *, index: int = 0, state_prefix: str = '', is_training: bool = False, reverse: bool = False, lengths: Value | None = None) -> Value:
+def recurrent_layer(entry: EntryPoint, cell: str | Callable[[Layer], Value], x: Value, hidden: int, *, index: int = 0, state_prefix: str = '', is_training: bool = False, reverse: bool = False, lengths: Value | None = None, heads: int = 1) -> Value:
     """
     Runs a cell, or the stock one of that name, over x [steps, batch, width].
     With a `state_prefix`, its states last from call to call.

@@ -43,6 +43,7 @@ class Recurrent(nn.Module):
         batch_first: bool = False,
         dropout: float = 0.0,
         bidirectional: bool = False,
+        heads: int = 1,
         precision: str | None = None,
         round_steps: bool = True,
     ) -> None:
@@ -51,7 +52,7 @@ class Recurrent(nn.Module):
             raise ValueError("input_size, hidden_size and num_layers must be at least 1")
         self.cell, self.input_size, self.hidden_size = cell, input_size, hidden_size
         self.num_layers, self.batch_first, self.dropout = num_layers, batch_first, dropout
-        self.bidirectional, self.precision = bidirectional, precision
+        self.bidirectional, self.heads, self.precision = bidirectional, heads, precision
         self._functions: dict[tuple[Any, ...], str] = {}
 
         model, evaluating = (self._record(Form(each, False, dropout)) for each in (True, False))
@@ -137,7 +138,7 @@ class Recurrent(nn.Module):
         outdated = "_calls", "_recordings", "_first_steps", "round_steps"  # of lmc 0.1
         kept = {name: value for name, value in state.items() if name not in outdated}
         super().__setstate__(
-            {**kept, "_functions": {}, "_names": list(map(_short, kept["_fills"]))}
+            {"heads": 1, **kept, "_functions": {}, "_names": list(map(_short, kept["_fills"]))}
         )
 
     @torch.compiler.assume_constant_result
@@ -171,6 +172,7 @@ class Recurrent(nn.Module):
                         is_training=form.is_training,
                         reverse=reverse,
                         lengths=lengths,
+                        heads=self.heads,
                     )
                     for reverse in ([False, True] if self.bidirectional else [False])
                 ]
