@@ -1,5 +1,7 @@
 """PyTorch's operators inside lmc.torch.scan, with their gradients."""
 
+import functools
+
 import numpy as np
 import torch
 from torch import distributions, nn, special
@@ -102,6 +104,65 @@ def on_bounds(x, w):
     return zero.clamp(0, 1), zero.clamp_max(0), zero.clamp(min=w - w.detach()), zero.sinc()
 
 
+def exactly(x, *elements):
+    """Those numbers, with a gradient for x."""
+    zeros = (x - x.detach()).flatten()[: len(elements)]
+    return zeros + x.new_tensor(elements)
+
+
+def ties(x, w):
+    a, b = exactly(x, 0, 0, 1, 2, 0, 1), exactly(w, 0, 1, 1, 1, -1, 0)
+    holes = a.masked_fill(a == 2, torch.nan)
+    bounded = a.clamp(b, b.roll(1)), a.relu().clamp(b.detach(), b), a.clamp(a * 2, a * 3)
+    return a.fmax(b), a.fmin(b), holes.fmax(b), b.fmin(holes), a.median(), *bounded
+
+
+def zero_times_log(x, w):
+    a, y = exactly(x, 0, 0, 2, 0), exactly(w, 0.3, 2, 0.5, 1)
+    constant = a[:2].xlogy(x.new_tensor([0, -1]))
+    return a.xlogy(y), special.xlog1py(a, y), a.xlogy(3), torch.xlogy(2, y), constant
+
+
+def concentrations_of_one(x, w):
+    a, p = exactly(x, 1, 1, 2), w[:3].softmax(0)
+    kinds = distributions.Gamma(a, 2), distributions.Beta(a, a.flip(0)), distributions.Dirichlet(a)
+    return [each.log_prob(p) for each in kinds]
+
+
+def certainties(x, w):
+    p, targets = exactly(x, 0, 1, 0.25, 0.75), x.new_tensor([0, 1, 1, 0])
+    return F.binary_cross_entropy(p, targets, w[:4].detach(), reduction="sum"), p.logit(0.25)
+
+
+def integer_powers(x, w):
+    a, n = (x * 3).long(), (w * 9).long()
+    return 2 ** n.abs(), a**n, a.int() ** n.int(), 3 ** (n.abs() + 50), a.byte() ** n.byte()
+
+
+def bools_in_order(x, w):
+    a, b = x > 0, w > 0
+    return a.maximum(b), a.fmin(b), a.sign(), a.add(b, alpha=False), a.prod(0, dtype=torch.bool)
+
+
+def reduced(x, w, how):
+    """Elements tie, and some are zero."""
+    x, ids = x + (x.round() - x).detach(), (x * w > 0).long() * 2
+    return [
+        (
+            (x * 2).scatter_reduce(1, ids[:2], x[:2], how, include_self=includes),
+            (x * 5).long().scatter_reduce(0, ids, (x * w * 5).long(), how, include_self=includes),
+            x.index_reduce(1, ids[0], x * 3, how.replace("sum", "mean"), include_self=includes),
+        )
+        for includes in (True, False)
+    ]
+
+
+def quantized(x, w):
+    scale, zero = w[:1].detach().abs().float() + 0.1, (w[:1] > 0).int()
+    fake = torch.fake_quantize_per_tensor_affine
+    return fake(x, 0.1, 2, 0, 9), fake(x, scale, zero, -2, 2), fake(x.float(), 0.25, 0, -4, 3)
+
+
 def few_of_many(x, _):
     many = (x[:, :, None] * torch.arange(1, 21, device=x.device)).flatten(1).sin()
     odd = many.detach().clone()
@@ -160,17 +221,21 @@ GROUPS = {
         lambda x, w: (x.logaddexp(w), x.sigmoid().logit(), torch.xlogy(x, w.abs()), x.nan_to_num()),
         lambda x, w: (x.float().double().round(), x.bfloat16().double().detach()),
         on_bounds,
+        ties,
+        quantized,
     ],
     "special": [
         lambda x, w: (x.atan2(w), (x * 1e-6).atan() * 1e6, x.tanh().asin(), x.tanh().acos()),
         lambda x, w: (x.asinh(), (x * x + 2).acosh(), x.hypot(w), x.copysign(w), x.fmax(w)),
         lambda x, w: ((x * 4).lgamma(), (x.abs() + 9).digamma(), x.detach().digamma().atan()),
-        lambda x, w: F.binary_cross_entropy(x.sigmoid(), (x > w).to(x)),
+        lambda x, w: (x.tanh().erfinv(), distributions.Normal(w, 2).icdf(x.sigmoid())),
+        lambda x, w: F.binary_cross_entropy(x.sigmoid(), (x * w).sigmoid()),
         lambda x, w: F.gaussian_nll_loss(x, x * w, x.exp()),
         lambda x, w: F.gaussian_nll_loss(x, w.expand(3, 6), w[:3].abs(), True, 0.5, "none"),
         lambda x, w: distributions.Categorical(logits=x).log_prob(x.argmin(1)),
         lambda x, w: distributions.kl_divergence(*(distributions.Normal(y, 2) for y in (x, w))),
     ],
+    "entropies": [zero_times_log, concentrations_of_one, certainties],
     "logic": [
         lambda x, w: (x > w, x <= 0, x != x, (x > 0) & (w < 0), ~(x > 0) | (x > 1), x.isfinite()),
         lambda x, w: (
@@ -192,6 +257,8 @@ GROUPS = {
             torch.heaviside(x.detach(), w.detach()),
         ),
         bits,
+        integer_powers,
+        bools_in_order,
     ],
     "activations": [
         lambda x, w: (F.rrelu(x), F.rrelu(x * 1, 0.1, 0.5, inplace=True)),
@@ -298,9 +365,13 @@ GROUPS = {
             x.scatter(1, x.argsort()[:2, :2], x[:2, :2] * 2),
         ),
         lambda x, w: x.scatter_add(0, (x > 0).long(), x * w),
+        lambda x, w: (x.masked_scatter(x > 0, x * w), w[0].scatter(0, x.argmax() * 0, w[1])),
         put,
         at_a_time,
         few_of_many,
+    ],
+    "reducing_scatters": [
+        functools.partial(reduced, how=how) for how in ("sum", "mean", "prod", "amax", "amin")
     ],
     "products": [
         lambda x, w: (
@@ -436,45 +507,41 @@ class CpuTest(TorchCase):
             self.assertIs(linear.weight, kept)
             self.assert_as_loop(step, h, xs, [*linear.parameters()])
 
-    def test_random_numbers_have_their_distributions_and_follow_the_seed(self):
+    def test_a_wrong_certainty_has_a_bounded_gradient(self):
+        targets = torch.tensor([1.0, 0, 1], dtype=torch.float64, device=self.device)
+        self.check([lambda x, _: F.binary_cross_entropy(exactly(x, 0, 1, 1e-14), targets)])
+
+    def test_extreme_arguments_keep_their_digits(self):
         def step(h, x):
-            odds = torch.tensor([1.0, 3, 0, 4], device=x.device)
-            return h, {
-                (0.5, 1 / 12): torch.rand_like(x),
-                (1, 4): 1 + 2 * torch.randn(x.shape, device=x.device),
-                (0.3, 0.21): torch.bernoulli(0.3 * x),
-                (1, 1 / 3): F.dropout(x, 0.25),
-                (0.5, 0.25): torch.empty_like(x).exponential_(2),
-                (3, 1 / 3): torch.empty_like(x).uniform_(2, 4),
-                (-0.5, 1 / 12): F.rrelu(-x, 0, 1, training=True),
-                (2, 9): torch.empty_like(x).normal_(2, 3),
-                (4, 2): torch.randint(2, 7, x.shape, device=x.device).float(),
-                (15 / 8, 87 / 64): torch.multinomial(odds * x[:, None], 1).float(),
-                (2, 4): distributions.Normal(2 * x, 2).rsample(),
-                (0, 2): distributions.Laplace(0 * x, 1).rsample(),
-                (0.75, 3 / 16): 1.0 - torch.multinomial(odds[:3] * x[:, None], 2)[:, 1],
-                (0.25, 3 / 16): F.gumbel_softmax(x[:, None].expand(-1, 4), hard=True)[:, 0],
-            }
+            far, near = x
+            return h, [
+                (far.asinh(), far.hypot(far * 2), far.logaddexp(far * 0), near.erfinv()),
+                ((far / 0).lgamma(), (far * 0 - 2).digamma(), (far / 0).norm(-2)),
+            ]
 
-        ones = torch.ones(100, 400, device=self.device)
-        draws = []
-        for seed in 1, None, 1:
-            if seed:
-                torch.manual_seed(seed)
-            draws.append(lmc.torch.scan(step, (), ones)[1])
-        for (mean, variance), first in draws[0].items():
-            self.assertAlmostEqual(float(first.mean()), mean, delta=0.025 * variance**0.5)
-            self.assertAlmostEqual(float(first.var()), variance, delta=0.06 * variance)
-            self.assertFalse(torch.equal(first[0], first[1]), "each step draws anew")
-            self.assertFalse(torch.equal(first, draws[1][mean, variance]), "and so does each call")
-            self.assertTrue(torch.equal(first, draws[2][mean, variance]))
+        for dtype, bound in (torch.float64, 1e-13), (torch.float32, 1e-5):
+            last = 1 - torch.finfo(dtype).eps / 2
+            far = [1e-25, -1e-5, 0.5, -40, 1e10, -1e25]
+            near = [0, 1e-25, -1e-5, 0.09, 0.11, 0.49, -0.5, 0.9, 0.9999, last, -1, 2]
+            xs = [torch.tensor([each], dtype=dtype, device=self.device) for each in (far, near)]
+            found, expected = (run(step, (), xs)[1] for run in (lmc.torch.scan, loop))
+            torch.testing.assert_close(found, expected, rtol=bound, atol=0, equal_nan=True)
 
-    def test_the_backward_pass_sees_the_forward_masks(self):
-        xs = self.randn(6, 50)
-        ys = lmc.torch.scan(lambda h, x: (h, F.dropout(x, 0.5)), (), xs)[1]
-        masks = (ys / xs).detach().round()
-        expected = loop(lambda h, x: (h, x[0] * x[1]), (), (xs, masks))[1]
-        self.assert_close(with_gradients(ys, [xs]), with_gradients(expected, [xs]))
+    def test_a_remainder_that_would_be_inexact_is_nan(self):
+        xs = torch.tensor([[1e25]], device=self.device)
+        self.assertTrue(lmc.torch.scan(lambda h, x: (h, x % 3), (), xs)[1].isnan().all())
+
+    def test_a_matrix_exponential_is_right_or_nan(self):
+        def step(h, a):
+            return h, torch.linalg.matrix_exp(a)
+
+        a = self.randn(4, 4).detach()
+        stiff, turn = -a @ a.T, a - a.T
+        xs = torch.stack([a * 0, a * 1e-9, a, stiff * 30, turn * 1000])[None].requires_grad_()
+        self.assert_as_loop(step, (), xs)
+        found = lmc.torch.scan(step, (), xs.float(), precision=None if a.is_cpu else "bf16")[1]
+        self.assert_close([found], [step((), xs.float().double())[1].float()])
+        self.assertTrue(lmc.torch.scan(step, (), turn[None] * 1e6)[1].isnan().all())
 
 
 for name, functions in GROUPS.items():

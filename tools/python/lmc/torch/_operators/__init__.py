@@ -6,8 +6,10 @@ from lmc.torch._operators import (
     convolution,
     division,
     elementwise,
+    entropies,
     indexing,
     linalg,
+    matrix_functions,
     movement,
     reductions,
     special,
@@ -16,5 +18,5 @@ from lmc.torch._operators.decompositions import decomposition_of, is_in_table
 from lmc.torch._operators.table import OPERATORS, Call
 
 __all__ = ["OPERATORS", "Call", "decomposition_of", "is_in_table"]
-del bits, chance, convolution, division, elementwise, indexing
-del linalg, movement, reductions, special
+del bits, chance, convolution, division, elementwise, entropies, indexing
+del linalg, matrix_functions, movement, reductions, special

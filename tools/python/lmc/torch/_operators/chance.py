@@ -55,6 +55,21 @@ def _integers(call: Call, *arguments: Any) -> Value:
     bounds = arguments[isinstance(arguments[0], Value) :]
     numbers = itertools.takewhile(lambda each: isinstance(each, int | lmc.Dim | Value), bounds)
     low, high = [0, *map(fixed, numbers)][-2:]
+    return _in_range(call, low, high)
+
+
+def _refill(call: Call, _: Value, *options: Any) -> Value:
+    """With no upper bound, random_ reaches the last integer that the type holds exactly."""
+    *bounds, _generator = options
+    low, high = [0, *(bounds or [None])][-2:]
+    if high is None and call.dtype.is_floating_point:
+        high = round(2 / torch.finfo(call.dtype).eps) + 1
+    elif high is None:
+        high = 2 if call.dtype == torch.bool else torch.iinfo(call.dtype).max + 1
+    return _in_range(call, fixed(low), fixed(high))
+
+
+def _in_range(call: Call, low: int, high: int) -> Value:
     if high - low > 1 << 16:
         raise lmc.Error("lmc draws integers from a range of at most 65,536")
     return low + lmc.cast(lmc.floor(lmc.cast(uniform(call), "f64") * (high - low)), "i64")
@@ -73,6 +88,7 @@ DRAWS = {
     **dict.fromkeys(["rand", "rand_like"], lambda call, *_: uniform(call)),
     **dict.fromkeys(["randn", "randn_like"], lambda call, *_: standard_normal(call)),
     **dict.fromkeys(["randint", "randint_like"], _integers),
+    "random": _refill,
     "bernoulli": _bernoulli,
     "uniform": _between,
     "normal": _normal,

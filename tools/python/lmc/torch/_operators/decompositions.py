@@ -1,11 +1,13 @@
 """Operators that are traced as others. PyTorch has most such rules, and these add to them."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
+from torch.utils._pytree import tree_leaves
 
 from lmc.torch._operators.table import OPERATORS
 
@@ -70,36 +72,49 @@ def _group_norm(x: Tensor, gain: Any, bias: Any, rows: int, *sizes: Any) -> Any:
     return (y if bias is None else y + bias.view(shape)).to(x.dtype), mean[..., 0], scale[..., 0]
 
 
-def _clamp_has_slope_on_a_bound() -> bool:
+def _slope_at_zero(function: Callable[[Tensor], Tensor]) -> float:
     """PyTorch's versions differ. This starts none of autograd's threads, which forbid a fork."""
     with torch.inference_mode(False), torch.enable_grad():
         x = torch.zeros([], device="cpu", requires_grad=True)
-        backward: Any = x.clamp(min=0).grad_fn
-        return bool(backward(torch.ones_like(x)))
+        backward: Any = function(x).grad_fn
+        return float(tree_leaves(backward(torch.ones_like(x)))[0])
 
 
-CLAMP_HAS_SLOPE_ON_A_BOUND = _clamp_has_slope_on_a_bound()
+CLAMP_HAS_SLOPE_ON_A_BOUND = _slope_at_zero(lambda x: x.clamp(min=0)) == 1
+FMAX_SHARES_A_TIE = _slope_at_zero(lambda x: x.fmax(x)) < 1
 
 
 def _clamp(x: Tensor, low: Any = None, high: Any = None) -> Any:
     if CLAMP_HAS_SLOPE_ON_A_BOUND:
         return NotImplemented
+    if isinstance(low, Tensor) and isinstance(high, Tensor):
+        unshared = torch.where(x < low, low, torch.where(x > high, high, x))
+        return torch.where(low == high, unshared, x.maximum(low).minimum(high))
     if isinstance(low, Tensor) or isinstance(high, Tensor):
-        x = x if low is None else x.maximum(low)
-        return x if high is None else x.minimum(high)
+        return x.minimum(high) if low is None else x.maximum(low)
     if not x.is_floating_point():
         return NotImplemented
     x = x if low is None else x.masked_fill(x <= low, low)
     return x if high is None else x.masked_fill(x >= high, high)
 
 
-def _binary_cross_entropy(p: Tensor, target: Tensor, weight: Any = None, reduction: int = 1) -> Any:
-    def bounded_log(x: Tensor) -> Tensor:
-        return x.masked_fill(x == 0, 1).log().masked_fill(x == 0, -100).clamp(min=-100)
+def _ignoring_nan(extreme: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor) -> Any:
+    if not FMAX_SHARES_A_TIE:
+        return NotImplemented
+    return torch.where(b.isnan(), a, torch.where(a.isnan(), b, extreme(a, b)))
 
-    losses = (target - 1) * bounded_log(1 - p) - target * bounded_log(p)
-    losses = losses if weight is None else losses * weight
-    return (torch.clone, torch.mean, torch.sum)[reduction](losses)
+
+def _index_reduce(
+    x: Tensor, dim: int, index: Tensor, source: Tensor, how: str, **options: Any
+) -> Any:
+    shape = [-1 if axis == dim % x.dim() else 1 for axis in range(x.dim())]
+    return x.scatter_reduce(dim, index.long().view(shape).expand_as(source), source, how, **options)
+
+
+def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    x, mask = torch.broadcast_tensors(x, mask)
+    places = (mask.flatten().cumsum(0) - 1).clamp(min=0)
+    return torch.where(mask, source.flatten().index_select(0, places).view(x.shape), x)
 
 
 def _distances(a: Tensor, b: Tensor, order: float, _: Any) -> Tensor:
@@ -126,7 +141,10 @@ ATEN: dict[str, Callable[..., Any]] = {
     "clamp": _clamp,
     "clamp_min": _clamp,
     "clamp_max": lambda x, high: _clamp(x, None, high),
-    "binary_cross_entropy": _binary_cross_entropy,
+    "fmax": partial(_ignoring_nan, torch.maximum),
+    "fmin": partial(_ignoring_nan, torch.minimum),
+    "index_reduce": _index_reduce,
+    "masked_scatter": _masked_scatter,
     "_cdist_forward": _distances,
     "native_group_norm": _group_norm,
     "native_batch_norm": _batch_norm,

@@ -1,5 +1,6 @@
 """Division with its quotient rounded, and what that leaves."""
 
+import math
 from typing import Any
 
 import lmc
@@ -66,7 +67,8 @@ def fmod(call: Call, a: Any, b: Any, rounding: str = "trunc") -> Value:
     a, b = call.typed(a), call.typed(b)
     if not call.dtype.is_floating_point:
         return lmc.subtract(a, divide(call, a, b, rounding) * b)
-    rest = _float_fmod(a, b)
+    is_exact = lmc.abs(a) <= lmc.abs(b) * (2.0**104 if a.dtype == "f64" else 2.0**46)
+    rest = lmc.select(is_exact, _float_fmod(a, b), math.nan)
     if rounding == "floor":
         rest = lmc.select(_opposes(rest, b), rest + b, rest)
     inputs = [lmc.broadcast(each, call.shape) for each in (a, b)]

@@ -35,13 +35,21 @@ def is_negative(x: Value) -> Value:
     return (x < 0) | (1 / x < 0) if x.dtype[0] == "f" else x < 0
 
 
+def _hypotenuse(a: Value, b: Value) -> Value:
+    """In units of the longer side, no square overflows or vanishes."""
+    longer = lmc.stop_gradient(lmc.maximum(lmc.abs(a), lmc.abs(b)))
+    unit = lmc.select((longer > 0) & (longer < math.inf), longer, 1)
+    a, b = a / unit, b / unit
+    return unit * lmc.sqrt(a * a + b * b)
+
+
 # The operands have the result's type.
 IN_RESULT_TYPE: dict[str, Callable[..., Value]] = {
     **{
         name: getattr(lmc, name)
         for name in (
             *("abs", "exp", "expm1", "log", "log1p", "sqrt", "rsqrt", "sin", "cos", "erf"),
-            *("tanh", "sigmoid", "relu", "silu", "maximum", "minimum"),
+            *("tanh", "sigmoid", "relu", "silu"),
         )
     },
     "neg": lambda x: -x,
@@ -54,18 +62,23 @@ IN_RESULT_TYPE: dict[str, Callable[..., Value]] = {
     "cosh": lambda x: (lmc.exp(x) + lmc.exp(-x)) / 2,
     "atanh": lambda x: (lmc.log1p(x) - lmc.log1p(-x)) / 2,
     "mish": lambda x: x * lmc.tanh(lmc.softplus(x)),
-    "hypot": lambda a, b: lmc.sqrt(a * a + b * b),
-    "fmax": lambda a, b: lmc.select((a >= b) | (b != b), a, b),
-    "fmin": lambda a, b: lmc.select((a <= b) | (b != b), a, b),
+    "hypot": _hypotenuse,
     "floor": _without_slope(lmc.floor),
     "ceil": _without_slope(_ceil),
     "trunc": _without_slope(truncated),
-    "sign": _sign,
-    "sgn": _sign,
     "logical_and": lmc.logical_and,
     "logical_or": lmc.logical_or,
     "logical_xor": lmc.logical_xor,
     "logical_not": lmc.logical_not,
+}
+# Likewise, but a bool becomes a number.
+IN_ORDER: dict[str, Callable[..., Value]] = {
+    "maximum": lmc.maximum,
+    "minimum": lmc.minimum,
+    "fmax": lambda a, b: lmc.select((a >= b) | (b != b), a, b),
+    "fmin": lambda a, b: lmc.select((a <= b) | (b != b), a, b),
+    "sign": _sign,
+    "sgn": _sign,
 }
 COMPARISONS: dict[str, Callable[..., Value]] = {
     "eq": lambda a, b: a == b,
@@ -84,6 +97,10 @@ def _in_result_type(function: Callable[..., Value], call: Call, *operands: Opera
     return function(*map(call.typed, operands))
 
 
+def _in_order(function: Callable[..., Value], call: Call, *operands: Operand) -> Value:
+    return function(*map(call.number, operands))
+
+
 def _compare(function: Callable[..., Value], _: Call, *operands: Any) -> Value:
     """As in PyTorch, a scalar widens the others only if it is of a higher kind."""
 
@@ -100,6 +117,7 @@ def _compare(function: Callable[..., Value], _: Call, *operands: Any) -> Value:
 
 
 OPERATORS |= {name: functools.partial(_in_result_type, f) for name, f in IN_RESULT_TYPE.items()}
+OPERATORS |= {name: functools.partial(_in_order, f) for name, f in IN_ORDER.items()}
 OPERATORS |= {name: functools.partial(_compare, f) for name, f in COMPARISONS.items()}
 
 
@@ -115,7 +133,7 @@ def scaled(call: Call, x: Operand, factor: Operand) -> Value:
 @operator("add")
 def add(call: Call, a: Operand, b: Operand, alpha: Operand = 1) -> Any:
     if call.dtype == torch.bool:
-        return call.typed(a) | call.typed(b)
+        return call.typed(a) | (call.typed(b) if alpha else call.typed(False))
     return call.typed(a) + scaled(call, b, alpha)
 
 
@@ -135,6 +153,16 @@ def multiply(call: Call, a: Operand, b: Operand) -> Any:
     return lmc.logical_and(a, b) if call.dtype == torch.bool else lmc.multiply(a, b)
 
 
+def _integer_power(base: Value, exponent: Value, bits: int) -> Value:
+    """By squaring. As in PyTorch, a negative exponent gives 0 unless the base is 1 or -1."""
+    found = lmc.cast((exponent >= 0) | (lmc.abs(base) == 1), base.dtype)
+    for _ in range(bits):
+        half = lmc.quotient(exponent, 2)
+        found *= lmc.select(exponent == 2 * half, 1, base)
+        base, exponent = base * base, half
+    return found
+
+
 @operator("pow")
 def power(call: Call, base: Operand, exponent: Operand) -> Any:
     x = call.typed(base)
@@ -145,6 +173,8 @@ def power(call: Call, base: Operand, exponent: Operand) -> Any:
             return functools.reduce(lmc.multiply, [x] * int(exponent))
         if exponent in (0.5, -0.5):
             return lmc.sqrt(x) if exponent > 0 else lmc.rsqrt(x)
+    if x.dtype[0] != "f":
+        return _integer_power(x, call.typed(exponent), 8 * call.dtype.itemsize)
     return lmc.pow(x, call.typed(exponent))
 
 
@@ -153,6 +183,21 @@ def round_to(_: Call, x: Value, decimals: int = 0) -> Value:
     if x.dtype[0] != "f":
         return x
     return lmc.round(x * 10.0**decimals) / 10.0**decimals
+
+
+@operator("fake_quantize_per_tensor_affine_cachemask")
+@operator("_fake_quantize_per_tensor_affine_cachemask_tensor_qparams")
+def fake_quantize(
+    call: Call, x: Value, scale: Any, zero: Any, *options: Any
+) -> tuple[Value, Value]:
+    """As in PyTorch, the scale and the result are f32 whatever x is."""
+    *is_enabled, low, high = options
+    scale, zero = as_type(scale, "f32"), call.typed(zero)
+    level = lmc.round(x * call.typed(1 / scale)) + zero
+    is_inside = (level >= low) & (level <= high)
+    y = call.typed(as_type(lmc.clamp(level, low, high) - zero, "f32") * scale)
+    y = lmc.custom_gradient(y, [x], lambda _, dy: [lmc.select(is_inside, dy, 0)])
+    return lmc.select(is_enabled[0] != 0, y, x) if is_enabled else y, is_inside
 
 
 @operator("lerp")
@@ -172,8 +217,8 @@ def masked_fill(call: Call, x: Value, mask: Value, filler: Operand) -> Value:
 
 @operator("clamp", "clamp_min")
 def clamp(call: Call, x: Value, low: Any = None, high: Any = None) -> Value:
-    low, high = (None if bound is None else call.typed(bound) for bound in (low, high))
-    return lmc.clamp(call.typed(x), low, high)
+    low, high = (None if bound is None else call.number(bound) for bound in (low, high))
+    return lmc.clamp(call.number(x), low, high)
 
 
 @operator("clamp_max")
@@ -234,9 +279,9 @@ def log_sigmoid(_: Call, x: Value) -> tuple[Value, float]:
 @operator("logaddexp")
 def logaddexp(call: Call, a: Value, b: Value) -> Value:
     a, b = call.typed(a), call.typed(b)
-    largest = lmc.stop_gradient(lmc.maximum(a, b))
-    shift = lmc.select(lmc.abs(largest) == math.inf, 0, largest)
-    return shift + lmc.log(lmc.exp(a - shift) + lmc.exp(b - shift))
+    larger, smaller = lmc.select(a < b, b, a), lmc.select(a < b, a, b)
+    gap = lmc.select((a == b) & (lmc.abs(a) == math.inf), 0, smaller - larger)
+    return larger + lmc.log1p(lmc.exp(gap))
 
 
 @operator("_to_copy", "clone", "alias")

@@ -6,10 +6,13 @@ from typing import Any
 
 import lmc
 from lmc import Value
+from lmc.torch._operators.division import divide
 from lmc.torch._operators.elementwise import WIDTHS
+from lmc.torch._operators.reductions import product
 from lmc.torch._operators.table import (
     Call,
     Operand,
+    as_number,
     as_type,
     axis_of,
     fixed,
@@ -39,6 +42,16 @@ def _cropped(x: Value, like: Value, but: int | None = None) -> Value:
 def _checked(indices: Value, extent: Any) -> Value:
     """The lookup reports one that is out of range."""
     return lmc.gather(lmc.iota([extent], 0, "i64"), indices)
+
+
+def _shared(found: Value, x: Value, is_tied: Value, axes: list[int]) -> Value:
+    """What was found in x along the axes, with its gradient in equal shares for those that tie."""
+    if x.dtype[0] != "f":
+        return found
+    count = lmc.sum(lmc.cast(is_tied, x.dtype), axes, keep_axes=True)
+    return lmc.custom_gradient(
+        found, [x], lambda _, dy: [lmc.select(is_tied, lmc.reshape(dy, count.shape) / count, 0)]
+    )
 
 
 @operator("gather")
@@ -109,12 +122,11 @@ def index(_: Call, x: Value, indices: list[Value | None]) -> Value:
 def _scattered(x: Value, dim: int, indices: Value, updates: Value, adds: bool) -> Value:
     """Indices and updates have x's extents along all other axes. The last of several wins."""
     hits = unsqueeze(moved(indices, dim, -1), -2) == lmc.iota([x.shape[dim], 1], 0, "i64")
-    numbers = lmc.cast(updates, "i32") if updates.dtype == "bool" else updates
     is_taken = hits
     if not adds:
         order = lmc.select(hits, positions(hits, -1), -1)
         is_taken = hits & (order == lmc.max(order, [-1], keep_axes=True))
-    terms = lmc.select(is_taken, unsqueeze(moved(numbers, dim, -1), -2), 0)
+    terms = lmc.select(is_taken, unsqueeze(moved(as_number(updates), dim, -1), -2), 0)
     sums = moved(lmc.sum(terms, [-1]), -1, dim)
     if adds:
         return lmc.cast(x, sums.dtype) + sums
@@ -122,12 +134,9 @@ def _scattered(x: Value, dim: int, indices: Value, updates: Value, adds: bool) -
     return lmc.select(is_hit, lmc.cast(sums, x.dtype), x)
 
 
-@operator("scatter")
-def scatter(
-    call: Call, x: Value, dim: int, indices: Value, source: Operand, how: Any = None
-) -> Value:
-    if how not in (None, "add"):
-        raise lmc.Error(f"lmc has no scatter that reduces by {how}")
+def _aligned(call: Call, x: Value, dim: int, indices: Value, source: Operand) -> list[Value]:
+    """x, and the indices and updates with its extents along all other axes."""
+    x, indices = (each if each.shape else unsqueeze(each, 0) for each in (x, indices))
     updates = call.typed(source)
     updates = _cropped(updates, indices) if updates.shape else lmc.broadcast(updates, indices.shape)
     indices = _checked(indices, x.shape[dim])
@@ -138,10 +147,49 @@ def scatter(
                 lmc.pad(indices, axis, 0, margin, -1),
                 lmc.pad(updates, axis, 0, margin),
             )
+    return [x, indices, updates]
+
+
+@operator("scatter")
+def scatter(
+    call: Call, x: Value, dim: int, indices: Value, source: Operand, how: Any = None
+) -> Value:
+    if how == "multiply":
+        return scatter_reduce(call, x, dim, indices, source, "prod", True)
+    x, indices, updates = _aligned(call, x, dim, indices, source)
     return _scattered(x, dim, indices, updates, adds=how is not None)
 
 
 operator("scatter_add")(functools.partial(scatter, how="add"))
+
+
+@operator("scatter_reduce")
+def scatter_reduce(
+    call: Call, x: Value, dim: int, indices: Value, source: Operand, how: str, includes_x: bool
+) -> Value:
+    """Each element of x reduces a row of all the updates and itself, of which some are taken."""
+    x, indices, updates = (moved(each, dim, -1) for each in _aligned(call, x, dim, indices, source))
+    hits = unsqueeze(indices, -2) == lmc.iota([x.shape[-1], 1], 0, "i64")
+    count = lmc.sum(lmc.cast(hits, "i32"), [-1], keep_axes=True)
+    own, keeps = unsqueeze(x, -1), count >= 0 if includes_x else count == 0
+    is_taken = lmc.concat([hits, keeps])
+    own = lmc.select(keeps, own, lmc.stop_gradient(own))
+    terms = as_number(lmc.concat([lmc.broadcast(unsqueeze(updates, -2), hits.shape), own]))
+    if how == "prod":
+        found = product(call, lmc.select(is_taken, terms, 1), -1)
+    elif how in ("sum", "mean"):
+        found = lmc.sum(lmc.select(is_taken, terms, 0), [-1], keep_axes=True)
+        if how == "mean":
+            rounding = None if call.dtype.is_floating_point else "floor"
+            found = divide(call, found, count + keeps, rounding)
+    else:
+        best, worst = (lmc.max, lmc.min) if how == "amax" else (lmc.min, lmc.max)
+        filler = math.inf * (-1 if how == "amax" else 1)
+        rest = filler if x.dtype[0] == "f" else worst(terms, [-1], keep_axes=True)
+        found = best(lmc.select(is_taken, terms, rest), [-1], keep_axes=True)
+        # As in PyTorch, x counts among those that tie even if it is not included.
+        found = _shared(found, terms, (terms == found) & lmc.concat([hits, count >= 0]), [-1])
+    return moved(lmc.reshape(found, x.shape), -1, dim)
 
 
 @operator("index_put", "_unsafe_index_put")
@@ -211,7 +259,8 @@ def kth_smallest(call: Call, x: Value, place: int, dim: int, _: bool) -> list[Va
 def median(call: Call, x: Value, dim: int | None = None, *_: Any) -> Any:
     """Of an axis with a NaN, it is the last in order, which is a NaN."""
     if dim is None:
-        return median(call, lmc.reshape(x, [math.prod(x.shape)]), 0)[0]
+        found = lmc.reshape(median(call, lmc.reshape(x, [math.prod(x.shape)]), 0)[0], [])
+        return _shared(found, x, (x == found) | (x != x), list(range(rank(x))))
     rows = moved(x, dim, -1)
     extent = fixed(rows.shape[-1])
     has_nan = lmc.sum(lmc.cast(rows != rows, "i32"), [-1], keep_axes=True) > 0

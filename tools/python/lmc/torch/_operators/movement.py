@@ -9,6 +9,7 @@ from lmc.torch._operators.table import (
     OPERATORS,
     Call,
     Operand,
+    as_number,
     axis_of,
     fixed,
     moved,
@@ -182,7 +183,7 @@ def _to_last(x: Value, a: int, b: int) -> Value:
 
 @operator("diagonal")
 def diagonal(call: Call, x: Value, offset: int, a: int, b: int) -> Value:
-    x = _to_last(lmc.cast(x, "i32") if x.dtype == "bool" else x, a, b)
+    x = _to_last(as_number(x), a, b)
     rows = lmc.sum(lmc.select(_diagonal_of(x, offset, -2, -1), x, 0), [-1])
     return lmc.slice(rows, -1, max(-offset, 0), call.shape[-1])
 

@@ -9,6 +9,7 @@ from lmc import Value
 from lmc.torch._operators.table import (
     OPERATORS,
     Call,
+    as_number,
     as_type,
     axis_of,
     fixed,
@@ -29,12 +30,8 @@ def axes_of(x: Value, dims: Any) -> list[int]:
     return [axis_of(x, dim) for dim in dims if x.shape] if dims else list(range(rank(x)))
 
 
-def _counts(x: Value) -> Value:
-    return lmc.cast(x, "i32") if x.dtype == "bool" else x
-
-
 def _over(reduce: Callable[[Value, list[int]], Value]) -> Callable[..., Value]:
-    return lambda call, x, dims=None, *_: reduce(_counts(call.typed(x)), axes_of(x, dims))
+    return lambda call, x, dims=None, *_: reduce(call.number(x), axes_of(x, dims))
 
 
 OPERATORS |= {
@@ -43,7 +40,7 @@ OPERATORS |= {
     "amax": _over(lmc.max),
     "amin": _over(lmc.min),
     "any": _over(lambda x, axes: lmc.sum(x, axes) > 0),
-    "all": _over(lambda x, axes: lmc.sum(_counts(x == 0), axes) == 0),
+    "all": _over(lambda x, axes: lmc.sum(as_number(x == 0), axes) == 0),
     "logsumexp": _over(lmc.logsumexp),
     "_softmax": lambda call, x, dim, _: lmc.softmax(call.typed(x), dim) if x.shape else 1,
     "_log_softmax": lambda call, x, dim, _: lmc.log_softmax(call.typed(x), dim) if x.shape else 0,
@@ -61,12 +58,12 @@ def attention_weights(call: Call, x: Value, dim: int, _: Any) -> Value:
 @operator("argmax")
 def argmax(_: Call, x: Value, dim: int | None, *__: Any) -> Value:
     rows = lmc.reshape(x, [math.prod(x.shape)]) if dim is None or not x.shape else moved(x, dim, -1)
-    return lmc.argmax(_counts(rows))
+    return lmc.argmax(as_number(rows))
 
 
 @operator("argmin")
 def argmin(call: Call, x: Value, dim: int | None, *_: Any) -> Value:
-    return argmax(call, -_counts(x), dim)
+    return argmax(call, -as_number(x), dim)
 
 
 def _extreme(reduce: Callable[..., Value], find: Callable[..., Value]) -> Callable[..., Any]:
@@ -74,9 +71,9 @@ def _extreme(reduce: Callable[..., Value], find: Callable[..., Value]) -> Callab
 
     def entry(call: Call, x: Value, dim: int | None = None, *_: Any) -> Any:
         if dim is None:
-            return reduce(_counts(x))
+            return reduce(as_number(x))
         indices = find(call, x, dim)
-        rows = moved(_counts(x), dim, -1)
+        rows = moved(as_number(x), dim, -1)
         is_found = lmc.iota(rows.shape, -1) == unsqueeze(indices, -1)
         return lmc.sum(lmc.select(is_found, rows, 0), [-1]), indices
 
@@ -118,7 +115,8 @@ def norm(call: Call, x: Value, order: float, dims: Any, *_: Any) -> Value:
     if math.isinf(order):
         return (lmc.max if order > 0 else lmc.min)(lmc.abs(x), axes)
     total = lmc.sum(lmc.abs(x) ** order, axes)
-    return lmc.select(total == 0, 0, lmc.select(total == 0, 1, total) ** (1 / order))
+    root = lmc.select(total == 0, 1, total) ** (1 / order)
+    return lmc.select(total == 0, 0 if order > 0 else math.inf, root)
 
 
 @operator("native_layer_norm")
@@ -157,7 +155,7 @@ def _running_extreme(beats: Callable[[Value, Value], Value]) -> Callable[..., An
     """Each round doubles the elements that one has met. Of equals, the later wins."""
 
     def entry(_: Call, x: Value, dim: int) -> list[Value]:
-        rows, reach = moved(_counts(x), dim, -1), 1
+        rows, reach = moved(as_number(x), dim, -1), 1
         best, extent = [rows, positions(rows, -1)], fixed(rows.shape[-1])
         while reach < extent:
             others = [
@@ -179,7 +177,7 @@ OPERATORS |= {"cummax": _running_extreme(Value.__gt__), "cummin": _running_extre
 @operator("cumprod")
 def running_product(call: Call, x: Value, dim: int, *_: Any) -> Any:
     """Each round doubles the factors that an element has."""
-    x, reach = call.typed(x), 1
+    x, reach = call.number(x), 1
     while x.shape and reach < fixed(x.shape[dim]):
         x = x * lmc.pad(lmc.slice(x, dim, 0, x.shape[dim] - reach), dim, reach, 0, 1)
         reach *= 2

@@ -13,6 +13,7 @@ from lmc.torch._operators.table import Call, operator
 BERNOULLI = 1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6
 SHIFT = 8
 ERF_SLOPE = 2 / math.sqrt(math.pi)  # at zero
+WINITZKI = 0.147
 
 
 @operator("atan2")
@@ -57,9 +58,12 @@ def arccosine(call: Call, x: Value) -> Value:
 @operator("asinh")
 def area_sine(call: Call, x: Value) -> Value:
     x = call.typed(x)
-    size = lmc.select(x < 0, -x, x)  # Unlike abs, it has a slope at zero.
+    size = lmc.abs(x)
     found = lmc.log1p(size + size * (size / (1 + lmc.sqrt(1 + x * x))))
-    return lmc.select(x < 0, -found, found)
+    found = lmc.select(size > 1e9, lmc.log(size) + math.log(2), found)  # The square may overflow.
+    return lmc.custom_gradient(
+        lmc.select(x < 0, -found, found), [x], lambda _, dy: [dy * lmc.rsqrt(1 + x * x)]
+    )
 
 
 @operator("acosh")
@@ -111,6 +115,23 @@ def log_normal_cdf(call: Call, x: Value) -> Value:
     return lmc.custom_gradient(found, [x], lambda _, dy: [math.sqrt(2 / math.pi) / scaled * dy])
 
 
+@operator("erfinv")
+def inverse_error(call: Call, x: Value) -> Value:
+    """Winitzki's estimate, and then Halley's method. Near 1, only erfc has the digits for that."""
+    x = call.typed(x)
+    size, depth = lmc.abs(x), -lmc.log1p(-x * x)
+    middle = 2 / (math.pi * WINITZKI) - depth / 2
+    found = lmc.sqrt(lmc.sqrt(middle * middle + depth / WINITZKI) - middle)
+    found = lmc.select(size < 0.1, size / ERF_SLOPE, found)
+    for _ in range(3 if x.dtype == "f64" else 2):
+        growth = lmc.exp(found * found)
+        in_tail = (1 - size) * growth - _scaled_tail(found)
+        step = lmc.select(size < 0.5, (lmc.erf(found) - size) * growth, in_tail) / ERF_SLOPE
+        found -= step / (1 + found * step)
+    found = lmc.select(size == 1, math.inf, found) * lmc.sign(x)
+    return lmc.custom_gradient(found, [x], lambda y, dy: [lmc.exp(y * y) / ERF_SLOPE * dy])
+
+
 def _polynomial(x: Value, coefficients: list[float]) -> Value:
     """They are of x, of its square, and so on."""
     first, *rest = coefficients
@@ -129,7 +150,8 @@ def digamma(call: Call, x: Value) -> Value:
     far = near + SHIFT
     series = _polynomial(1 / (far * far), [b / (2 * n) for n, b in enumerate(BERNOULLI, 1)])
     found = lmc.log(far) - 0.5 / far - series - sum(1 / (near + i) for i in range(SHIFT))
-    return lmc.select(x < 0, found - math.pi * lmc.cos(turn) / lmc.sin(turn), found)
+    below = lmc.select(turn == 0, math.nan, found - math.pi * lmc.cos(turn) / lmc.sin(turn))
+    return lmc.select(x < 0, below, found)
 
 
 @operator("lgamma")
@@ -143,4 +165,5 @@ def log_gamma(call: Call, x: Value) -> Value:
     shares = functools.reduce(lmc.multiply, [(near + i) / far for i in range(SHIFT)])
     found += (near - 0.5) * lmc.log(far) - far - lmc.log(shares)
     found = lmc.select(x < 0, lmc.log(math.pi / lmc.abs(lmc.sin(turn))) - found, found)
+    found = lmc.select(lmc.abs(x) == math.inf, math.inf, found)
     return lmc.custom_gradient(found, [x], lambda _, dy: [dy * digamma(call, x)])

@@ -27,6 +27,10 @@ class Call(NamedTuple):
         """In the result's type."""
         return as_type(x, computed_as(self.dtype))
 
+    def number(self, x: Any) -> Value:
+        """Likewise, but lmc has no arithmetic on bools."""
+        return as_number(self.typed(x))
+
 
 OPERATORS: dict[str, Callable[..., Any]] = {}
 
@@ -45,6 +49,10 @@ def as_type(x: Any, dtype: str) -> Value:
     if isinstance(x, Value):
         return lmc.cast(x, dtype)
     return lmc.constant(x if dtype[0] == "f" else int(x != 0 if dtype == "bool" else x), [], dtype)
+
+
+def as_number(x: Value) -> Value:
+    return lmc.cast(x, "i32") if x.dtype == "bool" else x
 
 
 def rank(x: Value) -> int:
