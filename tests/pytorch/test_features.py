@@ -3,6 +3,7 @@
 import copy
 import gc
 import io
+import random
 import tempfile
 import unittest
 
@@ -82,6 +83,23 @@ class Cases:
         with torch.no_grad():
             x = self.randn(2, 5, 8)
             self.assert_close([compiled(x)], [theirs(x)])
+
+    def test_compile_does_not_take_the_first_step_for_all(self):
+        compiled = torch.compile(lmc.torch.scan, fullgraph=True, backend="aot_eager")
+        xs = self.randn(4, 3, 2)
+        zeros = torch.zeros_like(xs[0])
+        for step, init in (
+            (lambda v, x: (v + x - recurrences.Spike.apply(v), v), zeros),
+            (lambda h, x: (h / len(h) + x, x), zeros[:1] + 1),
+            (lambda h, x: (h / 2 + x.to(h.dtype) + 0 * x, x), zeros.long()),
+        ):
+            self.assert_as_loop(step, init, xs, scan=compiled)
+        with torch.autocast(self.device, torch.bfloat16):
+            for x in xs.float(), xs[:, :2].float():  # The second has a symbolic batch.
+                found = compiled(lambda h, x: (h @ x.mT @ x, h), x[0], x)
+                self.assertEqual([y.dtype for y in found], [torch.bfloat16, torch.float32])
+        with self.assertRaisesRegex(Exception, "random number in Python"):
+            compiled(lambda h, x: (h + random.random(), x), zeros, xs)
 
     def test_an_exported_program_holds_all_that_it_needs(self):
         ours, theirs = twins(self.device)

@@ -7,6 +7,7 @@ import functools
 import inspect
 import io
 import random
+import threading
 import time
 import types
 import warnings
@@ -206,6 +207,26 @@ class CpuTest(TorchCase):
             setattr(cell, *change.popitem())
             self.assert_as_loop(step, h, xs)
 
+    def test_nor_is_what_it_reaches_in_other_ways(self):
+        h, xs = self.randn(3, 4), self.randn(2, 3, 4)
+        block, options = nn.Module(), types.SimpleNamespace(gain=1.0)
+        block.act = nn.LeakyReLU()
+        loss = nn.TripletMarginWithDistanceLoss(
+            distance_function=lambda a, b: (a * b).sum(1) * options.gain
+        )
+        twins = [{"GAIN": 1.0}, {"GAIN": 1.0}]
+        for scope in twins:
+            exec("step = lambda h, x: (h * GAIN, x)", scope)
+        steps = [
+            lambda h, x: (sum(each(h) for each in block._modules.values()), x),
+            lambda h, x: (h, loss(h, x, -x)),
+            *(scope["step"] for scope in twins),
+        ]
+        for gain in 1.0, 0.5:
+            block.act.negative_slope = options.gain = twins[1]["GAIN"] = gain
+            for step in steps:
+                self.assert_as_loop(step, h, xs)
+
     def test_nor_is_a_hook_on_all_modules(self):
         h, xs, act = self.randn(3, 4), self.randn(2, 3, 4), nn.Tanh()
 
@@ -277,7 +298,7 @@ class CpuTest(TorchCase):
         def step(carry, x):
             h, late = carry
             h = torch.tanh(h + x) * (gate > 0)
-            return (h, h), (h * head, h.detach() * 2, late * 2)
+            return (h, h), (h * head, h.detach() + gate.new_ones(4), late * 2)
 
         def facts(run):
             (last, _), ys = run(step, (h, late), xs)
@@ -295,6 +316,29 @@ class CpuTest(TorchCase):
                 return scan(step, init, xs)
 
         self.assertEqual(facts(of_operators)[0], facts(loop)[0])
+
+    def test_a_gradient_follows_what_is_detached_or_viewed_in_place(self):
+        def step(h, x):
+            target, square = (h * x).detach_(), h[:, :, None] * x[:, None]
+            torch.einsum("bii->bi", square).add_(x)
+            base = h.sin()
+            straight = base.detach()
+            straight += x.sigmoid()
+            early = straight * 2
+            with torch.no_grad():
+                base *= 3
+            return (h - target).tanh(), (square, early, straight + 1, base + 1)
+
+        self.assert_as_loop(step, self.randn(3, 4), self.randn(3, 3, 4))
+
+    def test_types_of_16_bits_follow_the_loop(self):
+        w, xs = self.randn(4, 4).float(), torch.full((2, 3), 0.1, device=self.device).half()
+        with torch.autocast(self.device, torch.bfloat16):
+            found, expected = (
+                run(lambda h, x: (h @ w, (h, x == 0.1, x < 0.1)), w, xs)[1] for run in (scan, loop)
+            )
+        self.assertEqual(found[0].dtype, expected[0].dtype)
+        self.assert_close([found[0][0], *found[1:]], [w, *expected[1:]])
 
     def test_a_flat_state_may_have_heads(self):
         weights = self.randn(3, 40, 80)
@@ -332,6 +376,8 @@ class CpuTest(TorchCase):
         norm = nn.BatchNorm1d(4).to(self.device)
         hooked, sparse, kept = nn.Identity(), total.to_sparse(), {}
         lazy, recurrent = nn.LazyLinear(4), lmc.torch.Recurrent("gru", 4, 4).to(self.device)
+        local = threading.local()
+        local.gain = 2
         hooked.register_full_backward_hook(lambda *_: None)
         named = {
             "fft_rfft": lambda h, x: (h, torch.fft.rfft(x).abs()),
@@ -341,6 +387,7 @@ class CpuTest(TorchCase):
             "item .*reads a tensor's value": lambda h, x: (h * x[0, 0].item(), x),
             "add_ .*a tensor from outside": lambda h, x: (h, total.add_(x)),
             "mul_ .*its carry in place": lambda h, x: (h.mul_(2), x),
+            "detach_ .*its carry in place": lambda h, x: (h.detach_(), x),
             "setitem .*its input in place": lambda h, x: (h, x.__setitem__(0, 1)),
             "add .*resize `out`": lambda h, x: (h, torch.add(h, x, out=x.new_empty(0))),
             "view .*as another type": lambda h, x: (h, x.view(torch.int32)),
@@ -360,6 +407,7 @@ class CpuTest(TorchCase):
             "does not compute the same": [lambda h, x: (h * time.perf_counter(), x)],
             "from outside the step in place": [lambda h, x: (norm(h), x)],
             "kept in a Python object": [lambda h, x: (h * kept.setdefault("mask", x > 0), x)] * 2,
+            "threading.local": [lambda h, x: (h * getattr(local, "gain", 1), x)],
             "lazy module": [lambda h, x: (lazy(h), x)],
             "vmap": [lambda h, x: (h, torch.vmap(torch.dot)(h, x))],
             "a scan itself": [lambda h, x: (h, recurrent(x[None])[0])],
@@ -383,7 +431,7 @@ class CpuTest(TorchCase):
         class Neuron(nn.Module):
             def __init__(self):
                 super().__init__()
-                self.mask, self.log = None, types.SimpleNamespace(inputs=[])
+                self.is_new, self.log = True, types.SimpleNamespace(inputs=[])
                 self.register_buffer("voltage", torch.ones(4))
 
             @functools.cached_property
@@ -391,10 +439,11 @@ class CpuTest(TorchCase):
                 return torch.ones(4)
 
             def forward(self, h, x):
-                self.mask = ones(4) if self.mask is None else self.mask
+                if self.is_new:
+                    self.masks, self.is_new = {"all": ones(4)}, False
                 self.voltage = self.voltage * self.gain + x
                 self.log.inputs.append(x)
-                return h + self.voltage * self.mask, h
+                return h + self.voltage * self.masks["all"], h
 
         ones, neuron, h = functools.cache(torch.ones), Neuron(), torch.zeros(4)
         with self.assertRaisesRegex(lmc.Error, "kept in a Python object"):

@@ -235,12 +235,12 @@ def _is_plain(compiled: Compiled) -> bool:
 
 
 def _trace_steady_step(step: Step, arguments: Arguments, loop: Loop, code: Code) -> Trace | None:
-    trace = trace_step(step, arguments, code)
+    trace = first = trace_step(step, arguments, code)
     # Between float types, the first step differs only in its rounding.
     for _ in range(len(arguments.carries) + 1):
         pairs = list(zip(arguments.carries, trace.carries(), strict=True))
         if all(a == b for a, b in pairs):
-            return trace
+            return trace._replace(graph=trace.graph.with_emits_as_wide_as(first.graph))
         if not all(a == b or _differ_in_precision(a, b) for a, b in pairs):
             break
         arguments = arguments._replace(carry_spec=trace.carry_spec, carries=trace.carries())

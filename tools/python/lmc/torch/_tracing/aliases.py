@@ -54,6 +54,7 @@ class Alias:
     operator: Any = None
     arguments: tuple[Any, ...] = ()
     has_gradient: bool = True  # unless the view was made under no_grad
+    has_own_history: bool = False  # as a detached tensor has, once a gradient is written to it
 
     def is_stale(self) -> bool:
         return self.version != self.storage.version

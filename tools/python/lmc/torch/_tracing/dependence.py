@@ -41,7 +41,8 @@ def reached_by_gradient(graph: Graph, result: Ref) -> set[int]:
     def operands(node: Node) -> Any:
         if node.operator == CUSTOM:
             return tuple(x for x, _ in node.arguments[1])
-        return () if node.operator == "detach" else node.arguments
+        reads_no_value = node.operator.startswith("new_") or node.operator.endswith("_like")
+        return () if node.operator == "detach" or reads_no_value else node.arguments
 
     return _nodes_behind(
         graph, result, operands, lambda ref: graph.meta(ref).dtype.is_floating_point

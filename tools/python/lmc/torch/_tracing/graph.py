@@ -50,6 +50,17 @@ class Graph:
     def metas_of(self, kind: str) -> list[Meta]:
         return [self.meta(Ref(place)) for place in self.places_of(kind)]
 
+    def with_emits_as_wide_as(self, other: "Graph") -> "Graph":
+        """A stack has the widest type among its steps."""
+        nodes, emits = list(self.nodes), list(self.emits)
+        for place, (ref, others) in enumerate(zip(self.emits, other.emits, strict=True)):
+            shape, own = self.meta(ref)
+            if (dtype := torch.promote_types(own, other.meta(others).dtype)) != own:
+                emits[place] = Ref(len(nodes))
+                nodes.append(Node("_to_copy", (ref,), (Meta(shape, dtype),)))
+        origins = self.origins + ("",) * (len(nodes) - len(self.nodes))
+        return Graph(tuple(nodes), self.carries, tuple(emits), origins)
+
     def numbers(self) -> list[int | float]:
         """Every extent and every number among the arguments."""
         found: list[int | float] = []

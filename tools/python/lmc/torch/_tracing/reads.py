@@ -29,14 +29,15 @@ TRUSTED = {
 }
 # These run for the trace's own sake.
 TRACING = "lmc.", "torch._", "torch.utils.", "threading.", "weakref.", "inspect."
+MEMBERS = "_parameters", "_buffers", "_modules"
 # Code that names one of these may look up any attribute.
 LOOKS_UP_ANY = {
     *("getattr", "hasattr", "vars", "dir", "__dict__", "__getattr__", "__getattribute__"),
     *("attrgetter", "methodcaller", "getmembers", "eval", "exec", "globals", "asdict", "astuple"),
+    *MEMBERS,
 }
 # So may any method of nn.Module but these, as `parameters` and `get_submodule` do.
 CALLS_A_MODULE = {"_wrapped_call_impl", "_call_impl", "inner", "__getattr__", "__setattr__"}
-MEMBERS = "_parameters", "_buffers", "_modules"
 CONTAINERS = nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict
 PLAIN = {
     *(int, float, bool, complex, str, bytes, range, type(None), type(...)),
@@ -60,7 +61,8 @@ class Code:
     """The code that a step has run, in all its traces."""
 
     def __init__(self) -> None:
-        self.ran: set[types.CodeType] = set()
+        # With the identity of its globals, since the same code in two files is equal.
+        self.ran: set[tuple[types.CodeType, int]] = set()
         self.names: set[str] = {"__call__"}
         self.globals: dict[tuple[int, str], dict[str, Any]] = {}
         self.looks_up_any = False
@@ -69,10 +71,10 @@ class Code:
     def note(self, frame: types.FrameType) -> None:
         """At the start of each call."""
         code, module = frame.f_code, str(frame.f_globals.get("__name__"))
-        if code in self.ran or f"{module}.".startswith(TRACING):
+        if (code, id(frame.f_globals)) in self.ran or f"{module}.".startswith(TRACING):
             return
         # Libraries read the user's objects too, as a UserDict or a scheduler does.
-        self.ran.add(code)
+        self.ran.add((code, id(frame.f_globals)))
         self.names.update(code.co_names, _strings_in(code.co_consts))
         if module == nn.Module.__module__:
             self.looks_up_any |= code.co_name not in CALLS_A_MODULE
@@ -88,6 +90,9 @@ class Code:
             self.globals[id(frame.f_globals), name] = frame.f_globals
             if name in sys.modules and not is_trusted(name):  # an import inside a function
                 self.globals[id(sys.modules), name] = sys.modules
+
+    def has_run(self, function: types.FunctionType) -> bool:
+        return (function.__code__, id(function.__globals__)) in self.ran
 
     def grad_mode(self) -> bool:
         """To trace in. Unless the step asks, one trace serves both."""
@@ -165,10 +170,9 @@ class Reads:
             self._walk(members[name])
 
     def _function(self, function: types.FunctionType) -> None:
-        code = function.__code__
-        self.key += code, id(function.__globals__)
+        self.key += function.__code__, id(function.__globals__)
         # A library's decorator holds the user's function in its closure.
-        if code in self._code.ran or hasattr(function, "__wrapped__"):
+        if self._code.has_run(function) or hasattr(function, "__wrapped__"):
             for cell in function.__closure__ or ():
                 try:
                     self._walk(cell.cell_contents)
@@ -206,7 +210,7 @@ class Reads:
             for name, member in base.__dict__.items():
                 if name in names or (self._code.looks_up_any and not name.startswith("__")):
                     self._walk(member)
-                elif isinstance(member, types.FunctionType) and member.__code__ in self._code.ran:
+                elif isinstance(member, types.FunctionType) and self._code.has_run(member):
                     self._function(member)
 
     def _object(self, thing: Any) -> None:

@@ -16,6 +16,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from lmc.torch._tracing import trees
 from lmc.torch._tracing.custom_functions import tracing_custom_functions
 from lmc.torch._tracing.graph import CARRY, SLICE, Graph, Meta
+from lmc.torch._tracing.interceptor import Interceptor
 from lmc.torch._tracing.library_state import (
     DerivedAttributes,
     sets_the_seed,
@@ -23,7 +24,7 @@ from lmc.torch._tracing.library_state import (
 )
 from lmc.torch._tracing.reads import Code, Reads
 from lmc.torch._tracing.stores import Stores
-from lmc.torch._tracing.tracer import Interceptor, StepError, Tracer, is_stand_in
+from lmc.torch._tracing.tracer import StepError, Tracer, is_stand_in
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
 
@@ -71,7 +72,7 @@ def trace_step(step: Step, arguments: Arguments, code: Code) -> Trace:
     try:
         return _trace_twice(step, arguments, code, stores)
     except BaseException:
-        stores.undo()
+        stores.undo(code.names)
         raise
 
 
@@ -89,6 +90,11 @@ def _trace_twice(step: Step, arguments: Arguments, code: Code, stores: Stores) -
             f"the step {name_of(step)} changes something outside itself, or draws a random number "
             "in Python, and lmc.torch.scan does not call it for each step"
             "\n  to fix: make that value a carry or an output, or draw it with torch.rand"
+        )
+    if any(isinstance(x, threading.local) and code.names & vars(x).keys() for x in after.opaque):
+        raise StepError(
+            f"the step {name_of(step)} reads a threading.local, and lmc traces it in another thread"
+            "\n  to fix: read that value before the scan"
         )
     if first.graph != second.graph or list(map(id, first.outside)) != list(map(id, second.outside)):
         raise StepError(

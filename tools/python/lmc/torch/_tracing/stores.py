@@ -22,7 +22,8 @@ class Stores:
         if f"{frame.f_globals.get('__name__')}.".startswith(TRACING):
             return
         names = *frame.f_code.co_names, *MEMBERS
-        pending, seen = [*frame.f_locals.values(), frame.f_globals], set()
+        pending: list[Any] = [*frame.f_locals.values(), frame.f_globals]
+        seen = set()
         while pending:
             thing = pending.pop()
             kind = type(thing)
@@ -39,20 +40,29 @@ class Stores:
             elif kind.__dictoffset__:
                 pending.append(object.__getattribute__(thing, "__dict__"))
 
-    def undo(self) -> None:
-        for now, before in self._before.values():
-            if type(now) is dict:
-                for key in [key for key, value in now.items() if _holds_stand_in(value)]:
-                    if key in before:
-                        now[key] = before[key]
-                    else:
-                        del now[key]
-            elif _holds_stand_in(now):
+    def undo(self, names: set[str]) -> None:
+        """Beside a stand-in, the names that the step uses go back too, as a flag that it has run.
+        All else stays, since a step may import modules."""
+        spoilt = [
+            (now, before)
+            for now, before in self._before.values()
+            if any(map(_holds_stand_in, now.values() if type(now) is dict else now))
+        ]
+        for now, before in spoilt:
+            if type(now) is list:
                 now[:] = before
+                continue
+            for key in [key for key, x in now.items() if key in names or _holds_stand_in(x)]:
+                if key in before:
+                    now[key] = before[key]
+                else:
+                    del now[key]
         for cache, misses in self._misses.items():
             if cache.cache_info().misses != misses:
                 cache.cache_clear()
 
 
 def _holds_stand_in(thing: Any) -> bool:
+    if type(thing) is dict:
+        return any(map(is_stand_in, thing.values()))
     return any(map(is_stand_in, thing if issubclass(type(thing), tuple | list) else [thing]))

@@ -8,23 +8,21 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import DynamicOutputShapeException, FakeTensor, FakeTensorMode
-from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
 import lmc
 from lmc.torch._operators import decomposition_of, is_in_table
-from lmc.torch._tracing import rewritten_functions, small_integers
+from lmc.torch._tracing import small_integers
 from lmc.torch._tracing.aliases import WRITE_BACK, Alias, Storage
 from lmc.torch._tracing.graph import COTANGENTS, OUTSIDE, Meta, Node, Ref, frozen
 
 aten = torch.ops.aten
 LIBRARIES = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (torch, lmc))
 READS_VALUES = {"_local_scalar_dense", "is_nonzero", "equal", "item", "nonzero", "masked_select"}
-DIFFERENTIATES = {"grad", "backward", "requires_grad_", "register_hook", "retain_grad"}
-FROM_NUMBERS = {"tensor", "as_tensor", "asarray", "new_tensor"}
 FOREIGN = "a tensor from outside the step"
+COMPARES = {"eq", "ne", "lt", "le", "gt", "ge"}
 ROUNDS = {"to", "type", "type_as", "half", "bfloat16"}
 # Each other operator that works in place is its namesake with an underscore.
 WITHOUT_WRITING = {
@@ -32,21 +30,6 @@ WITHOUT_WRITING = {
     "normal_": "normal_functional",
     "__ilshift__": "__lshift__",
     "__irshift__": "__rshift__",
-}
-
-
-def _einsum_arguments(equation: Any, *operands: Any) -> tuple[str, tuple[Any, ...]]:
-    listed = operands[0] if operands and isinstance(operands[0], list | tuple) else operands
-    return "einsum" if isinstance(equation, str) else "", (equation, listed)
-
-
-CONTRACTIONS: dict[Any, Callable[..., tuple[str, tuple[Any, ...]]]] = {
-    torch.einsum: _einsum_arguments,
-    torch.nn.functional.linear: lambda input, weight, bias=None: ("linear", (input, weight, bias)),
-    **dict.fromkeys(
-        [torch.matmul, Tensor.matmul, Tensor.__matmul__],
-        lambda input, other: ("matmul", (input, other)),
-    ),
 }
 
 
@@ -72,8 +55,9 @@ def call_with(operator: Any, arguments: Sequence[Any]) -> Any:
     return operator(*(value for each, value in pairs if not each.kwarg_only), **keywords)
 
 
-def _lists_tensors(item: Any) -> bool:
-    return isinstance(item, list | tuple) and any(isinstance(x, Tensor) for x in tree_leaves(item))
+def _rounded(number: float, dtype: torch.dtype) -> float:
+    with torch.utils._python_dispatch._disable_current_modes(), torch._C.DisableTorchFunction():
+        return float(torch.full([], number, dtype=torch.float64, device="cpu").to(dtype))
 
 
 def is_in_apply() -> bool:
@@ -158,7 +142,10 @@ class Tracer(TorchDispatchMode):
         alias: Alias = self._aliases[self.stand_in(tensor)]
         if alias.is_stale():
             with torch.set_grad_enabled(alias.has_gradient):
-                alias.ref = self.ref(call_with(alias.operator, alias.arguments))
+                now = call_with(alias.operator, alias.arguments)
+            if alias.has_own_history:
+                self.add("overwrite", [alias.ref, self.ref(now)], [now])
+            alias.ref = self.ref(now)
             alias.version = alias.storage.version
         return alias.ref
 
@@ -218,6 +205,8 @@ class Tracer(TorchDispatchMode):
         results = [each for each in tree_leaves(result) if isinstance(each, Tensor)]
         if torch.Tag.pointwise in func.tags and results[0].is_floating_point():
             refs = [float(each) if type(each) is int else each for each in refs]
+        if name in COMPARES and isinstance(refs[1], float) and arguments[0].dtype.itemsize == 2:
+            refs = [refs[0], _rounded(refs[1], torch.result_type(*arguments))]
         if name == "_to_copy" and self.function in ROUNDS:
             name = "_to_rounded"
         self.add(name, refs, results)
@@ -240,6 +229,15 @@ class Tracer(TorchDispatchMode):
         part = x.index_select(dim, place)
         self._note_view(part, aten.index_select.default, (x, dim, place))
         return part.squeeze(dim)
+
+    def detach_in_place(self, x: Tensor) -> Tensor:
+        """It reaches no dispatcher. Views that were made before keep their gradients."""
+        alias: Alias = self._aliases[x]
+        if alias.storage.owner or alias.operator not in (None, aten.detach.default):
+            changed = alias.storage.owner or "a view"
+            self.refuse(f"it changes {changed} in place", "write h = h.detach()")
+        alias.ref = self.ref(x.detach())
+        return x
 
     def contract(self, name: str, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
         """Records the result anew as one node. PyTorch's own views of it hide the batch's axis."""
@@ -309,59 +307,13 @@ class Tracer(TorchDispatchMode):
                 if name not in WRITE_BACK:
                     self.refuse(f"it writes through {alias.operator}", "clone the view first")
                 whole, *rest = alias.arguments
-                value = WRITE_BACK[name](whole, value, *rest)
-                return self._write(whole, value, has_gradient and name != "detach")
+                updated = WRITE_BACK[name](whole, value, *rest)
+                self._write(whole, updated, has_gradient and name != "detach")
+                if has_gradient and name == "detach":
+                    alias.ref, alias.version = self.ref(value), alias.storage.version
+                    alias.has_own_history = True
+                return
             if not has_gradient:
                 self.add("overwrite", [alias.ref, self.ref(value)], [value])
         alias.ref = self.ref(value)
         alias.version = alias.storage.version = alias.storage.version + 1
-        return None
-
-
-class Interceptor(TorchFunctionMode):
-    """Sees each call of the user's before PyTorch does."""
-
-    def __init__(self, tracer: Tracer) -> None:
-        super().__init__()
-        self.tracer = tracer
-
-    def __torch_function__(
-        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        # What PyTorch runs from here on reads nothing of the user's.
-        profile = sys.getprofile()
-        sys.setprofile(None)
-        try:
-            return self._call(func, args, kwargs or {})
-        finally:
-            sys.setprofile(profile)
-
-    def _call(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        tracer = self.tracer
-        name = getattr(func, "__name__", "")
-        if name in ("__get__", "__set__"):
-            name = f"{'setting ' * (name == '__set__')}{func.__self__.__name__}"
-        tracer.function = name.strip("_") if name.startswith("__") else name.lstrip("_")
-        if name.startswith("setting"):
-            tracer.refuse("it changes a tensor's attribute", "make a new tensor instead")
-        if torch._C._are_functorch_transforms_active():
-            tracer.function = "vmap, or another transform of torch.func,"
-            tracer.refuse("it hides its operators", "write out the batch or the derivative")
-        if name in DIFFERENTIATES:
-            tracer.refuse("a step cannot use autograd itself", "write out the derivative")
-        if name in ("tolist", "numpy", "__array__", "data_ptr"):
-            tracer.refuse("it reads a tensor's value in Python", "read it before the scan")
-        if name in FROM_NUMBERS and any(map(_lists_tensors, args)):
-            tracer.refuse("it reads a tensor's value in Python", "use torch.stack")
-        # A Size must not become a tuple: x.new takes one for a shape, and the other for elements.
-        args, kwargs = tree_map_only(
-            Tensor, tracer.stand_in, (args, kwargs), is_leaf=lambda x: isinstance(x, torch.Size)
-        )
-        if name == "requires_grad":
-            return tracer.may_need_gradient(args[0])
-        if name in ("__getitem__", "__setitem__"):
-            x, key, *value = args
-            args = *rewritten_functions.without_scalar_tensors(x, key, tracer.select), *value
-        if func in CONTRACTIONS and "out" not in kwargs:
-            return tracer.contract(*CONTRACTIONS[func](*args, **kwargs), func(*args, **kwargs))
-        return rewritten_functions.FUNCTIONS.get(func, func)(*args, **kwargs)
