@@ -24,6 +24,7 @@ def draw(x):
         (2, 2, x.clone().random_(5)),
         (4, 2, x.long().random_(2, 7)),
         (125, 2, x.char().random_(123, None)),
+        (2, 2, x.long().geometric_(0.5)),
         (15 / 8, 87 / 64, torch.multinomial(odds * x[:, None], 1)),
         (2, 4, distributions.Normal(2 * x, 2).rsample()),
         (0, 2, distributions.Laplace(0 * x, 1).rsample()),

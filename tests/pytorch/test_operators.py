@@ -117,6 +117,16 @@ def ties(x, w):
     return a.fmax(b), a.fmin(b), holes.fmax(b), b.fmin(holes), a.median(), *bounded
 
 
+def on_margins(x, w):
+    scores, labels = exactly(x, 1, 0, 0.5)[None], torch.tensor([[0, -1, -1]], device=x.device)
+    corners = exactly(w, -1, -1, 1, 0.3).view(1, 1, 2, 2)
+    return (
+        F.multi_margin_loss(scores, labels[:, 0]),
+        F.multilabel_margin_loss(scores, labels),
+        F.grid_sample(x[None, None], corners, padding_mode="border", align_corners=True),
+    )
+
+
 def zero_times_log(x, w):
     a, y = exactly(x, 0, 0, 2, 0), exactly(w, 0.3, 2, 0.5, 1)
     constant = a[:2].xlogy(x.new_tensor([0, -1]))
@@ -222,6 +232,7 @@ GROUPS = {
         lambda x, w: (x.float().double().round(), x.bfloat16().double().detach()),
         on_bounds,
         ties,
+        on_margins,
         quantized,
     ],
     "special": [

@@ -51,6 +51,11 @@ def _normal(call: Call, mean: Operand, deviation: Operand, *_: Any) -> Any:
     return lmc.stop_gradient(call.typed(mean) + call.typed(deviation) * standard_normal(call))
 
 
+def _geometric(call: Call, _: Value, probability: Operand, *__: Any) -> Value:
+    """PyTorch 2.11's rule always gives 1 for a tensor of integers."""
+    return lmc.floor(lmc.log(uniform(call)) / lmc.log1p(-as_type(probability, "f32"))) + 1
+
+
 def _integers(call: Call, *arguments: Any) -> Value:
     bounds = arguments[isinstance(arguments[0], Value) :]
     numbers = itertools.takewhile(lambda each: isinstance(each, int | lmc.Dim | Value), bounds)
@@ -96,6 +101,7 @@ DRAWS = {
     "exponential": lambda call, _, rate, *__: (
         call.typed(-lmc.log(uniform(call))) / call.typed(rate)
     ),
+    "geometric": _geometric,
     "multinomial": _multinomial,
     "randperm": lambda call, count, *_: top(call, uniform(call), count, 0, True, True)[1],
 }

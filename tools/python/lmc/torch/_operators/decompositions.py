@@ -1,6 +1,7 @@
 """Operators that are traced as others. PyTorch has most such rules, and these add to them."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -82,10 +83,21 @@ def _slope_at_zero(function: Callable[[Tensor], Tensor]) -> float:
 
 CLAMP_HAS_SLOPE_ON_A_BOUND = _slope_at_zero(lambda x: x.clamp(min=0)) == 1
 FMAX_SHARES_A_TIE = _slope_at_zero(lambda x: x.fmax(x)) < 1
+# These have no slope on a bound in any version, though their rules use clamp.
+FLAT_ON_A_BOUND = {"grid_sampler_2d", "multi_margin_loss"}
+_is_flat_on_a_bound = ContextVar("is_flat_on_a_bound", default=not CLAMP_HAS_SLOPE_ON_A_BOUND)
+
+
+def _flat_on_a_bound(rule: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    token = _is_flat_on_a_bound.set(True)
+    try:
+        return rule(*args, **kwargs)
+    finally:
+        _is_flat_on_a_bound.reset(token)
 
 
 def _clamp(x: Tensor, low: Any = None, high: Any = None) -> Any:
-    if CLAMP_HAS_SLOPE_ON_A_BOUND:
+    if not _is_flat_on_a_bound.get():
         return NotImplemented
     if isinstance(low, Tensor) and isinstance(high, Tensor):
         unshared = torch.where(x < low, low, torch.where(x > high, high, x))
@@ -117,6 +129,19 @@ def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return torch.where(mask, source.flatten().index_select(0, places).view(x.shape), x)
 
 
+def _multilabel_margin(x: Tensor, labels: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
+    """The labels end at the first -1. PyTorch 2.11's rule reads on."""
+    x, ids = torch.atleast_1d(x, labels)
+    is_label = (ids < 0).cumsum(-1) == 0
+    classes = torch.arange(x.shape[-1], device=x.device)
+    is_target = (ids.masked_fill(~is_label, -1).unsqueeze(-1) == classes).any(-2)
+    margins = 1 - x.gather(-1, ids * is_label).unsqueeze(-1) + x.unsqueeze(-2)
+    counts = is_label.unsqueeze(-1) & ~is_target.unsqueeze(-2)
+    losses = torch.where(counts, margins.relu(), 0).sum(-2).mean(-1)
+    reduce: Any = (torch.clone, torch.mean, torch.sum)[reduction]
+    return reduce(losses), is_target.to(x.dtype).view(labels.shape)
+
+
 def _distances(a: Tensor, b: Tensor, order: float, _: Any) -> Tensor:
     return aten.linalg_vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), order, [-1])
 
@@ -145,6 +170,7 @@ ATEN: dict[str, Callable[..., Any]] = {
     "fmin": partial(_ignoring_nan, torch.minimum),
     "index_reduce": _index_reduce,
     "masked_scatter": _masked_scatter,
+    "multilabel_margin_loss_forward": _multilabel_margin,
     "_cdist_forward": _distances,
     "native_group_norm": _group_norm,
     "native_batch_norm": _batch_norm,
@@ -181,7 +207,8 @@ def decomposition_of(operator: Any) -> Callable[..., Any] | None:
         return ATEN[name]
     if operator._can_decompose():
         return operator.decompose  # type: ignore[no-any-return]
-    return None if is_in_table(operator) else decomposition_table.get(operator)
+    rule = None if is_in_table(operator) else decomposition_table.get(operator)
+    return partial(_flat_on_a_bound, rule) if rule and name in FLAT_ON_A_BOUND else rule
 
 
 def is_in_table(operator: Any) -> bool:
