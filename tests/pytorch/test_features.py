@@ -64,6 +64,7 @@ def train_on_a_rank(rank, folder):
                 optimizer.step()
         weights = [each.full_tensor() if is_sharded else each for each in ours.parameters()]
         torch.testing.assert_close(weights, list(theirs.parameters()), rtol=1e-9, atol=1e-12)
+    distributed.barrier()  # Else a rank may lose its peer while it still reads from it.
     distributed.destroy_process_group()
 
 
@@ -98,7 +99,7 @@ class Cases:
             for x in xs.float(), xs[:, :2].float():  # The second has a symbolic batch.
                 found = compiled(lambda h, x: (h @ x.mT @ x, h), x[0], x)
                 self.assertEqual([y.dtype for y in found], [torch.bfloat16, torch.float32])
-        with self.assertRaisesRegex(Exception, "random number in Python"):
+        with self.assertRaisesRegex(Exception, "random number in Python|Random.random"):
             compiled(lambda h, x: (h + random.random(), x), zeros, xs)
 
     def test_an_exported_program_holds_all_that_it_needs(self):

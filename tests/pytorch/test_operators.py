@@ -476,6 +476,24 @@ class CpuTest(TorchCase):
             expected = results(loop, [x.double() for x in xs])
             torch.testing.assert_close(found, expected, rtol=bound, atol=0, check_dtype=False)
 
+    def test_a_failed_factorisation_says_where(self):
+        def step(h, a):
+            failures = (
+                torch.linalg.inv_ex(a),
+                torch.linalg.solve_ex(a, a),
+                torch.linalg.cholesky_ex(a),
+            )
+            return h, [each.info for each in failures]
+
+        rows = [[[2, 1], [1, 2]], [[0, 0], [0, 1]], [[1, 1], [1, 1]], [[1, 2], [2, 1]]]
+        matrices = torch.tensor([rows], dtype=torch.float64, device=self.device)
+        self.assert_as_loop(step, (), matrices)
+        matrices[0, :, 0, 0] = torch.nan
+        sizes = lmc.torch.scan(lambda h, a: (h, torch.stack([a.det(), a.logdet()])), (), matrices)[
+            1
+        ]
+        self.assertTrue(sizes.isnan().all())
+
     def test_modules(self):
         modules = nn.ModuleDict(
             {

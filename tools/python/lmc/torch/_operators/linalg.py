@@ -48,6 +48,11 @@ class Elimination(NamedTuple):
     inverse: Value
     sign: Value  # of the determinant, with two axes of extent 1
     log_size: Value
+    failure: Value  # LAPACK's info: the first column with no pivot, from 1, or else 0
+
+
+def _first_failure(earlier: Value, fails: Value, column: int) -> Value:
+    return lmc.select((earlier == 0) & fails, column + 1, earlier)
 
 
 def eliminate(a: Value) -> Elimination:
@@ -58,7 +63,7 @@ def eliminate(a: Value) -> Elimination:
     is_used = row < 0
     pivot_rows: list[Value] = []
     sign = log_size = lmc.zeros([*a.shape[:-2], 1, 1], a.dtype)
-    sign += 1
+    sign, failure = sign + 1, lmc.zeros(sign.shape, "i32")
 
     def row_of(is_chosen: Value, matrix: Value) -> Value:
         return lmc.sum(lmc.select(is_chosen, matrix, 0), [-2], keep_axes=True)
@@ -74,30 +79,36 @@ def eliminate(a: Value) -> Elimination:
         for earlier in pivot_rows:
             sign = lmc.select(earlier > best, -sign, sign)
         sign, log_size = sign * lmc.sign(pivot), log_size + lmc.log(lmc.abs(pivot))
+        failure = _first_failure(failure, pivot == 0, column)
         is_used |= is_pivot
         pivot_rows.append(best)
     right = lmc.slice(both, -1, side, side)
     inverse = lmc.concat([row_of(row == best, right) for best in pivot_rows], -2)
-    return Elimination(inverse, sign, lmc.select(sign == 0, -float("inf"), log_size))
+    return Elimination(inverse, sign, lmc.select(failure > 0, -float("inf"), log_size), failure)
 
 
-def inverse_of(a: Value) -> Value:
+def invert(a: Value) -> Elimination:
+    """Its inverse has a gradient."""
+
     def backward(y: Value, dy: Value) -> list[Value]:
         return [-(_transposed(y) @ dy @ _transposed(y))]
 
-    return lmc.custom_gradient(eliminate(a).inverse, [a], backward)
+    found = eliminate(a)
+    return found._replace(inverse=lmc.custom_gradient(found.inverse, [a], backward))
 
 
 @operator("linalg_inv_ex")
-def inverse(_: Call, a: Value, __: bool) -> tuple[Value, int]:
-    return inverse_of(a), 0
+def inverse(_: Call, a: Value, __: bool) -> tuple[Value, Value]:
+    found = invert(a)
+    return found.inverse, found.failure
 
 
 @operator("_linalg_solve_ex")
-def solve(call: Call, a: Value, b: Value, is_left: bool, _: bool) -> tuple[Value, int, int, int]:
+def solve(_: Call, a: Value, b: Value, is_left: bool, __: bool) -> tuple[Value, int, int, Value]:
+    found = invert(a)
     if rank(b) == 1 or b.shape == a.shape[:-1]:
-        return inverse_of(a) @ lmc.reshape(b, [*b.shape, 1]), 0, 0, 0
-    return inverse_of(a) @ b if is_left else b @ inverse_of(a), 0, 0, 0
+        return found.inverse @ lmc.reshape(b, [*b.shape, 1]), 0, 0, found.failure
+    return found.inverse @ b if is_left else b @ found.inverse, 0, 0, found.failure
 
 
 @operator("linalg_solve_triangular")
@@ -107,7 +118,7 @@ def solve_triangular(
     row, column = positions(a, -2), positions(a, -1)
     a = lmc.select(row <= column if is_upper else row >= column, a, 0)
     a = lmc.select(row == column, 1, a) if is_unit else a
-    return inverse_of(a) @ b if is_left else b @ inverse_of(a)
+    return invert(a).inverse @ b if is_left else b @ invert(a).inverse
 
 
 @operator("_linalg_slogdet")
@@ -127,21 +138,23 @@ def determinant(_: Call, a: Value) -> tuple[Value, int, int]:
     found = eliminate(a)
 
     def backward(y: Value, dy: Value) -> list[Value]:
-        return [lmc.select(found.sign == 0, 0, dy * y * _transposed(found.inverse))]
+        return [lmc.select(found.failure > 0, 0, dy * y * _transposed(found.inverse))]
 
     return lmc.custom_gradient(found.sign * lmc.exp(found.log_size), [a], backward), 0, 0
 
 
 @operator("linalg_cholesky_ex")
-def cholesky(_: Call, a: Value, is_upper: bool, __: bool) -> tuple[Value, int]:
+def cholesky(_: Call, a: Value, is_upper: bool, __: bool) -> tuple[Value, Value]:
     """It reads one triangle. PyTorch shares the gradient between both."""
     rest = _transposed(a) if is_upper else a
     rest = lmc.custom_gradient(rest, [a], lambda _, dy: [(dy + _transposed(dy)) / 2])
-    columns = []
+    columns, failure = [], lmc.zeros([*a.shape[:-2], 1, 1], "i32")
     for index in range(_side(a)):
         entries = lmc.slice(rest, -1, index, 1)
-        column = entries * lmc.rsqrt(lmc.slice(entries, -2, index, 1))
+        pivot = lmc.slice(entries, -2, index, 1)
+        column = entries * lmc.rsqrt(pivot)
+        failure = _first_failure(failure, ~(pivot > 0), index)
         columns.append(lmc.select(positions(column, -2) >= index, column, 0))
         rest = rest - columns[-1] * _transposed(columns[-1])
     lower = lmc.concat(columns)
-    return _transposed(lower) if is_upper else lower, 0
+    return _transposed(lower) if is_upper else lower, failure
