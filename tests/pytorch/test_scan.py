@@ -455,7 +455,7 @@ class CpuTest(TorchCase):
         layer = nn.GRU(4, 4).to(self.device, torch.float64)
 
         def step(h, x):
-            with torch.profiler.record_function("decode"):
+            with torch.profiler.record_function("decode"), torch.random.fork_rng():
                 return layer(x[None], h)[::-1]
 
         h, xs = self.randn(1, 3, 4), self.randn(2, 3, 4)

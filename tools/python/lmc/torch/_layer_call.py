@@ -7,12 +7,19 @@ from torch import Tensor, nn
 
 from lmc.torch._running.autograd import apply
 from lmc.torch._running.function import Function
+from lmc.torch._tracing.step import is_tracing
+from lmc.torch._tracing.tracer import StepError, users_line
 from lmc.torch._types import autocast_dtype, layers_allow_tf32, precision_for
 
 
 @torch.compiler.allow_in_graph
 def run_layers(text: str, inputs: Sequence[Tensor | None], precision: str | None) -> list[Tensor]:
     """The first input is x, and the last a parameter. Layers that draw numbers get a seed."""
+    if is_tracing():
+        raise StepError(
+            f"lmc.torch.scan cannot take the layer at {users_line()}: it is a scan itself"
+            "\n  to fix: call it before the scan, or write out its cell"
+        )
     function = Function.of(text)
     x, parameter = inputs[0], inputs[-1]
     assert x is not None

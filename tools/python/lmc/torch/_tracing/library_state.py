@@ -11,6 +11,8 @@ from torch.nn.utils.prune import BasePruningMethod
 from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 
+from lmc.torch._tracing.reads import is_trusted
+
 # Code that derives a tensor from an object and keeps it there. From its locals: object and name.
 DERIVES: dict[types.CodeType, Callable[..., tuple[Any, str]]] = {
     lazy_property.__get__.__code__: lambda self, instance, **_: (instance, self.wrapped.__name__),
@@ -42,8 +44,12 @@ class DerivedAttributes:
 
 
 def sets_the_seed(frame: types.FrameType) -> bool:
-    is_pytorchs = frame.f_globals.get("__name__") in ("torch.random", "torch.cuda.random")
-    return is_pytorchs and frame.f_code.co_name.startswith(("manual_seed", "set_rng_state"))
+    """PyTorch itself sets a state only to put it back, as torch.compile and fork_rng do."""
+    if frame.f_globals.get("__name__") not in ("torch.random", "torch.cuda.random"):
+        return False
+    name, caller = frame.f_code.co_name, frame.f_back
+    is_users = caller is not None and not is_trusted(caller.f_globals.get("__name__"))
+    return name.startswith("manual_seed") or (name.startswith("set_rng_state") and is_users)
 
 
 @contextlib.contextmanager

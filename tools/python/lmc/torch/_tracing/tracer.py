@@ -163,9 +163,6 @@ class Tracer(TorchDispatchMode):
             self.refuse("lmc takes no operator that holds a function", "use torch.where or `for`")
         if func.namespace in ("prim", "profiler"):
             return func(*args, **kwargs)
-        if func.namespace == "lmc":
-            self.function = "one of lmc's layers"
-            self.refuse("it is a scan itself", "call it before the scan, or write out its cell")
         name = func.overloadpacket.__name__
         if is_in_apply() and not self.is_in_custom_function:
             self.refuse(
