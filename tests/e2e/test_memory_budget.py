@@ -62,8 +62,9 @@ class MemoryBudgetTest(ToolCase):
     def test_so_is_one_that_a_strategy_would_take_whole(self):
         shape = ("--dim=vocab=5", "--dim=batch=12", "--dim=steps=211", "--entry=train_step", *F32)
         self.new(cell="min-gru", hidden=24, layers=2)
-        self.assertIn("local", self.ok("lmc", "compile", "model.fbs", "--explain", *shape).stdout)
-        self.ok("lmc", "check", "model.fbs", *shape, "--memory-budget=2.5MB")
+        on_a_gpu = ("lmc", "compile", "model.fbs", *shape, "--target=cuda:sm_90")
+        self.refused("at least 2.6 MB", *on_a_gpu, "--memory-budget=1MB", "--scan=local")
+        self.refused("at least 1.5 MB", *on_a_gpu, "--memory-budget=1MB")
 
     def test_half_a_million_words_fit_in_four_gibibytes(self):
         self.new(hidden=256, layers=2, batch=128, steps=35)
