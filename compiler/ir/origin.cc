@@ -36,8 +36,10 @@ std::string Origin::of(const Node& node) {
   return strf("{}{}{}", function.empty() ? node.op_name() : function, kAt, innermost->place_);
 }
 
+bool has_place(const Node& node) { return node.origin.find(kAt) != std::string::npos; }
+
 std::string as_written(const Node& node) {
-  if (node.origin.find(kAt) != std::string::npos) return node.origin;
+  if (has_place(node)) return node.origin;
   const std::string plain = to_string(node);
   return node.origin.empty() ? plain : node.origin + plain.substr(node.op_name().size());
 }

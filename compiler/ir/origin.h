@@ -33,6 +33,9 @@ class Origin {
   const Origin* outer_;
 };
 
+/// Whether its origin has a line of the user's program.
+bool has_place(const Node& node);
+
 /// "argmax at model.py:41", or else as `to_string`, with the origin for the op: "argmax of
 /// %logits".
 std::string as_written(const Node& node);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/ir/origin.h"
 #include "compiler/kernel/literal.h"
 #include "compiler/ops/array.h"
 #include "compiler/ops/ops.h"
@@ -184,9 +185,11 @@ ScalarId ElementBuilder::looked_up(const Node& node, const Indices& at) {
 
 Index ElementBuilder::checked_index(const Node& user, Value ids, const Indices& at,
                                     const Dim& limit) {
-  const int code =
-      memory_->fault_code(strf("id {{}} in {} is out of range: {} needs ids from 0 to {} for {}",
-                               ids, user, limit - 1, user.operand(0)));
+  const int code = memory_->fault_code(
+      has_place(user)
+          ? strf("id {{}} is out of range: {} needs ids from 0 to {}", user.origin, limit - 1)
+          : strf("id {{}} in {} is out of range: {} needs ids from 0 to {} for {}", ids, user,
+                 limit - 1, user.operand(0)));
   const int fault = graph_.output({.buffer = Memory::kFaultBuffer}, DType::kI64);
   return graph_.bounded(
       strf("checked_index({{0}}, {}, a{}, {})", graph_.text_of(limit), fault, code),
