@@ -1,5 +1,6 @@
 """Takes back what a refused step has stored, since its tensors have no data."""
 
+import contextlib
 import functools
 import types
 from typing import Any
@@ -38,7 +39,8 @@ class Stores:
                 if kind is dict:
                     pending += [thing[name] for name in names if name in thing]
             elif kind.__dictoffset__:
-                pending.append(object.__getattribute__(thing, "__dict__"))
+                with contextlib.suppress(AttributeError):  # A TypeVar hides its dict.
+                    pending.append(object.__getattribute__(thing, "__dict__"))
 
     def undo(self, names: set[str]) -> None:
         """Beside a stand-in, the names that the step uses go back too, as a flag that it has run.
