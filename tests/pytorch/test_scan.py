@@ -10,6 +10,7 @@ import random
 import threading
 import time
 import types
+import typing
 import warnings
 from unittest import mock
 
@@ -331,6 +332,39 @@ class CpuTest(TorchCase):
 
         self.assert_as_loop(step, self.randn(3, 4), self.randn(3, 3, 4))
 
+    def test_a_write_through_data_is_the_loops_or_refused(self):
+        class Square(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                ctx.x = x
+                return x * x
+
+            @staticmethod
+            def backward(ctx, gradient):
+                return 2 * ctx.x * gradient
+
+        def binarised(h, x):
+            y, gate = h @ weight + x, h.sigmoid().clone()
+            y.data.copy_(y.data.sign() * y.data.abs().mean())
+            gate.data[:, :2].round_()
+            return (y * gate).tanh(), y
+
+        def spoiling(use):
+            def step(h, x):
+                y = h + x
+                z = use(y)
+                y.data[0].zero_()
+                return z, y
+
+            return step
+
+        weight, h, xs = self.randn(4, 4), self.randn(3, 4), self.randn(3, 3, 4)
+        for step in binarised, spoiling(torch.tanh), spoiling(lambda y: y * h.detach()):
+            self.assert_as_loop(step, h, xs, [weight])
+        for use in torch.sin, torch.relu_, Square.apply, lambda y: y.view(3, 4) @ weight:
+            with self.subTest(use), self.assertRaisesRegex(lmc.Error, "zero_ .* has saved"):
+                scan(spoiling(use), h, xs)
+
     def test_types_of_16_bits_follow_the_loop(self):
         w, xs = self.randn(4, 4).float(), torch.full((2, 3), 0.1, device=self.device).half()
         with torch.autocast(self.device, torch.bfloat16):
@@ -451,6 +485,20 @@ class CpuTest(TorchCase):
         self.assertEqual(loop(neuron, h, torch.ones(3, 4))[0].tolist(), [2 + 3 + 4] * 4)
         self.assertEqual(len(neuron.log.inputs), 3)
 
+    def test_a_step_may_name_objects_that_hide_their_dicts(self):
+        class Doubler:
+            __dict__ = property()
+
+            def twice(self, x):
+                return 2 * x
+
+        T = typing.TypeVar("T")
+
+        def step(h, x):
+            return typing.cast(T, Doubler().twice(h) + x), h
+
+        self.assert_as_loop(step, self.randn(3), self.randn(2, 3))
+
     def test_a_step_may_call_converted_layers_and_name_its_ranges(self):
         layer = nn.GRU(4, 4).to(self.device, torch.float64)
 
@@ -462,6 +510,22 @@ class CpuTest(TorchCase):
         expected = with_gradients(loop(step, h, xs), [h, xs, *layer.parameters()])
         lmc.torch.convert(layer)
         self.assert_close(with_gradients(scan(step, h, xs), [h, xs, *layer.parameters()]), expected)
+
+    def test_an_index_out_of_range_is_an_error_with_the_line(self):
+        h, table = self.randn(3, 4), self.randn(4, 4)
+        steps = [
+            ("embedding", lambda h, x: (h + F.embedding(x, table), h)),
+            ("one_hot", lambda h, x: (h + F.one_hot(x, 4), h)),
+            ("one_hot", lambda h, x: (h + F.one_hot(F.one_hot(x, 5).argmax(1), 4), h)),
+        ]
+        good = torch.tensor([[0, 3, 1], [2, 2, 0]], device=self.device)
+        for name, step in steps:
+            place = f"{name} at test_scan.py:{inspect.getsourcelines(step)[1]}"
+            with self.subTest(place):
+                self.assert_as_loop(step, h, good)
+                with self.assertRaisesRegex(lmc.Error, f"id 4 is out of range: {place} .* 0 to 3"):
+                    scan(step, h, good + 1)
+                    sized_call.synchronize()
 
     def test_bad_arguments(self):
         h, xs = self.randn(3, 4), self.randn(2, 3, 4)

@@ -15,15 +15,9 @@ from lmc.torch._operators.table import moved
 from lmc.torch._running.function import APART, ENTRY, UNREACHED
 from lmc.torch._tracing.dependence import live_nodes, reached_by_gradient, results_apart
 from lmc.torch._tracing.families import PerRow, Scalar
-from lmc.torch._tracing.graph import CARRY, CUSTOM, OUTSIDE, SLICE, Graph, Meta, Ref, refs_in
+from lmc.torch._tracing.graph import CARRY, CUSTOM, MOVES, OUTSIDE, SLICE, Graph, Meta, Ref, refs_in
 from lmc.torch._tracing.tracer import StepError
 from lmc.torch._types import SMALL_INTEGERS, Shape, computed_as, passed_as
-
-# The commonest operators whose results are elements of their first operand, so need no wrapping.
-MOVES = {
-    *("slice", "select", "view", "_unsafe_view", "permute", "transpose", "t", "squeeze"),
-    *("unsqueeze", "expand", "clone", "alias", "detach", "index", "index_select", "gather"),
-}
 
 
 class Loop(NamedTuple):

@@ -1,13 +1,14 @@
 """Takes in-place changes out of a trace: one to a view becomes a new value of what it views."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from lmc.torch._tracing.graph import Ref
+from lmc.torch._tracing.saved_values import Use
 
 aten = torch.ops.aten
 
@@ -41,6 +42,8 @@ class Storage:
 
     owner: str | None = None  # such as "its carry", if the step did not make it
     version: int = 0
+    uses: list[Use] = field(default_factory=list)
+    is_in_context: bool = False  # of an autograd.Function
 
 
 @dataclass
@@ -55,6 +58,7 @@ class Alias:
     arguments: tuple[Any, ...] = ()
     has_gradient: bool = True  # unless the view was made under no_grad
     has_own_history: bool = False  # as a detached tensor has, once a gradient is written to it
+    is_data: bool = False  # as `.data` is, whose changes autograd does not notice
 
     def is_stale(self) -> bool:
         return self.version != self.storage.version

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import FunctionMeta, _SingleLevelFunction
 from torch.nn.modules._functions import BackwardHookFunction
+from torch.utils._pytree import tree_leaves
 
 from lmc.torch._tracing.graph import COTANGENTS, CUSTOM, Ref
 from lmc.torch._tracing.tracer import Tracer, is_in_apply
@@ -72,8 +73,11 @@ def _trace(
     ]
     values = [tracer.ref(outputs[i]) for i in places]
     cotangents = [torch.zeros_like(y) if isinstance(y, Tensor) else None for y in outputs]
+    saved = [each for each in tree_leaves(vars(ctx)) if isinstance(each, Tensor)]
     for i in places:
+        is_saved = any(outputs[i] is each for each in saved)
         outputs[i] = torch.empty_like(outputs[i])
+        saved += [outputs[i]] * is_saved
     first = len(tracer.nodes)
     tracer.add(COTANGENTS, (), [cotangents[i] for i in places])
     gradients = function.backward(ctx, *cotangents)
@@ -85,6 +89,8 @@ def _trace(
     ]
     tracer.function = function.__name__
     tracer.add(CUSTOM, (values, pairs, Ref(first)), [outputs[i] for i in places])
+    for each in saved:
+        tracer.storage_of(each).is_in_context = True
     return tuple(outputs) if isinstance(result, tuple) else outputs[0]
 
 

@@ -1,6 +1,6 @@
 """What each result of a loop depends on, over any number of steps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from lmc.torch._tracing.graph import CARRY, CUSTOM, OUTSIDE, SLICE, Graph, Node, Ref, refs_in
@@ -47,6 +47,13 @@ def reached_by_gradient(graph: Graph, result: Ref) -> set[int]:
     return _nodes_behind(
         graph, result, operands, lambda ref: graph.meta(ref).dtype.is_floating_point
     )
+
+
+def has_gradient(nodes: Sequence[Node], ref: Ref) -> bool:
+    """Whether a value of an unfinished trace would require one, if all its inputs did."""
+    carries = tuple(Ref(place) for place, node in enumerate(nodes) if node.operator == CARRY)
+    behind = reached_by_gradient(Graph(tuple(nodes), carries, (), ()), ref)
+    return any(nodes[place].operator in (CARRY, SLICE, OUTSIDE) for place in behind)
 
 
 def _nodes_behind(

@@ -32,6 +32,11 @@ CARRY, SLICE, OUTSIDE = "<carry>", "<slice>", "<outside>"
 # The outputs of a torch.autograd.Function. Its arguments are their values, each input with its
 # gradient, and the node of their cotangents. The nodes from that one on are the backward pass.
 CUSTOM, COTANGENTS = "<custom>", "<cotangents>"
+# The commonest operators whose results are elements of their first operand.
+MOVES = {
+    *("slice", "select", "view", "_unsafe_view", "permute", "transpose", "t", "squeeze"),
+    *("unsqueeze", "expand", "clone", "alias", "detach", "index", "index_select", "gather"),
+}
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from lmc.torch._tracing import rewritten_functions
+from lmc.torch._tracing.one_hot import one_hot
 from lmc.torch._tracing.tracer import Tracer
 
 DIFFERENTIATES = {"grad", "backward", "requires_grad_", "register_hook", "retain_grad"}
@@ -76,11 +77,15 @@ class Interceptor(TorchFunctionMode):
         )
         if name == "detach_":
             return tracer.detach_in_place(args[0])
+        if name == "data":
+            return tracer.data_of(args[0])
         if name == "requires_grad":
             return tracer.may_need_gradient(args[0])
         if name in ("__getitem__", "__setitem__"):
             x, key, *value = args
             args = *rewritten_functions.without_scalar_tensors(x, key, tracer.select), *value
+        if func is torch.nn.functional.one_hot:
+            return one_hot(tracer, *args, **kwargs)
         if func in CONTRACTIONS and "out" not in kwargs:
             return tracer.contract(*CONTRACTIONS[func](*args, **kwargs), func(*args, **kwargs))
         return rewritten_functions.FUNCTIONS.get(func, func)(*args, **kwargs)

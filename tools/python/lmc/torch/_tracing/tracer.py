@@ -17,6 +17,7 @@ from lmc.torch._operators import decomposition_of, is_in_table
 from lmc.torch._tracing import small_integers
 from lmc.torch._tracing.aliases import WRITE_BACK, Alias, Storage
 from lmc.torch._tracing.graph import COTANGENTS, OUTSIDE, Meta, Node, Ref, frozen
+from lmc.torch._tracing.saved_values import Operand, Use, is_saved_by_any
 
 aten = torch.ops.aten
 LIBRARIES = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (torch, lmc))
@@ -58,6 +59,10 @@ def call_with(operator: Any, arguments: Sequence[Any]) -> Any:
 def _rounded(number: float, dtype: torch.dtype) -> float:
     with torch.utils._python_dispatch._disable_current_modes(), torch._C.DisableTorchFunction():
         return float(torch.full([], number, dtype=torch.float64, device="cpu").to(dtype))
+
+
+def is_view(operator: Any) -> bool:
+    return operator.is_view or torch.Tag.inplace_view in operator.tags
 
 
 def is_in_apply() -> bool:
@@ -149,6 +154,10 @@ class Tracer(TorchDispatchMode):
             alias.version = alias.storage.version
         return alias.ref
 
+    def storage_of(self, tensor: Tensor) -> Storage:
+        alias: Alias = self._aliases[self.stand_in(tensor)]
+        return alias.storage
+
     def may_need_gradient(self, tensor: Tensor) -> bool:
         """A trace serves every call, whichever gradients that asks for."""
         node = self.nodes[self._aliases[tensor].ref.node]
@@ -169,17 +178,23 @@ class Tracer(TorchDispatchMode):
                 f"lmc cannot see an autograd.Function's backward in PyTorch {torch.__version__}",
                 "write its gradient with detach",
             )
+        if name in ("lift_fresh", "lift_fresh_copy"):
+            return self._constant(args[0])
+        args, kwargs = tree_map_only(Tensor, self.stand_in, (args, kwargs))
+        result = self._apply(func, name, args, kwargs)
+        if torch.is_grad_enabled() and not (is_view(func) or "out" in kwargs):
+            self._note_uses(func, args, kwargs, result)
+        return result
+
+    def _apply(self, func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         with self:
-            if name in ("lift_fresh", "lift_fresh_copy"):
-                return self._constant(args[0])
-            args, kwargs = tree_map_only(Tensor, self.stand_in, (args, kwargs))
             if name in READS_VALUES:
                 self.refuse(
                     "it reads a tensor's value in Python, which is not known until the loop runs",
                     "use torch.where, or read the value before the scan",
                 )
             if func._schema.is_mutable:
-                return self._in_place(func, name, args, kwargs)
+                return self._in_place(func, name, args, dict(kwargs))
             if func is aten.view.dtype:
                 return self._reinterpret(*args)
             if func.namespace == "aten":
@@ -219,6 +234,22 @@ class Tracer(TorchDispatchMode):
         self._aliases[view] = Alias(
             ref, storage, storage.version, operator, arguments, torch.is_grad_enabled()
         )
+
+    def _note_uses(
+        self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any], result: Any
+    ) -> None:
+        def operand(x: Tensor) -> Operand:
+            return Operand(Meta(tuple(x.shape), x.dtype), self._aliases[x].ref)
+
+        arguments = tree_map_only(Tensor, operand, (args, kwargs))
+        for place, leaf in enumerate(tree_leaves((args, kwargs, result))):
+            if isinstance(leaf, Tensor):
+                self.storage_of(leaf).uses.append(Use(operator, arguments, place))
+
+    def data_of(self, x: Tensor) -> Tensor:
+        data = x.detach()
+        self._aliases[data].is_data = True
+        return data
 
     def select(self, x: Tensor, dim: int, index: Tensor) -> Tensor:
         """The view x.select(dim, index), for which PyTorch would read the index in Python."""
@@ -297,6 +328,12 @@ class Tracer(TorchDispatchMode):
             self.refuse(
                 f"it changes {alias.storage.owner} in place",
                 "make it a carry" if alias.storage.owner == FOREIGN else "write h = h + x, not +=",
+            )
+        storage = alias.storage
+        if alias.is_data and (storage.is_in_context or is_saved_by_any(storage.uses, self.nodes)):
+            self.refuse(
+                "through `.data`, it changes a tensor that autograd has saved for a gradient",
+                "clone the tensor first",
             )
         with torch.enable_grad():
             if alias.operator is not None:
