@@ -13,3 +13,5 @@ foreach(file ${files})
     pytorch.${module} PROPERTIES SKIP_RETURN_CODE 77
     ENVIRONMENT "LMC_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=${path}")
 endforeach()
+# One of its tests takes all of a GPU's free memory.
+set_tests_properties(pytorch.test_recurrent PROPERTIES RUN_SERIAL TRUE)
