@@ -361,7 +361,12 @@ class CpuTest(TorchCase):
         weight, h, xs = self.randn(4, 4), self.randn(3, 4), self.randn(3, 3, 4)
         for step in binarised, spoiling(torch.tanh), spoiling(lambda y: y * h.detach()):
             self.assert_as_loop(step, h, xs, [weight])
-        for use in torch.sin, torch.relu_, Square.apply, lambda y: y.view(3, 4) @ weight:
+        uses = [
+            *(torch.sin, torch.relu_, Square.apply),
+            lambda y: y.view(3, 4) @ weight,
+            lambda y: y * F.nll_loss(y, y.argmax(1), weight[0].detach()),
+        ]
+        for use in uses:
             with self.subTest(use), self.assertRaisesRegex(lmc.Error, "zero_ .* has saved"):
                 scan(spoiling(use), h, xs)
 

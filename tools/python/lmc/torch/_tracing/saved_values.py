@@ -41,7 +41,10 @@ def _is_saved(use: Use, nodes: Sequence[Node]) -> bool:
     arguments = tree_map_only(torch.device, lambda _: torch.device("meta"), use.arguments)
     args, kwargs = tree_map_only(Operand, twin, arguments)
     saved: list[Tensor] = []
-    with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda x: x):
-        result = use.operator(*args, **kwargs)
+    try:
+        with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda x: x):
+            result = use.operator(*args, **kwargs)
+    except RuntimeError:  # It takes no gradient for an operand, such as a loss's weights.
+        return True
     tensor = tree_leaves((args, kwargs, result))[use.place]
     return any(torch._C._is_alias_of(tensor, each) for each in saved)
