@@ -25,7 +25,9 @@ std::optional<double> constant_value(Value value) {
 
 std::optional<double> convert(double number, DType dtype) {
   if (dtype == DType::kBool) return number != 0;
-  if (!is_float(dtype)) return if_below(std::trunc(number), dtype == DType::kI32 ? 0x1p31 : 0x1p53);
+  // An integer has no -0, and adding 0 takes that sign away.
+  if (!is_float(dtype))
+    return if_below(std::trunc(number) + 0.0, dtype == DType::kI32 ? 0x1p31 : 0x1p53);
   // As in a kernel, a short float is rounded from an f32.
   if (dtype != DType::kF64) number = static_cast<float>(number);
   if (is_short_float(dtype)) {

@@ -60,7 +60,8 @@ StepAlgebra::StepAlgebra(Scan scan) {
     for (const Value operand : node.operands) key.push_back(first(operand).definition());
     std::vector<const Node*>& earlier = alike[key];
     const auto same = std::ranges::find_if(earlier, [&](const Node* other) {
-      return other->attributes == node.attributes && other->result().type() == node.result().type();
+      return same_attributes(other->attributes, node.attributes) &&
+             other->result().type() == node.result().type();
     });
     if (same == earlier.end()) {
       earlier.push_back(&node);

@@ -1,5 +1,6 @@
 #include "compiler/ir/graph.h"
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "compiler/ir/op_def.h"
@@ -88,6 +89,19 @@ std::string to_string(Value value) {
 }
 
 Attribute to_attribute(const Dim& dim) { return dim.is_static() ? Attribute(dim.extent()) : dim; }
+
+bool same_attributes(const Attributes& a, const Attributes& b) {
+  return std::ranges::equal(a, b, [](const auto& first, const auto& second) {
+    const auto& [name, x] = first;
+    const auto& [other_name, y] = second;
+    if (name != other_name || x.index() != y.index()) return false;
+    if (const auto* number = std::get_if<double>(&x))
+      return same_bits(*number, std::get<double>(y));
+    if (const auto* numbers = std::get_if<std::vector<double>>(&x))
+      return std::ranges::equal(*numbers, std::get<std::vector<double>>(y), same_bits);
+    return x == y;
+  });
+}
 
 Node::Node(const OpDef& op, Values operands, Attributes attributes, Region* parent)
     : operands(std::move(operands)), attributes(std::move(attributes)), op_(&op), parent_(parent) {

@@ -91,6 +91,9 @@ using Attributes = std::map<std::string, Attribute, std::less<>>;
 /// sees to this itself.
 Attribute to_attribute(const Dim& dim);
 
+/// Compares floats by their bits, so that either set may stand for the other.
+bool same_attributes(const Attributes& a, const Attributes& b);
+
 /// One use of an op. Region::insert makes one.
 class Node {
  public:

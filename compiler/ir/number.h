@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <concepts>
 #include <cstdint>
 #include <optional>
@@ -25,5 +26,10 @@ class Number {
   double nearest_;
   std::optional<int64_t> wide_;
 };
+
+/// Unlike ==, this tells -0.0 from 0.0.
+inline bool same_bits(double a, double b) {
+  return std::bit_cast<uint64_t>(a) == std::bit_cast<uint64_t>(b);
+}
 
 }  // namespace lmc

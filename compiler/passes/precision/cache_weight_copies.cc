@@ -16,7 +16,7 @@ namespace {
 bool is_plain_view(const Node& node) { return is_view(node) && !node.is(kBroadcast); }
 
 bool are_same_steps(const Node& a, const Node& b) {
-  return &a.op() == &b.op() && a.attributes == b.attributes &&
+  return &a.op() == &b.op() && same_attributes(a.attributes, b.attributes) &&
          a.result().type() == b.result().type() &&
          std::ranges::equal(a.operands, b.operands,
                             [](Value x, Value y) { return are_same_steps(*x.node(), *y.node()); });

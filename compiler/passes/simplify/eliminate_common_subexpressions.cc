@@ -11,7 +11,8 @@ namespace {
 
 /// Whether two nodes give the same results from the same operands.
 bool same_operation(const Node& a, const Node& b) {
-  return a.is(b.op()) && !a.body && a.attributes == b.attributes && a.notes == b.notes &&
+  return a.is(b.op()) && !a.body && same_attributes(a.attributes, b.attributes) &&
+         a.notes == b.notes &&
          std::ranges::equal(a.results(), b.results(), {}, &Value::type, &Value::type);
 }
 

@@ -29,7 +29,7 @@ std::optional<double> evaluate(const Node& node) {
   if (is_view(node)) return numbers[0];
   if (const auto reducer = Reducer::of(node); reducer && !node.is(kReduceSum))
     return node.operand(0).type().elements() == 0 ? reducer->identity : numbers[0];
-  if (node.is(kPad) && numbers[0] == 0) return 0;
+  if (node.is(kPad) && same_bits(numbers[0], 0)) return 0;
   if (node.is(kReduceSum)) {
     Dim count = 1;
     for (int64_t axis : node.axes("axes")) count = count * node.operand(0).shape()[axis];

@@ -96,7 +96,8 @@ Value join_neighbours(Value a, Value b, int64_t axis) {
   Type type = a.type();
   type.shape[axis] = a.shape()[axis] + b.shape()[axis];
   const std::optional<double> number = constant_value(a);
-  if (number && number == constant_value(b)) return constant(*number, type);
+  const std::optional<double> next = constant_value(b);
+  if (number && next && same_bits(*number, *next)) return constant(*number, type);
 
   const Node* first = made_along(a, kSlice, axis);
   const Node* second = made_along(b, kSlice, axis);
