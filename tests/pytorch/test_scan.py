@@ -177,6 +177,16 @@ class CpuTest(TorchCase):
             with self.subTest(number):
                 self.assert_as_loop(cell, h, xs, [*cell.parameters()])
 
+    def test_nor_is_the_sign_of_a_zero(self):
+        h, xs, zero = self.randn(3, 4), self.randn(2, 3, 4), [0.0]
+
+        def step(h, x):
+            return h.copysign(zero[0]) + x, (x / zero[0]).detach().sign()
+
+        for zero[0] in 0.0, -0.0, 0.0, 1.0, -0.0, 0.0:
+            self.assert_as_loop(step, h, xs)
+        self.assert_as_loop(lambda h, x: (h.copysign(0.0), x.copysign(-0.0)), h, xs)
+
     def test_nor_is_what_a_library_reads_for_it(self):
         h, xs = self.randn(3, 4), self.randn(2, 3, 4)
         options, optimizer = collections.UserDict(gain=1.0), torch.optim.SGD([h], lr=1.0)
@@ -531,6 +541,21 @@ class CpuTest(TorchCase):
                 with self.assertRaisesRegex(lmc.Error, f"id 4 is out of range: {place} .* 0 to 3"):
                     scan(step, h, good + 1)
                     sized_call.synchronize()
+
+    def test_an_index_is_negative_only_where_pytorch_allows_it(self):
+        h, good = self.randn(2, 4), torch.tensor([[0, 3], [2, 1]], device=self.device)
+        steps = [
+            lambda h, x: (h.index_add(1, x, h[:, :2], alpha=2), h),
+            lambda h, x: (h.clone().index_copy_(-1, x, h[:, :2]), h),
+            lambda h, x: (F.max_unpool1d(h[:, :2], x.expand(2, 2), 2), h),
+        ]
+        for number, step in enumerate(steps):
+            self.assert_as_loop(step, h, good)
+            for bad in -1, 4:
+                with self.subTest(number), self.assertRaisesRegex(lmc.Error, f"id {bad} is out"):
+                    scan(step, h, good.masked_fill(good == 0, bad))
+                    sized_call.synchronize()
+        self.assert_as_loop(lambda h, x: (h.index_fill(1, x, 2), h[:, x]), h, good - 4)
 
     def test_bad_arguments(self):
         h, xs = self.randn(3, 4), self.randn(2, 3, 4)

@@ -1,5 +1,6 @@
 """Operators that are traced as others. PyTorch has most such rules, and these add to them."""
 
+import math
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
@@ -123,6 +124,28 @@ def _index_reduce(
     return x.scatter_reduce(dim, index.long().view(shape).expand_as(source), source, how, **options)
 
 
+def _within(extent: int, index: Tensor) -> Tensor:
+    """PyTorch's rules end in index_put, which would count a negative one from the end."""
+    places = torch.arange(extent, dtype=index.dtype, device=index.device)
+    return places.index_select(0, index.flatten()).view(index.shape)
+
+
+def _write_along(
+    operator: Any, x: Tensor, dim: int, index: Tensor, *rest: Any, **options: Any
+) -> Any:
+    index = _within(x.size(dim) if x.dim() else 1, index)
+    return decomposition_table[operator](x, dim, index, *rest, **options)
+
+
+def _index_fill(x: Tensor, dim: int, index: Tensor, value: Any) -> Any:
+    index = torch.where(index < 0, index + (x.size(dim) if x.dim() else 1), index)
+    return decomposition_table[aten.index_fill.int_Tensor](x, dim, index, value)
+
+
+def _unpool(operator: Any, x: Tensor, index: Tensor, size: list[int], *rest: Any) -> Any:
+    return decomposition_table[operator](x, _within(math.prod(size), index), size, *rest)
+
+
 def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     x, mask = torch.broadcast_tensors(x, mask)
     places = (mask.flatten().cumsum(0) - 1).clamp(min=0)
@@ -169,6 +192,11 @@ ATEN: dict[str, Callable[..., Any]] = {
     "fmax": partial(_ignoring_nan, torch.maximum),
     "fmin": partial(_ignoring_nan, torch.minimum),
     "index_reduce": _index_reduce,
+    "index_add": partial(_write_along, aten.index_add.default),
+    "index_copy": partial(_write_along, aten.index_copy.default),
+    "index_fill": _index_fill,
+    "max_unpool2d": partial(_unpool, aten.max_unpool2d.default),
+    "max_unpool3d": partial(_unpool, aten.max_unpool3d.default),
     "masked_scatter": _masked_scatter,
     "multilabel_margin_loss_forward": _multilabel_margin,
     "_cdist_forward": _distances,

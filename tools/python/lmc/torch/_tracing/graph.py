@@ -45,6 +45,12 @@ class Graph:
     carries: tuple[Ref, ...]  # the next ones
     emits: tuple[Ref, ...]
     origins: tuple[str, ...] = field(compare=False)  # "softmax at model.py:41", for each node
+    # -0.0 equals 0.0, so without these two graphs that divide by them would be equal too.
+    signs_of_zeros: tuple[float, ...] = field(init=False)
+
+    def __post_init__(self) -> None:
+        zeros = (x for x in _leaves(self.nodes) if isinstance(x, float) and x == 0)
+        object.__setattr__(self, "signs_of_zeros", tuple(math.copysign(1, x) for x in zeros))
 
     def meta(self, ref: Ref) -> Meta:
         return self.nodes[ref.node].results[ref.index]
@@ -82,12 +88,16 @@ class Graph:
         return Graph(visit(self.nodes), self.carries, self.emits, self.origins)
 
 
-def refs_in(item: Any) -> Iterator[Ref]:
-    if isinstance(item, Ref):
-        yield item
-    elif isinstance(item, tuple):
+def _leaves(item: Any) -> Iterator[Any]:
+    if isinstance(item, tuple):
         for part in item:
-            yield from refs_in(part)
+            yield from _leaves(part)
+    else:
+        yield item
+
+
+def refs_in(item: Any) -> Iterator[Ref]:
+    return (leaf for leaf in _leaves(item) if isinstance(leaf, Ref))
 
 
 def frozen(item: Any) -> Any:

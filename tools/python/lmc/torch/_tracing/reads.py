@@ -40,7 +40,7 @@ LOOKS_UP_ANY = {
 CALLS_A_MODULE = {"_wrapped_call_impl", "_call_impl", "inner", "__getattr__", "__setattr__"}
 CONTAINERS = nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict
 PLAIN = {
-    *(int, float, bool, complex, str, bytes, range, type(None), type(...)),
+    *(int, bool, complex, str, bytes, range, type(None), type(...)),
     *(torch.dtype, torch.device, torch.Size, torch.memory_format, np.ufunc),
 }
 
@@ -136,6 +136,8 @@ class Reads:
         kind: Any = type(thing)
         if kind in PLAIN:
             self.key += kind, thing
+        elif kind is float:
+            self.key += kind, thing.hex()  # which tells -0.0 from 0.0, and makes NaNs equal
         elif id(thing) in self._seen:
             self.key.append(self._seen[id(thing)])
         else:
