@@ -1,4 +1,3 @@
-#include <cmath>
 #include <unordered_map>
 
 #include "compiler/analysis/verify.h"
@@ -121,8 +120,7 @@ class ModelWriter {
   Offset<model::Global> write(const Global& global) {
     const auto name = write(global.name);
     const auto type = write(global.type);
-    const auto is_minus_zero = [](double x) { return x == 0 && std::signbit(x); };
-    builder_.ForceDefaults(is_minus_zero(global.fill.a) || is_minus_zero(global.fill.b));
+    builder_.ForceDefaults(same_bits(global.fill.a, -0.0) || same_bits(global.fill.b, -0.0));
     const auto stored = model::CreateGlobal(builder_, name, static_cast<model::Role>(global.kind),
                                             type, static_cast<model::Fill>(global.fill.kind),
                                             global.fill.a, global.fill.b);
