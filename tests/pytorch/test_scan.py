@@ -183,7 +183,10 @@ class CpuTest(TorchCase):
         def step(h, x):
             return h.copysign(zero[0]) + x, (x / zero[0]).detach().sign()
 
-        for zero[0] in 0.0, -0.0, 0.0, 1.0, -0.0, 0.0:
+        class Gain(float):
+            pass
+
+        for zero[0] in 0.0, -0.0, 0.0, 1.0, -0.0, 0.0, Gain(0.0), Gain(-0.0):
             self.assert_as_loop(step, h, xs)
         self.assert_as_loop(lambda h, x: (h.copysign(0.0), x.copysign(-0.0)), h, xs)
 
