@@ -3,6 +3,7 @@
 import copy
 import gc
 import io
+import os
 import random
 import tempfile
 import unittest
@@ -55,6 +56,8 @@ def train_on_a_rank(rank, folder):
         if is_sharded:
             for part in ours.layer, ours:
                 fully_shard(part, mesh=init_device_mesh("cpu", (2,)))
+        for model in ours, theirs:  # A change in place drops FSDP's own hook from a view.
+            model.layer.register_forward_hook(lambda _, __, out: (out[0].mul_(2), out[1]))
         ours = ours if is_sharded else nn.parallel.DistributedDataParallel(ours)
         for model, rows in (ours, x[rank]), (theirs, x.flatten(0, 1)):
             optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
@@ -65,7 +68,9 @@ def train_on_a_rank(rank, folder):
         weights = [each.full_tensor() if is_sharded else each for each in ours.parameters()]
         torch.testing.assert_close(weights, list(theirs.parameters()), rtol=1e-9, atol=1e-12)
     distributed.barrier()  # Else a rank may lose its peer while it still reads from it.
-    distributed.destroy_process_group()
+    # Gloo's threads outlive destroy_process_group, and one that frees a tensor while Python shuts
+    # down aborts the process (pytorch/pytorch#190489). So a rank that passed skips the shutdown.
+    os._exit(0)
 
 
 class Cases:
