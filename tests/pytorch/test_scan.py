@@ -545,6 +545,23 @@ class CpuTest(TorchCase):
                     scan(step, h, good + 1)
                     sized_call.synchronize()
 
+    def test_adding_zero_clears_the_sign_of_a_zero(self):
+        h, xs = -torch.zeros_like(self.randn(3, 4)), -torch.zeros_like(self.randn(2, 3, 4))
+        for number, step in enumerate(
+            [
+                lambda h, x: (h, torch.atan2(x + 0.0, h - 1)),
+                lambda h, x: (h, (h + 1).copysign(2 * (x - -0.0).tanh())),
+                lambda h, x: (x + torch.zeros_like(x), h.reciprocal().sign()),
+                lambda h, x: (h, sum([x]).rsqrt().sign()),
+                lambda h, x: (h, (x + 0).pow(h - 3).sign()),
+                lambda h, x: (h, x[None].sum(0).signbit()),
+            ]
+        ):
+            with self.subTest(number):
+                self.assert_close(scan(step, h, xs), loop(step, h, xs))
+        ys = scan(lambda h, x: (h, (x + 0).log()), h, xs.requires_grad_())[1]
+        self.assertTrue(torch.autograd.grad(ys.sum(), xs)[0].isposinf().all())
+
     def test_an_index_is_negative_only_where_pytorch_allows_it(self):
         h, good = self.randn(2, 4), torch.tensor([[0, 3], [2, 1]], device=self.device)
         steps = [

@@ -6,6 +6,7 @@
 #include "compiler/analysis/constants.h"
 #include "compiler/analysis/dataflow.h"
 #include "compiler/analysis/node_kinds.h"
+#include "compiler/analysis/signed_zeros.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/contraction.h"
 #include "compiler/ops/ops.h"
@@ -81,11 +82,25 @@ Value fold_identity(const Node& node) {
   return {};
 }
 
-std::optional<Values> fold(Node& node) {
-  for (const auto rule : {fold_to_constant, fold_identity, fold_movement}) {
-    if (const Value replacement = rule(node)) return Values{replacement};
-  }
-  return std::nullopt;
+/// Whether the node adds 0.0, which is neutral except that it turns -0.0 into 0.0.
+bool adds_zero(const Node& node) {
+  const auto holds = [&](size_t operand, double zero) {
+    const std::optional<double> number = constant_value(node.operand(operand));
+    return number && same_bits(*number, zero);
+  };
+  if (node.is(kAdd)) return holds(0, 0.0) || holds(1, 0.0);
+  return node.is(kReduceSum) || (node.is(kSubtract) && holds(1, -0.0));
+}
+
+bool fold_nodes(Region& body) {
+  const ValueSet telling = values_with_telling_zeros(body);
+  return rewrite(body, [&](Node& node) -> std::optional<Values> {
+    for (const auto rule : {fold_to_constant, fold_identity, fold_movement}) {
+      if (rule == fold_identity && adds_zero(node) && telling.contains(node.result())) continue;
+      if (const Value replacement = rule(node)) return Values{replacement};
+    }
+    return std::nullopt;
+  });
 }
 
 /// (a' b)' is b' a: the gradient of a weight that is used transposed, in the weight's own layout. A
@@ -166,7 +181,7 @@ const RegisteredPass kPass({
 bool fold_constants(Function& function) {
   if (awaits_differentiation(function.body)) return false;
   bool changed = false;
-  while (rewrite(function.body, fold)) changed = true;
+  while (fold_nodes(function.body)) changed = true;
   changed |= fold_transposed_products(function.body);
   for (Scan scan : scans_inside_out(function.body)) {
     const InsertionPoint before(scan.node());
