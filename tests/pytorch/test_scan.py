@@ -576,6 +576,7 @@ class CpuTest(TorchCase):
                     scan(step, h, good.masked_fill(good == 0, bad))
                     sized_call.synchronize()
         self.assert_as_loop(lambda h, x: (h.index_fill(1, x, 2), h[:, x]), h, good - 4)
+        self.assert_as_loop(lambda h, x: (h.T.index_fill(0, x, 2).T.view(2, 4), h), h, good - 4)
 
     def test_bad_arguments(self):
         h, xs = self.randn(3, 4), self.randn(2, 3, 4)

@@ -215,6 +215,7 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
     "iota": lambda n, *, start, step, requires_grad, **how: start + step * torch.arange(n, **how),
     "reshape": aten.reshape,
     "view_of": aten.alias,
+    "copy_strided": lambda x, strides: x.new_empty_strided(x.shape, strides).copy_(x),
     "transpose": aten.permute,
     "rev": aten.flip,
     "sum": lambda x, dims, **_: x.sum(dims),
