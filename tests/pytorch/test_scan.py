@@ -555,6 +555,8 @@ class CpuTest(TorchCase):
                 lambda h, x: (h, sum([x]).rsqrt().sign()),
                 lambda h, x: (h, (x + 0).pow(h - 3).sign()),
                 lambda h, x: (h, x[None].sum(0).signbit()),
+                lambda h, x: (h, torch.full_like(x, -0.0).sum().signbit()),
+                lambda h, x: (h, x.new_full([0], -1.0).sum().signbit()),
             ]
         ):
             with self.subTest(number):

@@ -34,7 +34,8 @@ std::optional<double> evaluate(const Node& node) {
   if (node.is(kReduceSum)) {
     Dim count = 1;
     for (int64_t axis : node.axes("axes")) count = count * node.operand(0).shape()[axis];
-    if (count.is_static()) return numbers[0] * static_cast<double>(count.extent());
+    // A sum starts from 0.0, so it is never -0.0.
+    if (count.is_static()) return 0.0 + numbers[0] * static_cast<double>(count.extent());
   }
   return std::nullopt;
 }
