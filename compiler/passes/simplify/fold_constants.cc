@@ -63,7 +63,18 @@ Value fold_cast(const Node& node) {
   return is_exact ? cast(source, node.result().dtype()) : Value();
 }
 
-Value fold_identity(const Node& node) {
+/// Whether the node adds 0.0, which is neutral except that it turns -0.0 into 0.0.
+bool adds_zero(const Node& node) {
+  const auto holds = [&](size_t operand, double zero) {
+    const std::optional<double> number = constant_value(node.operand(operand));
+    return number && same_bits(*number, zero);
+  };
+  if (node.is(kAdd)) return holds(0, 0.0) || holds(1, 0.0);
+  return node.is(kReduceSum) || (node.is(kSubtract) && holds(1, -0.0));
+}
+
+Value fold_identity(const Node& node, const ValueSet& telling_zeros) {
+  if (adds_zero(node) && telling_zeros.contains(node.result())) return {};
   if (node.is(kAdd)) return beside(node, 0, /*commutes=*/true);
   if (node.is(kSubtract)) return beside(node, 0, /*commutes=*/false);
   if (node.is(kMultiply)) return beside(node, 1, /*commutes=*/true);
@@ -83,23 +94,12 @@ Value fold_identity(const Node& node) {
   return {};
 }
 
-/// Whether the node adds 0.0, which is neutral except that it turns -0.0 into 0.0.
-bool adds_zero(const Node& node) {
-  const auto holds = [&](size_t operand, double zero) {
-    const std::optional<double> number = constant_value(node.operand(operand));
-    return number && same_bits(*number, zero);
-  };
-  if (node.is(kAdd)) return holds(0, 0.0) || holds(1, 0.0);
-  return node.is(kReduceSum) || (node.is(kSubtract) && holds(1, -0.0));
-}
-
 bool fold_nodes(Region& body) {
-  const ValueSet telling = values_with_telling_zeros(body);
+  const ValueSet telling_zeros = values_with_telling_zeros(body);
   return rewrite(body, [&](Node& node) -> std::optional<Values> {
-    for (const auto rule : {fold_to_constant, fold_identity, fold_movement}) {
-      if (rule == fold_identity && adds_zero(node) && telling.contains(node.result())) continue;
-      if (const Value replacement = rule(node)) return Values{replacement};
-    }
+    if (const Value folded = fold_to_constant(node)) return Values{folded};
+    if (const Value folded = fold_identity(node, telling_zeros)) return Values{folded};
+    if (const Value folded = fold_movement(node)) return Values{folded};
     return std::nullopt;
   });
 }
